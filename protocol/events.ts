@@ -1,0 +1,106 @@
+import { exitCodeOf, type TurnError } from './errors.ts';
+
+export interface Usage {
+  /** All input, cached or not. */
+  inputTokens: number;
+  cachedInputTokens: number;
+  /** All output, reasoning included. */
+  outputTokens: number;
+  reasoningTokens: number;
+}
+
+export const noUsage: Usage = { inputTokens: 0, cachedInputTokens: 0, outputTokens: 0, reasoningTokens: 0 };
+
+export function addUsage(a: Usage, b: Usage): Usage {
+  return {
+    inputTokens: a.inputTokens + b.inputTokens,
+    cachedInputTokens: a.cachedInputTokens + b.cachedInputTokens,
+    outputTokens: a.outputTokens + b.outputTokens,
+    reasoningTokens: a.reasoningTokens + b.reasoningTokens,
+  };
+}
+
+export type ToolOutcome =
+  | 'completed'
+  | 'failed'
+  | 'timedOut'
+  | 'denied'
+  | 'declined'
+  | 'rejected'
+  | 'blocked'
+  | 'aborted'
+  | 'lost';
+
+export type AbortReason = 'interrupted' | 'replaced' | 'terminated';
+
+export type Workspace = { path: string };
+
+interface EventFields {
+  TurnStarted: { model: string; workspace: Workspace; provider: string; sandbox: string };
+  AgentMessage: { text: string };
+  Reasoning: { text: string };
+  /** `input` is the parsed arguments, or their text where they are not JSON. `summary` is one line. */
+  ToolCallBegin: { callId: string; tool: string; input: unknown; summary: string };
+  ToolCallEnd: {
+    callId: string;
+    tool: string;
+    outcome: ToolOutcome;
+    success: boolean;
+    executed: boolean;
+    output: string;
+    durationMs: number;
+    exitCode?: number;
+  };
+  /** A transport retry: the same step is sampled again after `delayMs`. */
+  StreamError: { message: string; attempt: number; maxRetries: number; delayMs: number; error: TurnError };
+  Warning: { message: string };
+  /** `usage` is the turn's so far, `last` and `durationMs` are the latest response's. */
+  TokenCount: { usage: Usage; last: Usage; durationMs: number; contextWindow: number };
+  TurnDiff: { diff: string; truncated: boolean; stale: boolean };
+  Error: { error: TurnError };
+  TurnComplete: {
+    lastAgentMessage: string | null;
+    usage: Usage;
+    baseCommit: string | null;
+    changedFiles: string[];
+    error: TurnError | null;
+    /** Only in a workflow's result: long fields were cut, and the store has them whole. */
+    truncated?: true;
+  };
+  TurnAborted: { reason: AbortReason; usage: Usage; changedFiles: string[]; truncated?: true };
+}
+
+interface DeltaFields {
+  AgentMessageDelta: { text: string };
+  ToolOutputDelta: { callId: string; text: string };
+}
+
+type Tagged<Fields> = { [Type in keyof Fields]: { type: Type } & Fields[Type] }[keyof Fields];
+
+/** An event as its author writes it, before the store stamps it. */
+export type EventBody = Tagged<EventFields>;
+export type DeltaBody = Tagged<DeltaFields>;
+
+interface Stamp {
+  threadId: string;
+  turnId: string;
+  /** ISO 8601. */
+  at: string;
+}
+
+/** Deltas are live and best-effort, so they have no `seq` to resume from. */
+export type TurnEvent = (EventBody & Stamp & { seq: number }) | (DeltaBody & Stamp & { seq?: undefined });
+
+export type EventOf<Type extends TurnEvent['type']> = Extract<TurnEvent, { type: Type }>;
+
+/** The last event of a turn. `TurnComplete` says that the turn is over, not that it succeeded. */
+export type Envelope = EventOf<'TurnComplete' | 'TurnAborted'>;
+
+export function isEnvelope(event: TurnEvent): event is Envelope {
+  return event.type === 'TurnComplete' || event.type === 'TurnAborted';
+}
+
+export function exitCodeOfEnvelope(envelope: Envelope): number {
+  if (envelope.type === 'TurnAborted') return 130;
+  return envelope.error ? exitCodeOf(envelope.error) : 0;
+}

@@ -1,0 +1,4 @@
+/** From the fewest rights to the most. */
+export const sandboxModes = ['read-only', 'workspace-write', 'danger-full-access'] as const;
+
+export type SandboxMode = (typeof sandboxModes)[number];

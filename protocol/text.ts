@@ -1,0 +1,45 @@
+const utf8Length = (codePoint: number) => (codePoint < 0x80 ? 1 : codePoint < 0x800 ? 2 : codePoint < 0x10000 ? 3 : 4);
+
+/** How many UTF-16 units of whole characters fit in `bytes` of UTF-8. */
+function unitsThatFit(characters: Iterable<string>, bytes: number): number {
+  let units = 0;
+  for (const character of characters) {
+    bytes -= utf8Length(character.codePointAt(0) ?? 0);
+    if (bytes < 0) break;
+    units += character.length;
+  }
+  return units;
+}
+
+/** The longest start of `text` that fits in `bytes` of UTF-8. */
+export function headOf(text: string, bytes: number): string {
+  return text.slice(0, unitsThatFit(text, bytes));
+}
+
+/** The longest end of `text` that fits in `bytes` of UTF-8. */
+export function tailOf(text: string, bytes: number): string {
+  const characters = Array.from(text.slice(-bytes - 1)).reverse();
+  return text.slice(text.length - unitsThatFit(characters, bytes));
+}
+
+/** Fits `text` in `bytes` of UTF-8 by dropping its middle, and says how much went. */
+export function cutMiddle(text: string, bytes: number): string {
+  if (headOf(text, bytes).length === text.length) return text;
+  const marker = (count: number) => ` [... ${count} characters cut ...] `;
+  const half = Math.max(0, (bytes - marker(text.length).length) >> 1);
+  const [head, tail] = [headOf(text, half), tailOf(text, half)];
+  return head + marker(text.length - head.length - tail.length) + tail;
+}
+
+/** One line of at most `bytes`, for summaries and titles. */
+export function oneLine(text: string, bytes: number): string {
+  const line = text
+    .slice(0, bytes * 8)
+    .replace(/[\s\p{Cc}]+/gu, ' ')
+    .trim()
+    .toWellFormed();
+  return headOf(line, bytes) === line ? line : `${headOf(line, bytes - 3)}...`;
+}
+
+/** The rule of thumb used wherever no tokenizer's count is at hand. */
+export const BYTES_PER_TOKEN = 4;
