@@ -1,0 +1,113 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { buffer } from 'node:stream/consumers';
+import { describeError } from '../protocol/errors.ts';
+import { sendReply } from './http-reply.ts';
+import { whyMalformed } from './malformed.ts';
+import { fault, type Reply } from './replies.ts';
+import { modelRequest, type ModelRequest } from './request.ts';
+import { responsesWire } from './responses-wire.ts';
+import type { Wire } from './wire.ts';
+
+export type Step = Reply | ((request: ModelRequest) => Reply | Promise<Reply>);
+
+/** One step for each request in turn, or a single step for all of them. */
+export type Script = Step | readonly Step[];
+
+const wires = [responsesWire];
+
+/** A model provider on loopback that answers from a script and records what it was asked. */
+export class ScriptedModel {
+  /** The base URL, ending in `/v1`. */
+  readonly url: string;
+  readonly requests: ModelRequest[] = [];
+  /** For each request that was refused as malformed, why. */
+  readonly malformed: string[] = [];
+  readonly #server: Server;
+  #script: Script;
+  #stepsTaken = 0;
+
+  static async start(script: Script = []): Promise<ScriptedModel> {
+    // Closing an idle connection would race with a client that reuses it: a fault that no script asked for.
+    const server = createServer({ noDelay: true, keepAliveTimeout: 0 }).listen(0, '127.0.0.1');
+    await once(server, 'listening');
+    return new ScriptedModel(server, script);
+  }
+
+  private constructor(server: Server, script: Script) {
+    this.#server = server;
+    this.#script = script;
+    this.url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`;
+    server.on('request', (incoming, response) => {
+      this.#serve(incoming, response).catch(() => response.destroy());
+    });
+  }
+
+  get script(): Script {
+    return this.#script;
+  }
+
+  /** The next request gets the new script's first step. */
+  set script(script: Script) {
+    this.#script = script;
+    this.#stepsTaken = 0;
+  }
+
+  /** Also hangs up on replies in progress. */
+  async close(): Promise<void> {
+    const closed = new Promise((resolve) => this.#server.close(resolve));
+    this.#server.closeAllConnections();
+    await closed;
+  }
+
+  async #serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { method, headers, url = '' } = incoming;
+    const wire = wires.find(({ path }) => method === 'POST' && url.split('?')[0] === path);
+    if (!wire) return void response.writeHead(404).end(`The scripted model does not serve ${method} ${url}.`);
+
+    const at = performance.now();
+    const closing = new AbortController();
+    response.once('close', () => closing.abort());
+    const bytes = await buffer(incoming);
+    const { body, items, flaw } = readBody(bytes, wire);
+    const request = modelRequest({ index: this.requests.length, at, headers, url, body, items }, closing.signal);
+    this.requests.push(request);
+
+    const step = this.#takeStep();
+    if (flaw) this.malformed.push(flaw);
+    const reply = flaw ? refusal(`Malformed request: ${flaw}`) : await replyOf(step, request);
+    await sendReply(reply, { wire, request, requestBytes: bytes.length, response, closed: closing.signal });
+  }
+
+  #takeStep(): Step {
+    const script = this.#script;
+    if (typeof script === 'function' || 'type' in script) return script;
+    const step = script[this.#stepsTaken++];
+    return step ?? refusal(`The script ran out: request ${this.#stepsTaken} came after its ${script.length} step(s).`);
+  }
+}
+
+function readBody(bytes: Buffer, wire: Wire): Pick<ModelRequest, 'body' | 'items'> & { flaw?: string } {
+  let body: ModelRequest['body'] = {};
+  try {
+    body = { ...JSON.parse(bytes.toString()) };
+    const items = wire.readItems(body);
+    return { body, items, flaw: whyMalformed({ body, items }) };
+  } catch (error) {
+    return { body, items: [], flaw: describeError(error) };
+  }
+}
+
+async function replyOf(step: Step, request: ModelRequest): Promise<Reply> {
+  try {
+    return typeof step === 'function' ? await step(request) : step;
+  } catch (error) {
+    return refusal(`The script's step threw: ${describeError(error)}`);
+  }
+}
+
+/** A 400, because no client retries one: a mistake in a test shows at once. */
+function refusal(message: string): Reply {
+  return fault.status(400, { type: 'invalid_request_error', message });
+}
