@@ -1,0 +1,41 @@
+import { z } from 'zod';
+
+const name = z.string().trim().min(1, 'must not be empty');
+
+// The message never quotes the value: people paste the key itself here.
+const variable = z.string().regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable');
+
+export const baseUrlSchema = z
+  .url({ protocol: /^https?$/, error: 'must be an http or https URL' })
+  .refine((url) => !/^\w+:\/\/[^/]*@/.test(url), 'must not hold credentials; use api_key_env');
+
+const providerSchema = z.strictObject({
+  api: z.enum(['responses']).optional(),
+  base_url: baseUrlSchema.optional(),
+  api_key_env: variable.optional(),
+  /** The model to use where a request picks this provider and names none. */
+  model: name.optional(),
+  max_retries: z.int().min(0).max(100).optional(),
+  idle_timeout_ms: z.int().min(100).max(86_400_000).optional(),
+  context_window: z.int().min(1000).optional(),
+});
+
+/** The configuration file. It belongs to whoever runs the worker. */
+export const configSchema = z.strictObject({
+  model: name.optional(),
+  provider: name.optional(),
+  providers: z.record(z.string(), providerSchema).default({}),
+  sandbox: z
+    .strictObject({
+      pass_env: z.array(variable).default([]),
+    })
+    .prefault({}),
+  worker: z
+    .strictObject({
+      lease_ms: z.int().min(1000).max(600_000).default(5000),
+    })
+    .prefault({}),
+});
+
+export type Config = z.infer<typeof configSchema>;
+export type ProviderConfig = z.infer<typeof providerSchema>;

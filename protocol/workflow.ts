@@ -1,0 +1,50 @@
+import type { TurnError } from './errors.ts';
+import type { AbortReason, ToolOutcome } from './events.ts';
+import type { TurnRequest } from './request.ts';
+
+/** Stands in for a request that the store already has, and that is too large to repeat in history. */
+export interface StoredRequest {
+  storedRequest: string;
+}
+
+export type TurnInput = TurnRequest | StoredRequest;
+
+export type WaitingOn = 'worker' | 'host' | 'model' | 'provider' | 'tool';
+
+/** The type of the failure by which an activity says that its turn was stopped or is already over. */
+export const TURN_STOPPED = 'TurnStopped';
+
+/** Where a call is in its turn. The provider's id is never a key: providers repeat them. */
+export interface CallKey {
+  step: number;
+  position: number;
+}
+
+/** All that the workflow knows of a call. */
+export interface CallPreview {
+  summary: string;
+  /** Set unless it may overlap its neighbours. */
+  alone?: true;
+}
+
+/** All that the workflow knows of a model response. */
+export interface Sampled {
+  step: number;
+  calls: CallPreview[];
+  /** The model has given its final answer. */
+  answered?: true;
+  /** No response has completed: the attempts used up so far, and how long to wait before the next. */
+  unfinished?: { spent: number; delayMs: number };
+  /** The retry budget is spent. The calls still run, and then the turn ends with this. */
+  error?: TurnError;
+}
+
+export interface CallEnded {
+  outcome: ToolOutcome;
+  fatal?: TurnError;
+}
+
+export type Ending =
+  | { type: 'answered' }
+  | { type: 'failed'; error: TurnError }
+  | { type: 'aborted'; reason: AbortReason };

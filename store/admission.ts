@@ -1,0 +1,127 @@
+import { createHash, randomUUID } from 'node:crypto';
+import type { Kysely } from 'kysely';
+import { UsageError } from '../protocol/errors.ts';
+import { noUsage } from '../protocol/events.ts';
+import { inheritOptions, optionsOf, type TurnOptions, type TurnRequest } from '../protocol/request.ts';
+import type { Schema } from './schema.ts';
+import type { Store } from './store.ts';
+import { turnFromRow, turnToRow, type Turn } from './turn.ts';
+
+export interface Admission {
+  id: string;
+  taskQueue: string;
+  request: TurnRequest;
+}
+
+/** The same for the same fields, in whatever order they come. */
+export function fingerprintOf(request: TurnRequest): string {
+  const sorted = (_: string, value: unknown) =>
+    value && typeof value === 'object' && !Array.isArray(value)
+      ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : value;
+  return createHash('sha256').update(JSON.stringify(request, sorted)).digest('base64url');
+}
+
+export const anotherRequest = (id: string) =>
+  new UsageError(
+    `The id ${id} belongs to another request. Choose a new id, or continue with: pawl resume ${id}`,
+    'conflict',
+  );
+
+/** Gives a request its id and its place in a thread, once. The client and the workflow both ask; either may be first. */
+export async function admit(
+  store: Store,
+  { id, taskQueue, request }: Admission,
+): Promise<{ turn: Turn; isNew: boolean }> {
+  const fingerprint = fingerprintOf(request);
+  return store.db.transaction().execute(async (db) => {
+    await store.backend.serialize(db, `turn ${id}`);
+    const known = await db.selectFrom('turns').selectAll().where('id', '=', id).executeTakeFirst();
+    if (known && known.fingerprint !== fingerprint) throw anotherRequest(id);
+    if (known) return { turn: turnFromRow(known), isNew: false };
+
+    const place = request.resume ? await joinThread(db, request.resume) : await startThread(db, id, request);
+    const { now } = await db.selectNoFrom(store.backend.now.as('now')).executeTakeFirstOrThrow();
+    const turn: Turn = {
+      ...place,
+      id,
+      fingerprint,
+      taskQueue,
+      createdAt: now,
+      status: 'running',
+      host: null,
+      waitingOn: 'worker',
+      since: now,
+      lastSeq: 0,
+      controlSeq: 0,
+      options: optionsOf(request),
+      settings: null,
+      place: null,
+      nextItem: null,
+      started: false,
+      step: { number: 0, sampler: null, result: null },
+      callsSinceBreak: [],
+      revision: 0,
+      usage: noUsage,
+      stop: null,
+      fatal: false,
+    };
+    const { fixed, changing } = turnToRow(turn, (state) => store.secrets.stringify(state));
+    await db
+      .insertInto('turns')
+      .values({ ...fixed, ...changing })
+      .execute();
+    await db
+      .insertInto('requests')
+      .values({ turn_id: id, body: store.secrets.stringify(request) })
+      .execute();
+    return { turn, isNew: true };
+  });
+}
+
+async function startThread(db: Kysely<Schema>, id: string, { workspace }: TurnRequest) {
+  if (!workspace) throw new UsageError('A new thread needs a workspace.');
+  const threadUid = randomUUID();
+  await db.insertInto('threads').values({ id, uid: threadUid, turns: 1 }).execute();
+  return { threadId: id, threadUid, ordinal: 1, workspace };
+}
+
+async function joinThread(db: Kysely<Schema>, resumedId: string) {
+  const row = await db.selectFrom('turns').selectAll().where('id', '=', resumedId).executeTakeFirst();
+  if (!row) throw new UsageError(`There is no turn ${resumedId} to resume.`, 'notFound');
+  const { threadId, threadUid, workspace } = turnFromRow(row);
+  const { turns: ordinal } = await db
+    .updateTable('threads')
+    .set((thread) => ({ turns: thread('turns', '+', 1) }))
+    .where('id', '=', threadId)
+    .returning('turns')
+    .executeTakeFirstOrThrow();
+  const busy = (await turnsOf(db, threadId)).findLast((turn) => turn.status === 'running');
+  if (busy) {
+    throw new UsageError(
+      `Turn ${busy.id} of this thread is still running. Wait for it, or: pawl abort ${busy.id}`,
+      'conflict',
+    );
+  }
+  return { threadId, threadUid, ordinal, workspace };
+}
+
+/** The turns of a thread, oldest first. */
+export async function turnsOf(db: Kysely<Schema>, threadId: string): Promise<Turn[]> {
+  const rows = await db.selectFrom('turns').selectAll().where('thread_id', '=', threadId).orderBy('ordinal').execute();
+  return rows.map(turnFromRow);
+}
+
+/** The options in force after these turns of a thread. */
+export function optionsAfter(turns: Turn[]): TurnOptions {
+  return turns.reduce((earlier, turn) => turn.settings ?? inheritOptions(earlier, turn.options), {} as TurnOptions);
+}
+
+export async function requestOf(db: Kysely<Schema>, turnId: string): Promise<TurnRequest> {
+  const { body } = await db
+    .selectFrom('requests')
+    .select('body')
+    .where('turn_id', '=', turnId)
+    .executeTakeFirstOrThrow();
+  return JSON.parse(body) as TurnRequest;
+}

@@ -1,0 +1,83 @@
+import { sql, type Kysely } from 'kysely';
+import { UsageError } from '../protocol/errors.ts';
+import type { Backend } from './backend.ts';
+import type { Schema } from './schema.ts';
+
+/** One list of statements per version. A released version is never edited: add another. */
+const migrations: ((types: Backend['types']) => string[])[] = [
+  ({ bytes }) => [
+    `create table threads (id text primary key, uid text not null, turns integer not null)`,
+    `create table turns (
+      id text primary key,
+      thread_id text not null references threads on delete cascade,
+      ordinal integer not null,
+      fingerprint text not null,
+      task_queue text not null,
+      status text not null,
+      host text,
+      waiting_on text,
+      since bigint not null,
+      created_at bigint not null,
+      last_seq integer not null,
+      control_seq integer not null,
+      state text not null,
+      unique (thread_id, ordinal))`,
+    `create table requests (turn_id text primary key references turns on delete cascade, body text not null)`,
+    `create table items (
+      thread_id text not null references threads on delete cascade,
+      position integer not null,
+      body text not null,
+      primary key (thread_id, position))`,
+    `create table events (
+      turn_id text not null references turns on delete cascade,
+      seq integer not null,
+      type text not null,
+      body text not null,
+      primary key (turn_id, seq))`,
+    `create table calls (
+      turn_id text not null references turns on delete cascade,
+      step integer not null,
+      position integer not null,
+      state text not null,
+      call text not null,
+      owner text,
+      claimed_at bigint,
+      lease_until bigint,
+      output_so_far text,
+      result text,
+      primary key (turn_id, step, position))`,
+    `create table diffs (
+      turn_id text primary key references turns on delete cascade,
+      revision integer not null,
+      tree text not null,
+      patch ${bytes} not null,
+      truncated integer not null,
+      changed_files text not null)`,
+  ],
+];
+
+async function versionOf(backend: Backend, db: Kysely<Schema>): Promise<number> {
+  if (!(await backend.hasTable(db, 'pawl_migrations'))) return 0;
+  const { rows } = await sql<{ version: number }>`select max(version) as version from pawl_migrations`.execute(db);
+  const version = rows[0]?.version ?? 0;
+  if (version > migrations.length) {
+    throw new UsageError(
+      `The store has format ${version}, from a newer pawl; this one reads up to ${migrations.length}. Upgrade pawl.`,
+    );
+  }
+  return version;
+}
+
+/** Brings the store up to date, whole or not at all. Safe when several processes start together. */
+export async function migrate(backend: Backend): Promise<void> {
+  if ((await versionOf(backend, backend.db)) === migrations.length) return;
+  await backend.db.transaction().execute(async (db) => {
+    await backend.serialize(db, 'migrations');
+    let version = await versionOf(backend, db);
+    await sql`create table if not exists pawl_migrations (version integer primary key)`.execute(db);
+    for (const migration of migrations.slice(version)) {
+      for (const statement of migration(backend.types)) await sql.raw(statement).execute(db);
+      await sql`insert into pawl_migrations values (${++version})`.execute(db);
+    }
+  });
+}

@@ -1,0 +1,45 @@
+import type { WaitingOn } from '../protocol/workflow.ts';
+
+export type TurnStatus = 'running' | 'completed' | 'failed' | 'aborted';
+export type CallState = 'unclaimed' | 'claimed' | 'finished';
+
+/** JSON is kept as text: libsql cuts raw text at a NUL, and PostgreSQL's jsonb refuses one. */
+type Json = string;
+/** Since the epoch, on the store's clock. */
+type Milliseconds = number;
+
+export interface Schema {
+  threads: { id: string; uid: string; turns: number };
+  turns: {
+    id: string;
+    thread_id: string;
+    ordinal: number;
+    fingerprint: string;
+    task_queue: string;
+    status: TurnStatus;
+    host: string | null;
+    waiting_on: WaitingOn | null;
+    since: Milliseconds;
+    created_at: Milliseconds;
+    last_seq: number;
+    /** Rises whenever running work has to look at the turn again. */
+    control_seq: number;
+    state: Json;
+  };
+  requests: { turn_id: string; body: Json };
+  items: { thread_id: string; position: number; body: Json };
+  events: { turn_id: string; seq: number; type: string; body: Json };
+  calls: {
+    turn_id: string;
+    step: number;
+    position: number;
+    state: CallState;
+    call: Json;
+    owner: string | null;
+    claimed_at: Milliseconds | null;
+    lease_until: Milliseconds | null;
+    output_so_far: Json | null;
+    result: Json | null;
+  };
+  diffs: { turn_id: string; revision: number; tree: string; patch: Buffer; truncated: number; changed_files: Json };
+}

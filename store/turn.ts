@@ -1,0 +1,98 @@
+import type { AbortReason, Usage, Workspace } from '../protocol/events.ts';
+import type { TurnOptions, TurnSettings } from '../protocol/request.ts';
+import type { Sampled, WaitingOn } from '../protocol/workflow.ts';
+import type { Schema, TurnStatus } from './schema.ts';
+
+/** Where a turn's tools run, and the state in which it found its files there. */
+export interface Place {
+  hostName: string;
+  /** The real path of the working folder. */
+  path: string;
+  baseCommit: string | null;
+  startTree: string;
+}
+
+/** The latest step. Earlier ones are over, and live only in the rollout. */
+export interface Step {
+  number: number;
+  /** The attempt whose writes count, while one is running. */
+  sampler: string | null;
+  result: Sampled | null;
+}
+
+/** The part of a turn that no query filters on. */
+export interface TurnState {
+  /** Unlike the thread's id, this is never used again after the thread is removed. */
+  threadUid: string;
+  workspace: Workspace;
+  options: TurnOptions;
+  settings: TurnSettings | null;
+  place: Place | null;
+  /** The position of its next rollout item; null until it is the thread's current turn. */
+  nextItem: number | null;
+  started: boolean;
+  step: Step;
+  /** Fingerprints of the calls that broken responses delivered since one last completed. */
+  callsSinceBreak: string[];
+  /** Rises whenever the files may have changed, so that a snapshot can tell if it is behind. */
+  revision: number;
+  usage: Usage;
+  /** Set once the turn is to be aborted. From then on nothing new starts. */
+  stop: AbortReason | null;
+  /** A call went Fatal. Running ones finish, and no other starts. */
+  fatal: boolean;
+}
+
+export interface Turn extends TurnState {
+  readonly id: string;
+  readonly threadId: string;
+  readonly ordinal: number;
+  readonly fingerprint: string;
+  readonly taskQueue: string;
+  readonly createdAt: number;
+  status: TurnStatus;
+  host: string | null;
+  waitingOn: WaitingOn | null;
+  since: number;
+  lastSeq: number;
+  controlSeq: number;
+}
+
+/** Whether new work may start. */
+export const isLive = (turn: Turn) => turn.status === 'running' && !turn.stop;
+
+export function turnFromRow(row: Schema['turns']): Turn {
+  return {
+    ...(JSON.parse(row.state) as TurnState),
+    id: row.id,
+    threadId: row.thread_id,
+    ordinal: row.ordinal,
+    fingerprint: row.fingerprint,
+    taskQueue: row.task_queue,
+    createdAt: row.created_at,
+    status: row.status,
+    host: row.host,
+    waitingOn: row.waiting_on,
+    since: row.since,
+    lastSeq: row.last_seq,
+    controlSeq: row.control_seq,
+  };
+}
+
+/** The columns of a turn's row: those fixed when it is admitted, and those that change. */
+export function turnToRow(turn: Turn, encode: (state: TurnState) => string) {
+  const { id, threadId, ordinal, fingerprint, taskQueue, createdAt, ...rest } = turn;
+  const { status, host, waitingOn, since, lastSeq, controlSeq, ...state } = rest;
+  return {
+    fixed: { id, thread_id: threadId, ordinal, fingerprint, task_queue: taskQueue, created_at: createdAt },
+    changing: {
+      status,
+      host,
+      waiting_on: waitingOn,
+      since,
+      last_seq: lastSeq,
+      control_seq: controlSeq,
+      state: encode(state),
+    },
+  };
+}
