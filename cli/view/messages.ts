@@ -1,0 +1,39 @@
+import type { EventOf } from '../../protocol/events.ts';
+import { formatDuration } from '../../protocol/duration.ts';
+import { blank, type Line } from './line.ts';
+
+export function startLines({ turnId, model, sandbox, workspace }: EventOf<'TurnStarted'>): Line[] {
+  const setting = [model, sandbox, workspace.path].filter(Boolean).join(' · ');
+  return [{ lead: 'Turn ', text: turnId, tone: 'bold', fit: 'exact' }, { text: setting, tone: 'dim' }, blank];
+}
+
+/** Flush left and with fenced code unwrapped, so that it can be copied. */
+export function messageLines(message: string): Line[] {
+  if (message.trim() === '') return [];
+  let fenced = false;
+  const lines = message
+    .trimEnd()
+    .split(/\r?\n/)
+    .map((text): Line => {
+      if (text.trimStart().startsWith('```')) fenced = !fenced;
+      return { text, fit: fenced ? 'exact' : 'wrap' };
+    });
+  return [blank, ...lines, blank];
+}
+
+export function reasoningLines(summary: string): Line[] {
+  const text = summary
+    .replace(/^\*\*(.+)\*\*$/gm, '$1')
+    .replace(/\n{2,}/g, '\n')
+    .trim();
+  return text ? [blank, { text, tone: 'dim' }, blank] : [];
+}
+
+export function retryLines({ attempt, maxRetries, delayMs, error }: EventOf<'StreamError'>): Line[] {
+  const text = `Reconnecting... ${attempt}/${maxRetries} after ${formatDuration(delayMs)}`;
+  return [{ lead: '↻ ', leadTone: 'yellow', text, note: error.message }];
+}
+
+export function warningLines(message: string): Line[] {
+  return [{ lead: '! ', leadTone: 'yellow', text: message }];
+}
