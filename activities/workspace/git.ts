@@ -1,0 +1,83 @@
+import { execa } from 'execa';
+
+export interface GitOptions {
+  /** Always named, so that git never discovers a repository, nor minds who owns it. */
+  gitDir: string;
+  workTree?: string;
+  indexFile?: string;
+  /** Default: the work tree, else the git directory. */
+  cwd?: string;
+  input?: Buffer;
+  timeoutMs?: number;
+}
+
+/** Git waits for ever on a FIFO in the place of a file that it reads, such as `.gitignore`. */
+const DEFAULT_TIMEOUT_MS = 5 * 60_000;
+
+export class GitError extends Error {
+  override name = 'GitError';
+  /** Undefined if git did not start, or was killed. */
+  readonly exitCode: number | undefined;
+  readonly timedOut: boolean;
+
+  constructor(message: string, { exitCode, timedOut }: { exitCode?: number; timedOut: boolean }) {
+    super(message);
+    this.exitCode = exitCode;
+    this.timedOut = timedOut;
+  }
+}
+
+/** Runs git with no variable of the worker but PATH, and without system or global settings. Stops it at `maxBytes`. */
+export async function git(args: string[], options: GitOptions, maxBytes = Infinity): Promise<Buffer> {
+  const subprocess = execa('git', args, {
+    cwd: options.cwd ?? options.workTree ?? options.gitDir,
+    extendEnv: false,
+    env: {
+      // A relative entry would find a `git` in the workspace.
+      PATH: process.env.PATH?.split(':')
+        .filter((folder) => folder.startsWith('/'))
+        .join(':'),
+      LC_ALL: 'C',
+      GIT_DIR: options.gitDir,
+      GIT_WORK_TREE: options.workTree,
+      GIT_INDEX_FILE: options.indexFile,
+      GIT_CONFIG_NOSYSTEM: '1',
+      GIT_CONFIG_GLOBAL: '/dev/null',
+      GIT_ATTR_NOSYSTEM: '1',
+      GIT_ALLOW_PROTOCOL: 'none',
+      GIT_OPTIONAL_LOCKS: '0',
+    },
+    ...(options.input ? { input: options.input } : { stdin: 'ignore' }),
+    buffer: { stdout: false },
+    timeout: options.timeoutMs ?? DEFAULT_TIMEOUT_MS,
+    reject: false,
+  });
+  const parts: Buffer[] = [];
+  let size = 0;
+  subprocess.stdout.on('data', (part: Buffer) => {
+    if (size >= maxBytes) return;
+    parts.push(part);
+    size += part.length;
+    if (size >= maxBytes) subprocess.kill();
+  });
+  const result = await subprocess;
+  if (result.failed && size < maxBytes) {
+    throw new GitError(`git ${args[0]} failed: ${result.stderr.slice(-1000) || result.shortMessage}`, result);
+  }
+  return Buffer.concat(parts, Math.min(size, maxBytes));
+}
+
+/** A path with one character per byte, since a file's name need not be UTF-8. */
+export type BytePath = string;
+
+export const toBytePath = (text: string): BytePath => Buffer.from(text).toString('latin1');
+
+export const bytesOf = (file: BytePath): Buffer => Buffer.from(file, 'latin1');
+
+/** For git's `-z` input. */
+export const joinPaths = (files: BytePath[]): Buffer => bytesOf(files.map((file) => `${file}\0`).join(''));
+
+/** Runs a command that prints paths with `-z`. */
+export async function gitPaths(args: string[], options: GitOptions): Promise<BytePath[]> {
+  return (await git(args, options)).toString('latin1').split('\0').slice(0, -1);
+}
