@@ -1,0 +1,58 @@
+import { z } from 'zod';
+import { cutMiddle } from '../../../protocol/text.ts';
+import { monotonicMs, type Tool, type ToolContext, type ToolResult } from '../tool.ts';
+import { description } from './description.ts';
+import { PatchError, systemReason } from './errors.ts';
+import { parsePatch } from './parse.ts';
+import { planPatch, type Step } from './plan.ts';
+
+const UNCHANGED = 'No file was changed.';
+const MAX_LIST_BYTES = 16_000;
+
+export const applyPatch: Tool<{ input: string }> = {
+  name: 'apply_patch',
+  description,
+  input: z.object({ input: z.string().describe('The whole patch, from "*** Begin Patch" to "*** End Patch".') }),
+  freeformField: 'input',
+  overlaps: false,
+  run: ({ input }, context) => runPatch(input, undefined, context),
+};
+
+/** Applies `patch`, whose paths are relative to `workdir`, itself relative to the workspace. */
+export async function runPatch(patch: string, workdir: string | undefined, context: ToolContext): Promise<ToolResult> {
+  try {
+    const steps = await planPatch(parsePatch(patch), workdir ?? '.', context.sandbox);
+    if (context.signal.aborted) return { outcome: 'aborted', text: `The patch was stopped. ${UNCHANGED}` };
+    return await carryOut(steps, context);
+  } catch (error) {
+    if (!(error instanceof PatchError)) throw error;
+    return { outcome: error.outcome, text: `The patch was not applied. ${UNCHANGED}\n${error.message}` };
+  }
+}
+
+/** Writing takes moments, so an abort lets it finish rather than leave half a patch. A lapsed lease does not. */
+async function carryOut(steps: Step[], { lease }: ToolContext): Promise<ToolResult> {
+  for (const [index, step] of steps.entries()) {
+    if (monotonicMs() >= lease.expiresAt) {
+      return { outcome: 'aborted', text: `The patch was stopped. ${account(steps, index)}` };
+    }
+    try {
+      await step.run();
+    } catch (error) {
+      return {
+        outcome: 'failed',
+        text: `The patch failed at ${step.shown}: ${systemReason(error)}. ${account(steps, index)}`,
+      };
+    }
+  }
+  const files = steps.filter((step) => step.action !== 'folder');
+  return { outcome: 'completed', text: `Success. Updated the following files:\n${list(files)}` };
+}
+
+function account(steps: Step[], done: number): string {
+  if (done === 0) return UNCHANGED;
+  return `It is partly applied.\nDone:\n${list(steps.slice(0, done))}\nNot done:\n${list(steps.slice(done))}`;
+}
+
+const list = (steps: Step[]) =>
+  cutMiddle(steps.map(({ action, shown }) => `${action} ${shown}`).join('\n'), MAX_LIST_BYTES);
