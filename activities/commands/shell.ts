@@ -1,0 +1,98 @@
+import { resolve } from 'node:path';
+import { describeError } from '../../protocol/errors.ts';
+import { formatDuration } from '../../protocol/duration.ts';
+import { BYTES_PER_TOKEN } from '../../protocol/text.ts';
+import { DENIAL_PHRASES, isDenial } from '../sandbox/denial.ts';
+import type { SandboxPolicy } from '../sandbox/policy.ts';
+import type { Sandbox } from '../sandbox/sandbox.ts';
+import type { Lease, ToolResult } from '../tools/tool.ts';
+import type { CommandResult, Launch, Progress } from './spec.ts';
+import type { Supervisor } from './supervisor.ts';
+
+export const DEFAULT_TIMEOUT_MS = 600_000;
+export const DEFAULT_OUTPUT_TOKENS = 10_000;
+const TIMEOUT_EXIT_CODE = 124;
+/** Linux refuses a single argument of this size. */
+const ARGUMENT_LIMIT_BYTES = 128 * 1024;
+
+export interface ShellDeps {
+  supervisor: Supervisor;
+  sandbox: Sandbox;
+}
+
+export interface ShellCommand {
+  cmd: string;
+  /** Relative to the workspace. */
+  workdir?: string;
+  timeoutMs?: number;
+  maxOutputTokens?: number;
+}
+
+/** A `ToolContext` is one. */
+export interface ShellContext {
+  sandbox: SandboxPolicy;
+  signal?: AbortSignal;
+  lease?: Lease;
+  progress?(output: Progress): void;
+}
+
+/** Runs shell text under a policy, and waits until all that it started is gone. Throws only if the end is unknown. */
+export async function runShell(deps: ShellDeps, command: ShellCommand, context: ShellContext): Promise<ToolResult> {
+  const { cmd, workdir = '.', timeoutMs = DEFAULT_TIMEOUT_MS, maxOutputTokens = DEFAULT_OUTPUT_TOKENS } = command;
+  const { sandbox: policy, signal, lease } = context;
+  if (`${cmd}${workdir}`.includes('\0')) return notStarted('a command and its folder cannot hold a NUL character');
+
+  const stdin = Buffer.byteLength(cmd) < ARGUMENT_LIMIT_BYTES ? undefined : cmd;
+  const argv: Launch['argv'] = ['bash', '-c', '--', stdin === undefined ? cmd : 'eval -- "$(cat)" < /dev/null'];
+  let launch: Launch;
+  try {
+    launch = await deps.sandbox.prepare(policy, argv, resolve(policy.workspace, workdir), deps.supervisor.secrets);
+  } catch (error) {
+    return notStarted(describeError(error));
+  }
+  if (signal?.aborted) return { outcome: 'aborted', text: 'The command was stopped before it started.' };
+
+  const sandboxed = policy.mode !== 'danger-full-access';
+  const limits = { timeoutMs, maxOutputBytes: maxOutputTokens * BYTES_PER_TOKEN };
+  const running = deps.supervisor.start(
+    { ...launch, ...limits, stdin, watchFor: sandboxed ? DENIAL_PHRASES : [] },
+    { lease, onProgress: (progress) => context.progress?.(progress) },
+  );
+  const stop = () => running.stop();
+  signal?.addEventListener('abort', stop);
+  const result = await running.result.finally(() => signal?.removeEventListener('abort', stop));
+  return describe(result, sandboxed, timeoutMs);
+}
+
+const notStarted = (cause: string): ToolResult => ({
+  outcome: 'rejected',
+  text: `The command did not start: ${cause}`,
+});
+
+function describe(
+  { end, output, sawPhrase, wallMs }: CommandResult,
+  sandboxed: boolean,
+  timeoutMs: number,
+): ToolResult {
+  const text = (...status: string[]) =>
+    [`Wall time: ${(wallMs / 1000).toFixed(3)} seconds`, ...status, 'Output:', output].join('\n');
+  const exited = (outcome: ToolResult['outcome'], exitCode: number, ...notes: string[]) => ({
+    outcome,
+    exitCode,
+    text: text(`Process exited with code ${exitCode}`, ...notes),
+  });
+  switch (end.kind) {
+    case 'notStarted':
+      return notStarted(end.cause);
+    case 'timedOut':
+      return exited('timedOut', TIMEOUT_EXIT_CODE, `It timed out after ${formatDuration(timeoutMs)} and was killed.`);
+    case 'stopped':
+      return { outcome: 'aborted', text: text('Process was stopped before it finished') };
+    case 'leaseLapsed':
+      return { outcome: 'aborted', text: text('Process was stopped because its worker no longer responded') };
+    case 'exited':
+      return isDenial({ sandboxed, exitCode: end.exitCode, sawPhrase })
+        ? exited('denied', end.exitCode, 'The sandbox may have denied something that it tried.')
+        : exited(end.exitCode === 0 ? 'completed' : 'failed', end.exitCode);
+  }
+}

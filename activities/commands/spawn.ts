@@ -1,0 +1,58 @@
+import { closeSync } from 'node:fs';
+import { Socket } from 'node:net';
+import { constants } from 'node:os';
+import type { Readable } from 'node:stream';
+import { execa, type Options } from 'execa';
+import { readStatus } from './bubblewrap-status.ts';
+import { takePipe } from './pipes.ts';
+import { type CommandSpec, STATUS_FD } from './spec.ts';
+import { MARKER, markedTree, namespaceTree, type ProcessTree } from './tree.ts';
+
+export interface Spawned {
+  pid: number;
+  /** stdout and stderr share one pipe, which keeps their order. */
+  output: Readable;
+  tree: Promise<ProcessTree>;
+  /** The exit code as a shell gives it, or `setupFailed` when bubblewrap gave up before the command. */
+  exit: Promise<number | 'setupFailed'>;
+}
+
+/** Starts a command in a session of its own. Rejects, with nothing executed, if it cannot. */
+export async function spawnCommand(id: string, spec: CommandSpec): Promise<Spawned> {
+  const { readFd, writeFd } = takePipe();
+  const output = new Socket({ fd: readFd, writable: false });
+  try {
+    const child = launch(id, spec, writeFd);
+    const { pid } = child;
+    if (pid === undefined) throw new Error((await child).originalMessage);
+    const statusStream = (child.stdio as unknown as (Readable | undefined)[])[STATUS_FD];
+    const status = statusStream && readStatus(statusStream);
+    const tree = Promise.resolve(status?.init).then((init) => (init ? namespaceTree(init) : markedTree(id, pid)));
+    // Not execa's promise: that also waits for streams, which a background child can hold open.
+    const exit = new Promise<number>((resolve) => {
+      child.once('exit', (code, signal) => resolve(signal ? 128 + constants.signals[signal] : Number(code)));
+    }).then(async (code) => (code === 1 && status && !(await status.commandRan) ? 'setupFailed' : code));
+    return { pid, output, tree, exit };
+  } catch (error) {
+    output.destroy();
+    throw error;
+  } finally {
+    closeSync(writeFd);
+  }
+}
+
+function launch(id: string, { argv: [file, ...args], cwd, env, stdin, bubblewrap }: CommandSpec, outputFd: number) {
+  // execa takes any descriptor, though its types stop at 9.
+  const output = outputFd as 9;
+  const standard = [stdin === undefined ? 'ignore' : Buffer.from(stdin), output, output] as const;
+  const stdio: Options['stdio'] = bubblewrap ? [...standard, bubblewrap.seccomp, 'pipe'] : standard;
+  return execa(file, args, {
+    cwd,
+    env: { ...env, [MARKER]: id },
+    extendEnv: false,
+    stdio,
+    detached: true,
+    buffer: false,
+    reject: false,
+  });
+}

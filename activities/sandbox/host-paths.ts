@@ -1,0 +1,25 @@
+import { existsSync, realpathSync, statSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { dirname } from 'node:path';
+
+export const realHome = (): string => process.env.HOME || homedir();
+
+/** Whether `path` is `folder` or lies inside it. Both must be absolute and normal. */
+export const isWithin = (folder: string, path: string): boolean =>
+  path === folder || path.startsWith(folder === '/' ? '/' : `${folder}/`);
+
+/** `path` and each folder above it, from the inside out. */
+export const lineage = (path: string): string[] =>
+  dirname(path) === path ? [path] : [path, ...lineage(dirname(path))];
+
+export const isFolder = (path: string): boolean => existsSync(path) && statSync(path).isDirectory();
+
+/** Undefined for a path that is missing or out of reach. */
+export function realPath(path: string): string | undefined {
+  try {
+    // Most paths asked about are missing, and an exception costs more than a second look.
+    return existsSync(path) ? realpathSync.native(path) : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,39 @@
+import { existsSync, readFileSync, statSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { lineage, realPath } from './host-paths.ts';
+
+export interface RepositoryPaths {
+  /** What git reads from a workspace: the repositories around it, and their git folders. */
+  needed: string[];
+  /** What holds hooks and configuration, which git would later obey outside the sandbox. */
+  metadata: string[];
+}
+
+/** Reads the layout from the files themselves: running git here would cost a process and obey the workspace. */
+export function repositoryPaths(workspace: string): RepositoryPaths {
+  const paths: RepositoryPaths = { needed: [], metadata: [] };
+  for (const root of lineage(workspace)) {
+    const dotGit = realPath(join(root, '.git'));
+    if (dotGit === undefined) continue;
+    const gitDir = follow(dotGit, 'gitdir: ') ?? dotGit;
+    const commonDir = follow(join(gitDir, 'commondir')) ?? gitDir;
+    paths.needed.push(root);
+    paths.metadata.push(dotGit, gitDir, commonDir);
+    // A command can write a `.git` file where there was none. Only a repository that names it back is opened to it.
+    const isLinkedWorktree =
+      dirname(gitDir) === join(commonDir, 'worktrees') && follow(join(gitDir, 'gitdir')) === join(root, '.git');
+    if (isLinkedWorktree) paths.needed.push(commonDir);
+  }
+  return paths;
+}
+
+const LONGEST_POINTER_BYTES = 8192;
+
+/** The real path that one of git's one-line files points to. */
+function follow(file: string, prefix = ''): string | undefined {
+  if (!existsSync(file)) return undefined;
+  const stats = statSync(file);
+  if (!stats.isFile() || stats.size > LONGEST_POINTER_BYTES) return undefined;
+  const line = readFileSync(file, 'utf8').trimEnd();
+  return line.startsWith(prefix) ? realPath(resolve(dirname(file), line.slice(prefix.length))) : undefined;
+}
