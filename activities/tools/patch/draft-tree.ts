@@ -3,6 +3,7 @@ import path from 'node:path';
 import { errorCodeOf } from '../../../protocol/errors.ts';
 import type { Attributes } from './disk.ts';
 import { systemReason } from './errors.ts';
+import { limits } from './limits.ts';
 
 export type Entry =
   /** `content` is set once the patch has changed the file. */
@@ -35,6 +36,9 @@ export class DraftTree {
   async get(realPath: string): Promise<Entry> {
     const known = this.#entries.get(realPath);
     if (known) return known;
+    if (Buffer.byteLength(path.basename(realPath)) > limits.nameBytes) {
+      return { kind: 'unusable', reason: 'the name is too long' };
+    }
     const parent = await this.get(path.dirname(realPath));
     const entry: Entry = parent.kind === 'folder' && parent.onDisk ? await entryOnDisk(realPath) : { kind: 'missing' };
     this.#entries.set(realPath, entry);

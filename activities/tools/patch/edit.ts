@@ -4,7 +4,7 @@ import { TextFile } from './text-file.ts';
 
 /** `content` with the chunks applied. Every line that stays is copied as bytes. */
 export function editContent(path: string, content: Buffer, chunks: Chunk[]): Buffer {
-  const file = new TextFile(content);
+  const file = new TextFile(path, content);
   const output = new Output(file);
   for (const { start, lines } of placeChunks(path, file.lines, file.bom.length > 0 ? chunks.map(withoutBom) : chunks)) {
     let position = start;

@@ -1,5 +1,5 @@
 import { excerpt, PatchError } from './errors.ts';
-import { LineSearch, loosest } from './line-search.ts';
+import { LineSearch } from './line-search.ts';
 import type { Chunk, ChunkLine } from './parse.ts';
 
 export interface PlacedChunk {
@@ -14,7 +14,7 @@ const oldLinesOf = (lines: ChunkLine[]) => lines.filter((line) => line.sign !== 
 
 /** Finds each chunk after the one before it. The result is in the file's order. */
 export function placeChunks(path: string, fileLines: string[], chunks: Chunk[]): PlacedChunk[] {
-  const search = new LineSearch(fileLines);
+  const search = new LineSearch(path, fileLines);
   let cursor = 0;
   const placed = chunks.map((chunk, index) => {
     const misfit = (wanted: string[], what: string) =>
@@ -70,7 +70,8 @@ function explain(search: LineSearch, fileLines: string[], wanted: string[], what
   }
   const missing = wanted[matched] ?? '';
   if (matched === 0) {
-    const containing = fileLines.findIndex((line) => loosest(line).includes(loosest(missing.slice(0, 200))));
+    const fragment = missing.trim().slice(0, 200);
+    const containing = fileLines.findIndex((line) => line.includes(fragment));
     if (containing === -1) return `${expected}The file has no line "${excerpt(missing)}". Read it again.`;
     start = containing;
   }

@@ -1,4 +1,5 @@
 import path from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import { isWithin } from '../../sandbox/host-paths.ts';
 import type { SandboxPolicy } from '../../sandbox/policy.ts';
 import * as disk from './disk.ts';
@@ -27,6 +28,8 @@ interface Target {
 export async function planPatch(operations: Operation[], workdir: string, policy: SandboxPolicy): Promise<Step[]> {
   const planner = new Planner(policy, hostPathOf(policy, policy.workspace, workdir), await writeRuleOf(policy));
   for (const operation of operations) {
+    // Edits are synchronous, and leases must be renewed between them.
+    await setImmediate();
     if (operation.kind === 'add') await planner.add(operation.path, Buffer.from(operation.content));
     else if (operation.kind === 'delete') await planner.delete(operation.path);
     else await planner.update(operation.path, operation.chunks, operation.moveTo);

@@ -1,3 +1,6 @@
+import { PatchError } from './errors.ts';
+import { limits } from './limits.ts';
+
 const BOM = Buffer.from('\uFEFF');
 const [LF, CR] = [0x0a, 0x0d];
 
@@ -11,11 +14,16 @@ export class TextFile {
   readonly #body: Buffer;
   readonly #starts = [0];
 
-  constructor(content: Buffer) {
+  constructor(path: string, content: Buffer) {
     this.bom = content.subarray(0, content.subarray(0, BOM.length).equals(BOM) ? BOM.length : 0);
     this.#body = content.subarray(this.bom.length);
     this.lacksLastNewline = this.#body.length > 0 && this.#body.at(-1) !== LF;
-    for (let index = 0; index < this.#body.length; index++) if (this.#body[index] === LF) this.#starts.push(index + 1);
+    for (let end = this.#body.indexOf(LF); end !== -1; end = this.#body.indexOf(LF, end + 1)) {
+      if (this.#starts.length > limits.fileLines) {
+        throw new PatchError('failed', `Cannot update ${path}: it has over ${limits.fileLines} lines. Use a command.`);
+      }
+      this.#starts.push(end + 1);
+    }
     this.lines = this.#body.toString().split(/\r?\n/);
     if (this.lacksLastNewline) this.#starts.push(this.#body.length);
     else this.lines.pop();
