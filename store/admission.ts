@@ -65,6 +65,7 @@ export async function admit(
       usage: noUsage,
       stop: null,
       fatal: false,
+      error: null,
     };
     const { fixed, changing } = turnToRow(turn, (state) => store.secrets.stringify(state));
     await db

@@ -80,6 +80,7 @@ async function writeEnd(tx: TurnTransaction, ending: Ending): Promise<void> {
     tx.emit({ type: 'TurnAborted', reason: turn.stop ?? ending.reason, usage, changedFiles });
   } else {
     const error = ending.type === 'failed' ? ending.error : null;
+    turn.error = error;
     turn.status = error ? 'failed' : 'completed';
     if (error) tx.emit({ type: 'Error', error });
     const lastAgentMessage = (await lastEvent(db, turn.id, 'AgentMessage'))?.text ?? null;

@@ -1,6 +1,6 @@
+import type { TurnStatus } from '../protocol/status.ts';
 import type { WaitingOn } from '../protocol/workflow.ts';
 
-export type TurnStatus = 'running' | 'completed' | 'failed' | 'aborted';
 export type CallState = 'unclaimed' | 'claimed' | 'finished';
 
 /** JSON is kept as text: libsql cuts raw text at a NUL, and PostgreSQL's jsonb refuses one. */

@@ -1,7 +1,9 @@
+import type { TurnError } from '../protocol/errors.ts';
 import type { AbortReason, Usage, Workspace } from '../protocol/events.ts';
 import type { TurnOptions, TurnSettings } from '../protocol/request.ts';
+import type { TurnStatus } from '../protocol/status.ts';
 import type { Sampled, WaitingOn } from '../protocol/workflow.ts';
-import type { Schema, TurnStatus } from './schema.ts';
+import type { Schema } from './schema.ts';
 
 /** Where a turn's tools run, and the state in which it found its files there. */
 export interface Place {
@@ -41,6 +43,7 @@ export interface TurnState {
   stop: AbortReason | null;
   /** A call went Fatal. Running ones finish, and no other starts. */
   fatal: boolean;
+  error: TurnError | null;
 }
 
 export interface Turn extends TurnState {

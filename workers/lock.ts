@@ -30,7 +30,11 @@ export function tryLock(file: string, mode: Mode = 'exclusive'): Lock | undefine
     throw error;
   }
   held.add(database);
-  return { release: () => void (held.delete(database) && database.close()) };
+  return {
+    release() {
+      if (held.delete(database)) database.close();
+    },
+  };
 }
 
 export async function waitForLock(file: string, mode: Mode = 'exclusive'): Promise<Lock> {

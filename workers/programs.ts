@@ -23,7 +23,10 @@ export async function findProgram(name: Program, { env = process.env, progress }
 
   const cache = cacheFolder(env);
   // A relative entry of PATH would find a program in the workspace.
-  const folders = [...(env.PATH ?? '').split(path.delimiter).filter(path.isAbsolute), path.join(cache, 'bin')];
+  const folders = [
+    ...(env.PATH ?? '').split(path.delimiter).filter((folder) => path.isAbsolute(folder)),
+    path.join(cache, 'bin'),
+  ];
   const look = () => which(name, { nothrow: true, path: folders.join(path.delimiter) });
   const found = await look();
   if (found) return found;

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
-import { describeError } from '../../protocol/errors.ts';
 import { formatDuration } from '../../protocol/duration.ts';
+import { describeError } from '../../protocol/errors.ts';
 import { BYTES_PER_TOKEN } from '../../protocol/text.ts';
 import { DENIAL_PHRASES, isDenial } from '../sandbox/denial.ts';
 import type { SandboxPolicy } from '../sandbox/policy.ts';

@@ -1,5 +1,5 @@
-import type { EventOf } from '../../protocol/events.ts';
 import { formatDuration } from '../../protocol/duration.ts';
+import type { EventOf } from '../../protocol/events.ts';
 import { blank, type Line } from './line.ts';
 
 export function startLines({ turnId, model, sandbox, workspace }: EventOf<'TurnStarted'>): Line[] {

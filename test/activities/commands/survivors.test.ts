@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import fs from 'node:fs';
-import { builtFile } from '../../../activities/dist.ts';
 import { Supervisor } from '../../../activities/commands/supervisor.ts';
+import { builtFile } from '../../../activities/dist.ts';
 import { monotonicMs } from '../../../activities/tools/tool.ts';
 import { Secrets } from '../../../protocol/secrets.ts';
 import { findProgram } from '../../../workers/programs.ts';

@@ -1,0 +1,37 @@
+import { activityInfo, ApplicationFailure } from '@temporalio/activity';
+import type { AbortReason } from '../protocol/events.ts';
+import { stopTurn } from '../store/lifecycle.ts';
+import { activityFailure, diagnose } from './failures.ts';
+import type { Runtime } from './runtime.ts';
+import { sampleModel } from './sampling/sample-model.ts';
+import { runTool, settleCall } from './tools/run-tool.ts';
+import { closeTurn, openTurn } from './turns.ts';
+import { acquireWorkspace, releaseWorkspace } from './workspace/acquire.ts';
+
+export type Activities = ReturnType<typeof createActivities>;
+
+export function createActivities(runtime: Runtime) {
+  /** An activity acts on the turn whose workflow scheduled it, and fails only with an error of the taxonomy. */
+  function activity<Args extends unknown[], Result>(
+    run: (runtime: Runtime, turnId: string, ...args: Args) => Promise<Result>,
+  ) {
+    return async (...args: Args): Promise<Result> => {
+      try {
+        return await run(runtime, activityInfo().workflowExecution?.workflowId ?? '', ...args);
+      } catch (error) {
+        throw error instanceof ApplicationFailure ? error : activityFailure(diagnose(error, runtime.store.secrets));
+      }
+    };
+  }
+
+  return {
+    openTurn: activity(openTurn),
+    acquireWorkspace: activity(acquireWorkspace),
+    sampleModel: activity(sampleModel),
+    runTool: activity(runTool),
+    settleCall: activity(settleCall),
+    stopTurn: activity(({ store }, turnId, reason: AbortReason) => stopTurn(store, turnId, reason)),
+    releaseWorkspace: activity(releaseWorkspace),
+    closeTurn: activity(closeTurn),
+  };
+}

@@ -1,0 +1,137 @@
+import type { ErrorDetails, ErrorKind } from '../../protocol/errors.ts';
+import { headOf } from '../../protocol/text.ts';
+import { readErrorBody, type ErrorBody } from './error-body.ts';
+import { headerOf, type ResponseHeaders, type TransportError } from './transport-error.ts';
+
+/** What the wire meant. */
+export interface ApiError {
+  kind: ErrorKind;
+  message: string;
+  /** The provider's own names for the error. */
+  codes: string[];
+  /** How long the provider asked us to wait. */
+  delayMs?: number;
+  details: ErrorDetails;
+}
+
+const BODY_BYTES = 500;
+
+const kindsByCode: [ErrorKind, RegExp][] = [
+  ['ContextWindowExceeded', /^(context_length_exceeded|context_window_exceeded|exceed_context_size_error)$/],
+  ['ServerOverloaded', /^(server_is_overloaded|slow_down)$/],
+  ['UsageLimitReached', /^usage_limit_reached$/],
+  ['UsageNotIncluded', /^usage_not_included$/],
+  [
+    'QuotaExceeded',
+    /^insufficient_(quota|credits?)$|^billing_|credit_(balance|limit)|(spend|usage)_limit_(reached|exceeded)$/,
+  ],
+  ['CyberPolicy', /^cyber_policy$/],
+  ['MisalignmentPolicyViolation', /^misalignment_policy_violation$/],
+  ['ContentPolicy', /_policy(_violation)?$|^(policy_violation|content_filter|refusal)$/],
+  ['InvalidImageRequest', /^(invalid|unsupported|empty|failed_to_download)_(base64_)?image|^image_/],
+  ['InvalidRequest', /^invalid_prompt$/],
+  ['UnexpectedStatus', /^overloaded_error$/],
+];
+
+/** For errors that come with no code of their own. */
+const kindsByMessage: [ErrorKind, who: string, RegExp][] = [
+  ['ContextWindowExceeded', 'OpenAI', /exceeds the context window/i],
+  ['ContextWindowExceeded', 'OpenAI, vLLM, OpenRouter', /maximum context length is/i],
+  ['ContextWindowExceeded', 'Anthropic', /prompt is too long/i],
+  ['ContextWindowExceeded', 'llama.cpp', /exceeds the available context size/i],
+  ['ContextWindowExceeded', 'Gemini', /exceeds the maximum number of tokens/i],
+  ['QuotaExceeded', 'Anthropic', /credit balance is too low/i],
+];
+
+const kindsByStatus: Record<number, ErrorKind> = {
+  400: 'InvalidRequest',
+  401: 'Unauthorized',
+  402: 'QuotaExceeded',
+  403: 'Unauthorized',
+  404: 'InvalidRequest',
+  413: 'InvalidRequest',
+  422: 'InvalidRequest',
+  500: 'InternalServerError',
+};
+
+/** The request that failed, and the headers of its response if any came. */
+export interface Exchange {
+  url: string;
+  headers?: ResponseHeaders;
+}
+
+export function classify(error: TransportError, exchange: Exchange): ApiError {
+  const headers = error.type === 'status' ? error.headers : exchange.headers;
+  const details: ErrorDetails = {
+    url: exchange.url,
+    requestId: headerOf(headers, 'x-request-id') ?? headerOf(headers, 'request-id'),
+    cfRay: headerOf(headers, 'cf-ray'),
+  };
+  const plain = (kind: ErrorKind, message: string) => ({ kind, message, codes: [], details });
+  switch (error.type) {
+    case 'connect':
+      return plain('ConnectionFailed', `Could not connect to ${exchange.url}: ${error.cause}`);
+    case 'noHeaders':
+      return plain('RequestTimeout', `${exchange.url} did not answer within ${error.waitedMs} ms`);
+    case 'idle':
+      return plain('Stream', `The stream was silent for ${error.waitedMs} ms`);
+    case 'reset':
+      return plain('ResponseStreamFailed', `The connection broke during the response: ${error.cause}`);
+    case 'unreadable':
+      return plain('Stream', `The response is unusable: ${error.problem}`);
+    case 'reported':
+      return fromBody(error.body, undefined, undefined, details);
+    case 'status':
+      return fromBody(error.body, error.status, headers, details);
+  }
+}
+
+function fromBody(raw: unknown, status: number | undefined, headers: ResponseHeaders | undefined, known: ErrorDetails) {
+  const body = readErrorBody(raw);
+  const kind = kindOf(body, status);
+  const resetsAt = new Date((body.resetsAt ?? NaN) * 1000);
+  const details: ErrorDetails = {
+    ...known,
+    httpStatus: status ?? body.status,
+    body: headOf(typeof raw === 'string' ? raw : JSON.stringify(raw), BODY_BYTES) || undefined,
+    retryAt: kind === 'UsageLimitReached' && resetsAt.getTime() ? resetsAt.toISOString() : undefined,
+  };
+  const lead = status ? `The provider answered ${status}` : 'The provider ended the response with an error';
+  const message = body.message ? `${lead}: ${body.message}` : lead;
+  return { kind, message, codes: body.codes, delayMs: delayAskedFor(headers, body.message), details };
+}
+
+/** The body's code first, then its wording, then the status. */
+function kindOf({ codes, message, status: inBody }: ErrorBody, httpStatus: number | undefined): ErrorKind {
+  for (const code of codes) {
+    const [kind] = kindsByCode.find(([, pattern]) => pattern.test(code)) ?? [];
+    if (kind) return kind;
+  }
+  const status = httpStatus ?? inBody;
+  // A limit on tokens a minute can be worded much like an overflow.
+  const isRateLimit = status === 429 || /rate.?limit/i.test(`${codes.join()} ${message}`);
+  const [worded] = (!isRateLimit && kindsByMessage.find(([, , pattern]) => pattern.test(message))) || [];
+  if (worded) return worded;
+  const byStatus = status === undefined ? undefined : kindsByStatus[status];
+  return byStatus ?? (httpStatus ? 'UnexpectedStatus' : 'Stream');
+}
+
+function delayAskedFor(headers: ResponseHeaders | undefined, message: string): number | undefined {
+  const after = headerOf(headers, 'retry-after')?.trim() || undefined;
+  const candidates = [
+    Number(headerOf(headers, 'retry-after-ms')?.trim() || undefined),
+    Number(after) * 1000,
+    after && /[a-z]/i.test(after) ? Math.max(0, Date.parse(after) - Date.now()) : NaN,
+    delayInMessage(message),
+  ];
+  return candidates.find((ms) => Number.isFinite(ms) && ms >= 0);
+}
+
+/** "try again in 1.2s", "try again in 6m30s", "retry after 20 seconds". */
+function delayInMessage(message: string): number {
+  const phrase = /(?:try again|retry) (?:in|after) (.{1,40})/i.exec(message)?.[1] ?? '';
+  const parts = [...phrase.matchAll(/(\d+(?:\.\d+)?) ?(ms|milli|s|m|h)[a-z]* ?/giy)];
+  const unitMs: Record<string, number> = { ms: 1, milli: 1, s: 1000, m: 60_000, h: 3_600_000 };
+  const total = parts.reduce((ms, [, count, unit = '']) => ms + Number(count) * (unitMs[unit.toLowerCase()] ?? 0), 0);
+  return parts.length ? total : NaN;
+}

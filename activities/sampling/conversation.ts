@@ -1,0 +1,86 @@
+import { LRUCache } from 'lru-cache';
+import type { Item, Prefix, PromptItem, ToolOutput } from '../../protocol/items.ts';
+import { readItems } from '../../store/rollout.ts';
+import type { Store } from '../../store/store.ts';
+import type { Turn } from '../../store/turn.ts';
+
+const CACHE_CHARACTERS = 128 * 1024 * 1024;
+const CACHE_IDLE_MS = 10 * 60_000;
+
+/** A thread's rollout, folded into what the model is to see next. */
+export class Conversation {
+  prefix: Prefix | undefined;
+  /** How many items of the rollout are folded in. */
+  length = 0;
+  characters = 0;
+  readonly #items: PromptItem[] = [];
+  readonly #callOrder = new Map<string, number>();
+  #nativeFrom = 0;
+
+  add(item: Item): void {
+    this.length++;
+    if (item.type === 'prefix' || item.type === 'reasoningDropped') {
+      // Signatures cover the prefix too, so a new one voids them.
+      this.#nativeFrom = this.#items.length;
+      if (item.type === 'prefix') this.prefix = item;
+      return;
+    }
+    this.characters += JSON.stringify(item).length;
+    if (item.type === 'call') this.#callOrder.set(item.callId, this.#callOrder.size);
+    if (item.type === 'output') this.#insertInCallOrder(item);
+    else this.#items.push(item);
+  }
+
+  hasCall(callId: string): boolean {
+    return this.#callOrder.has(callId);
+  }
+
+  get environment(): string | undefined {
+    return this.#items.filter((item) => item.type === 'user').findLast((item) => item.note === 'environment')?.text;
+  }
+
+  /** The items, less whatever only another provider or model would understand. */
+  itemsFor(origin: string): PromptItem[] {
+    return this.#items.flatMap((item, index): PromptItem | [] => {
+      if (item.type === 'user' || item.type === 'output') return item;
+      if (index >= this.#nativeFrom && item.native?.origin === origin) return item;
+      return item.type === 'reasoning' ? [] : { ...item, native: undefined };
+    });
+  }
+
+  #insertInCallOrder(output: ToolOutput): void {
+    const order = ({ callId }: ToolOutput) => this.#callOrder.get(callId) ?? 0;
+    const before = this.#items.findLastIndex((item) => item.type !== 'output' || order(item) < order(output));
+    this.#items.splice(before + 1, 0, output);
+  }
+}
+
+/** Keeps the threads that this worker is busy with, so that a step reads only the new items. */
+export class Conversations {
+  readonly #store: Store;
+  readonly #cache = new LRUCache<string, Conversation>({
+    maxSize: CACHE_CHARACTERS,
+    ttl: CACHE_IDLE_MS,
+    ttlAutopurge: true,
+  });
+
+  constructor(store: Store) {
+    this.#store = store;
+  }
+
+  async of({ threadId, threadUid }: Turn): Promise<Conversation> {
+    const conversation = this.#cache.get(threadUid) ?? new Conversation();
+    const from = conversation.length;
+    const items = await readItems(this.#store.db, threadId, from);
+    // Another attempt may have folded some of them in while this one was reading.
+    for (const item of items.slice(conversation.length - from)) conversation.add(item);
+    // The cache measures an entry only when its value changes.
+    this.#cache.delete(threadUid);
+    this.#cache.set(threadUid, conversation, { size: conversation.characters + 1 });
+    return conversation;
+  }
+
+  forget({ threadUid }: Turn): void {
+    this.#cache.delete(threadUid);
+  }
+}

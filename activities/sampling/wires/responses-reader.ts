@@ -1,0 +1,150 @@
+import { z } from 'zod';
+import type { ModelItem } from '../../../protocol/items.ts';
+import type { Frame } from '../http.ts';
+import { reported, unreadable } from '../transport-error.ts';
+import { expectShape, parseFrame, type Completion, type Reader } from './wire.ts';
+
+/** What is sent back with an item, beside its text. */
+export interface NativeFields {
+  id?: string;
+  phase?: 'commentary' | 'final_answer';
+  summary?: { type: 'summary_text'; text: string }[];
+  content?: { type: 'reasoning_text'; text: string }[];
+  encrypted_content?: string;
+}
+
+const text = z.string().nullish();
+const count = z.number().nullish();
+const parts = z.array(z.looseObject({ type: text, text, refusal: text })).nullish();
+
+const itemSchema = z.object({
+  type: z.string(),
+  id: text,
+  status: text,
+  phase: text,
+  content: parts.or(z.string().transform((whole) => [{ type: 'output_text', text: whole, refusal: null }])),
+  summary: parts,
+  encrypted_content: text,
+  call_id: text,
+  name: text,
+  arguments: z.unknown().optional(),
+  input: z.unknown().optional(),
+});
+
+const responseSchema = z.object({
+  status: text,
+  error: z.unknown().optional(),
+  incomplete_details: z.object({ reason: text }).nullish(),
+  output: z.array(z.unknown()).nullish(),
+  usage: z
+    .object({
+      input_tokens: count,
+      output_tokens: count,
+      input_tokens_details: z.object({ cached_tokens: count }).nullish(),
+      output_tokens_details: z.object({ reasoning_tokens: count }).nullish(),
+    })
+    .nullish(),
+});
+
+export class ResponsesReader implements Reader {
+  readonly items: ModelItem[] = [];
+  completion: Completion | undefined;
+  readonly #origin: string;
+
+  constructor(origin: string) {
+    this.#origin = origin;
+  }
+
+  read(frame: Frame): string | undefined {
+    if (frame.data === '[DONE]' || !frame.data.trim()) return undefined;
+    const event = parseFrame(frame);
+    const type = event.type ?? frame.name;
+    if (type === 'error' || frame.name === 'error' || event.error) throw reported(event);
+    if (!type && event.message && event.code) throw reported(event);
+    if (type === 'response.output_text.delta') return expectShape(z.string(), event.delta);
+    if (type === 'response.output_item.done') this.items.push(...this.#itemsOf(event.item));
+    if (type === 'response.completed' || type === 'response.incomplete' || type === 'response.failed') {
+      this.#end(type, expectShape(responseSchema, event.response ?? {}));
+    }
+    return undefined;
+  }
+
+  #end(type: string, { status, error, incomplete_details, output, usage }: z.infer<typeof responseSchema>): void {
+    if (type === 'response.failed' || status === 'failed' || error) throw reported(error ?? 'no reason was given');
+    const cut = type === 'response.incomplete' || status === 'incomplete';
+    if (incomplete_details?.reason === 'content_filter') {
+      throw reported({ code: 'content_filter', message: 'a content filter stopped the response' });
+    }
+    this.#merge((output ?? []).flatMap((item) => this.#itemsOf(item, cut && item === output?.at(-1))));
+    this.completion = {
+      cut,
+      usage: {
+        inputTokens: usage?.input_tokens ?? 0,
+        cachedInputTokens: usage?.input_tokens_details?.cached_tokens ?? 0,
+        outputTokens: usage?.output_tokens ?? 0,
+        reasoningTokens: usage?.output_tokens_details?.reasoning_tokens ?? 0,
+      },
+    };
+  }
+
+  /** Gateways put an item in its own event, in the terminal one, or in both. */
+  #merge(listed: ModelItem[]): void {
+    const unmatched = new Set(this.items);
+    let next = 0;
+    for (const item of listed) {
+      const index = this.items.findIndex((streamed) => unmatched.has(streamed) && isSameItem(streamed, item));
+      const twin = this.items[index];
+      if (!twin) {
+        this.items.splice(next++, 0, item);
+        continue;
+      }
+      unmatched.delete(twin);
+      if (twin.native) twin.native.fields = { ...item.native?.fields, ...twin.native.fields };
+      next = Math.max(next, index + 1);
+    }
+  }
+
+  #itemsOf(value: unknown, mayBeCut = false): ModelItem[] {
+    const { type } = expectShape(itemSchema.pick({ type: true }), value);
+    if (!['message', 'reasoning', 'function_call', 'custom_tool_call'].includes(type)) return [];
+    const item = expectShape(itemSchema, value);
+    const native = (fields: Record<string, unknown>) => ({
+      origin: this.#origin,
+      fields: Object.fromEntries(Object.entries({ id: item.id, ...fields }).filter(([, field]) => field)),
+    });
+    const joined = (list: typeof item.summary, separator: string) =>
+      (list ?? []).map((part) => part.text).join(separator);
+
+    if (type === 'message') {
+      const refusal = item.content?.find((part) => part.type === 'refusal');
+      if (refusal) throw reported({ code: 'refusal', message: refusal.refusal || 'the model refused' });
+      const whole = joined(item.content, '');
+      return whole.trim() ? [{ type: 'assistant', text: whole, native: native({ phase: item.phase }) }] : [];
+    }
+    if (type === 'reasoning') {
+      const { summary, content, encrypted_content } = item;
+      const fields = { summary, encrypted_content, content: content?.length && content };
+      return [{ type, text: joined(summary, '\n\n') || joined(content, '\n\n'), native: native(fields) }];
+    }
+    if (!item.name) throw unreadable('a call has no name');
+    const given = item.arguments ?? item.input ?? '';
+    const isCut = item.status === 'incomplete' || (mayBeCut && item.status !== 'completed');
+    return [
+      {
+        type: 'call',
+        callId: item.call_id ?? item.id ?? '',
+        tool: item.name,
+        payload: type === 'function_call' ? 'function' : 'freeform',
+        arguments: typeof given === 'string' ? given : JSON.stringify(given),
+        ...(isCut && { cut: true }),
+        native: native({}),
+      },
+    ];
+  }
+}
+
+function isSameItem(a: ModelItem, b: ModelItem): boolean {
+  if (a.type === 'call' && b.type === 'call') return a.callId === b.callId && a.tool === b.tool;
+  if (a.type === 'call' || b.type === 'call' || a.type !== b.type) return false;
+  return a.text === b.text || (a.native?.fields.id !== undefined && a.native.fields.id === b.native?.fields.id);
+}

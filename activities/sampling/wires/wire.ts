@@ -1,0 +1,59 @@
+import type { z } from 'zod';
+import { parseJsonObject } from '../../../protocol/calls.ts';
+import type { Usage } from '../../../protocol/events.ts';
+import type { ModelItem, Prefix, PromptItem, ToolCall } from '../../../protocol/items.ts';
+import { describeIssues } from '../../../protocol/validation.ts';
+import type { Frame } from '../http.ts';
+import { unreadable } from '../transport-error.ts';
+
+export interface Prompt extends Omit<Prefix, 'type'> {
+  model: string;
+  /** Groups the requests that share a prefix. */
+  cacheKey: string;
+  /** Only native fields that this provider and model wrote are left on them. */
+  items: PromptItem[];
+}
+
+export interface Completion {
+  usage: Usage;
+  /** The output limit ended the response, so it is no final answer. */
+  cut: boolean;
+}
+
+/** Reads one response. It throws a `TransportFailure` for an error or a frame that it cannot read. */
+export interface Reader {
+  /** Returns any new text of the agent's message. */
+  read(frame: Frame): string | undefined;
+  /** The items that are whole so far. */
+  readonly items: ModelItem[];
+  /** Set by the terminal event, which alone proves success. */
+  readonly completion: Completion | undefined;
+}
+
+/** How one provider API spells a request and a response. */
+export interface Wire {
+  path: string;
+  headers(key: string | undefined): Record<string, string>;
+  body(prompt: Prompt): object;
+  /** `origin` marks the native fields of what it reads. */
+  reader(origin: string): Reader;
+}
+
+export function parseFrame({ data }: Frame): Record<string, unknown> {
+  const event = parseJsonObject(data);
+  if (!event) throw unreadable(`a frame is not a JSON object: ${data.slice(0, 200)}`);
+  return event;
+}
+
+export function expectShape<Shape>(schema: z.ZodType<Shape>, value: unknown): Shape {
+  const parsed = schema.safeParse(value);
+  if (!parsed.success) throw unreadable(`a frame has the wrong shape: ${describeIssues(parsed.error)}`);
+  return parsed.data;
+}
+
+/** Providers refuse a whole conversation over one call whose arguments are not a JSON object. */
+export function jsonArguments({ payload, arguments: text }: ToolCall): string {
+  if (payload === 'freeform') return JSON.stringify({ input: text });
+  if (!text.trim()) return '{}';
+  return parseJsonObject(text) ? text : JSON.stringify({ invalid_arguments: text });
+}

@@ -1,0 +1,87 @@
+import { describeError } from '../../protocol/errors.ts';
+import { confirmDiff, saveDiff } from '../../store/diffs.ts';
+import type { Store } from '../../store/store.ts';
+import type { Turn } from '../../store/turn.ts';
+import type { Log } from '../runtime.ts';
+import type { Workspaces } from './workspaces.ts';
+
+const MAX_PATCH_BYTES = 32 * 1024 * 1024;
+const SHORTEST_DELAY_MS = 500;
+/** Snapshots get at most about a tenth of a busy turn's time. */
+const DELAY_PER_COST = 10;
+const LONGEST_DELAY_MS = 30_000;
+
+interface Pending {
+  timer?: NodeJS.Timeout;
+  isDirty: boolean;
+}
+
+/** Keeps each turn's diff in the store, off the path of its steps, so that a turn can be closed without its host. */
+export class Diffs {
+  readonly #store: Store;
+  readonly #workspaces: Workspaces;
+  readonly #log: Log;
+  readonly #pending = new Map<string, Pending>();
+
+  constructor(store: Store, workspaces: Workspaces, log: Log) {
+    this.#store = store;
+    this.#workspaces = workspaces;
+    this.#log = log;
+  }
+
+  /** The turn's files may have changed. */
+  schedule(turnId: string, delayMs = SHORTEST_DELAY_MS): void {
+    const known = this.#pending.get(turnId);
+    if (known) return void (known.isDirty = true);
+    const pending: Pending = { isDirty: false };
+    this.#pending.set(turnId, pending);
+    pending.timer = setTimeout(() => void this.#saveInBackground(turnId, pending), delayMs);
+  }
+
+  /** Saves the diff now. One that cannot be taken is reported as stale, and never fails the turn. */
+  async save(turnId: string): Promise<void> {
+    clearTimeout(this.#pending.get(turnId)?.timer);
+    this.#pending.delete(turnId);
+    await this.#trySave(turnId);
+  }
+
+  async saveAll(): Promise<void> {
+    await Promise.all([...this.#pending.keys()].map((turnId) => this.save(turnId)));
+  }
+
+  async #saveInBackground(turnId: string, pending: Pending): Promise<void> {
+    const started = performance.now();
+    pending.isDirty = false;
+    await this.#trySave(turnId);
+    if (this.#pending.get(turnId) !== pending) return;
+    this.#pending.delete(turnId);
+    const delayMs = Math.min(
+      Math.max((performance.now() - started) * DELAY_PER_COST, SHORTEST_DELAY_MS),
+      LONGEST_DELAY_MS,
+    );
+    if (pending.isDirty) this.schedule(turnId, delayMs);
+  }
+
+  async #trySave(turnId: string): Promise<void> {
+    try {
+      const turn = await this.#store.turn(turnId);
+      if (turn?.revision) await this.#snapshot(turn);
+    } catch (error) {
+      this.#log.warn({ turnId, error: describeError(error) }, 'could not save a diff');
+    }
+  }
+
+  /** The revision is read before the files are, so a snapshot can be newer than it claims but never older. */
+  async #snapshot(turn: Turn): Promise<void> {
+    const { id, place, revision } = turn;
+    if (!place) return;
+    const snapshots = this.#workspaces.snapshotsOf(turn, place.path);
+    const tree = await snapshots.take();
+    if (await confirmDiff(this.#store, id, { tree, revision })) return;
+    await saveDiff(this.#store, id, {
+      revision,
+      tree,
+      ...(await snapshots.diff(place.startTree, tree, MAX_PATCH_BYTES)),
+    });
+  }
+}

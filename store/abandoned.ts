@@ -1,0 +1,24 @@
+import type { Client } from '@temporalio/client';
+import { closeTurn } from './lifecycle.ts';
+import type { Store } from './store.ts';
+
+const DESCRIBE_DEADLINE_MS = 5000;
+
+export type WorkflowState = 'running' | 'closed' | 'missing';
+
+/** Of the latest run, so a reset or a continue-as-new counts as running. */
+export async function workflowState(client: Client, turnId: string): Promise<WorkflowState> {
+  try {
+    const describe = () => client.workflow.getHandle(turnId).describe();
+    const { status } = await client.withDeadline(Date.now() + DESCRIBE_DEADLINE_MS, describe);
+    return ['RUNNING', 'PAUSED', 'CONTINUED_AS_NEW'].includes(status.name) ? 'running' : 'closed';
+  } catch (error) {
+    if ((error as Error).name === 'WorkflowNotFoundError') return 'missing';
+    throw error;
+  }
+}
+
+/** No workflow code runs after a terminate, so whoever finds an open turn with a closed workflow closes it. */
+export async function closeAbandoned(store: Store, turnId: string): Promise<void> {
+  await store.throughOutage(() => closeTurn(store, turnId, { type: 'aborted', reason: 'terminated' }));
+}

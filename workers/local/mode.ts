@@ -1,0 +1,105 @@
+import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client } from '@temporalio/client';
+import type { TurnOptions } from '../../protocol/request.ts';
+import { workflowState } from '../../store/abandoned.ts';
+import { Store } from '../../store/store.ts';
+import { pawlHome, storeLocation } from '../paths.ts';
+import { checkSetup, loadSetup, type SetupOptions } from '../setup.ts';
+import { localQueueOf, tryToServe } from './queues.ts';
+import { joinLocalServer } from './server.ts';
+
+const DETACH_GRACE_MS = 30_000;
+const WORKFLOW_END_MS = 2000;
+
+/** Runs `create` on the first call only. */
+function once<Value>(create: () => Promise<Value>) {
+  const get = () => (get.started ??= create());
+  get.started = undefined as Promise<Value> | undefined;
+  return get;
+}
+
+/** A server and workers that last as long as one command needs them. Each part starts when it is first asked for. */
+export class LocalMode {
+  readonly #options: SetupOptions;
+  readonly #setup = once(() => loadSetup(this.#options));
+  readonly #server = once(() => joinLocalServer(this.#options));
+  readonly #store = once(() => Store.open(storeLocation(this.#options.env), this.#options.secrets));
+  readonly #serving = new Map<string, () => Promise<void>>();
+
+  readonly #workerKit = once(async () => {
+    const [{ startWorker }, { createLog, installTemporalRuntime }, { destination }] = await Promise.all([
+      import('../worker.ts'),
+      import('../log.ts'),
+      import('pino'),
+    ]);
+    const file = path.join(pawlHome(this.#options.env), 'local', 'worker.log');
+    const log = createLog(
+      this.#options.secrets,
+      destination({ dest: file, mkdir: true, mode: 0o600, sync: true }),
+      'warn',
+    );
+    installTemporalRuntime(log);
+    return { startWorker, log };
+  });
+
+  readonly temporal = once(async (): Promise<Client> => {
+    const [{ address }, { Client, Connection }] = await Promise.all([this.#server(), import('@temporalio/client')]);
+    return new Client({ connection: await Connection.connect({ address }) });
+  });
+
+  constructor(options: SetupOptions) {
+    this.#options = options;
+  }
+
+  /** Refuses a turn that could not run here. Otherwise it starts the server, and loads the worker meanwhile. */
+  async prepareFor(options: TurnOptions): Promise<void> {
+    await checkSetup(await this.#setup(), options);
+    await Promise.all([this.#server(), sleep(20).then(() => Promise.all([this.temporal(), this.#workerKit()]))]);
+  }
+
+  /** Whether some command is working on the turn. */
+  isServed(turnId: string): boolean {
+    const right = tryToServe(this.#options.env, turnId);
+    right?.release({ isOver: false });
+    return !right;
+  }
+
+  /** Works on the turn until `close`, unless another command already does. Says whether this one does. */
+  async serve(turnId: string): Promise<boolean> {
+    if (this.#serving.has(turnId)) return true;
+    const right = tryToServe(this.#options.env, turnId);
+    if (!right) return false;
+    const [setup, { address }, store, { startWorker, log }] = await Promise.all([
+      this.#setup(),
+      this.#server(),
+      this.#store(),
+      this.#workerKit(),
+    ]);
+    const worker = await startWorker({ setup, store, address, log, taskQueue: localQueueOf(turnId) });
+    this.#serving.set(turnId, async () => {
+      const isOver = (await store.turn(turnId))?.status !== 'running';
+      if (isOver) await this.#workflowEnd(turnId);
+      await worker.drain(isOver ? 0 : DETACH_GRACE_MS);
+      right.release({ isOver });
+    });
+    return true;
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(Array.from(this.#serving.values(), (stop) => stop()));
+    await Promise.allSettled([
+      this.temporal.started?.then((client) => client.connection.close()),
+      this.#store.started?.then((store) => store.close()),
+      this.#server.started?.then((server) => server.leave()),
+    ]);
+  }
+
+  /** The envelope is stored a moment before the workflow ends, and no other worker would ever end it. */
+  async #workflowEnd(turnId: string): Promise<void> {
+    const client = await this.temporal();
+    const isRunning = async () => (await workflowState(client, turnId).catch(() => 'missing')) === 'running';
+    for (const until = performance.now() + WORKFLOW_END_MS; performance.now() < until && (await isRunning());)
+      await sleep(10);
+  }
+}

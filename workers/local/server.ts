@@ -1,0 +1,74 @@
+import { spawn } from 'node:child_process';
+import { readFile } from 'node:fs/promises';
+import { createInterface } from 'node:readline';
+import { builtFile } from '../../activities/dist.ts';
+import { UsageError } from '../../protocol/errors.ts';
+import { tryLock, waitForLock } from '../lock.ts';
+import { pawlHome } from '../paths.ts';
+import { findProgram, type FindOptions } from '../programs.ts';
+import { serverFiles, type ServerState } from './files.ts';
+
+export interface LocalServer {
+  address: string;
+  /** Stops the server too, if no other command is using it. */
+  leave(): Promise<void>;
+}
+
+type Files = ReturnType<typeof serverFiles>;
+
+/** Joins the Temporal server of this PAWL_HOME, and starts it if no other command has. */
+export async function joinLocalServer(options: FindOptions & { env: NodeJS.ProcessEnv }): Promise<LocalServer> {
+  const home = pawlHome(options.env);
+  const files = serverFiles(home);
+  const using = await waitForLock(files.usersLock, 'shared');
+  const starting = await waitForLock(files.startLock);
+  try {
+    const address =
+      (await runningServer(files))?.address ?? (await startKeeper(home, await findProgram('temporal', options)));
+    return { address, leave: () => (using.release(), stopIfUnused(files)) };
+  } catch (error) {
+    using.release();
+    throw error;
+  } finally {
+    starting.release();
+  }
+}
+
+async function runningServer(files: Files): Promise<ServerState | undefined> {
+  const unkept = tryLock(files.keeperLock);
+  unkept?.release();
+  if (unkept) return undefined;
+  return readFile(files.state, 'utf8').then(
+    (text) => JSON.parse(text) as ServerState,
+    () => undefined,
+  );
+}
+
+async function startKeeper(home: string, program: string): Promise<string> {
+  // No key is in its environment, and no signal for the command's process group reaches it.
+  const keeper = spawn(process.execPath, [builtFile('workers/local/keeper.js'), home, program], {
+    cwd: '/',
+    env: { PATH: process.env.PATH, HOME: home },
+    detached: true,
+    stdio: ['ignore', 'pipe', 'ignore'],
+  });
+  keeper.unref();
+  for await (const address of createInterface(keeper.stdout)) return (keeper.stdout.destroy(), address);
+  const log = await readFile(serverFiles(home).log, 'utf8').catch(() => '');
+  throw new UsageError(`The local Temporal server (${program}) did not start. ${log.trim().slice(-1000)}`);
+}
+
+/** The keeper would notice by itself, but only after this command has exited. */
+async function stopIfUnused(files: Files): Promise<void> {
+  const alone = tryLock(files.usersLock);
+  if (!alone) return;
+  try {
+    const state = await runningServer(files);
+    if (state) process.kill(state.keeperPid, 'SIGTERM');
+    (await waitForLock(files.keeperLock)).release();
+  } catch {
+    // It was already on its way out.
+  } finally {
+    alone.release();
+  }
+}

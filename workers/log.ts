@@ -1,0 +1,43 @@
+import { Runtime, type LogLevel } from '@temporalio/worker';
+import { pino, type DestinationStream } from 'pino';
+import type { Log } from '../activities/runtime.ts';
+import { describeError } from '../protocol/errors.ts';
+import type { Secrets } from '../protocol/secrets.ts';
+
+/** JSON lines, with no key in them. */
+export function createLog(secrets: Secrets, destination: DestinationStream, level = 'info'): Log {
+  return pino(
+    {
+      level,
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (label) => ({ level: label }) },
+      hooks: { streamWrite: (line) => secrets.redact(line) },
+    },
+    destination,
+  );
+}
+
+/** Sends the SDK's own log to pawl's, and leaves the process's signals to pawl. Once per process. */
+export function installTemporalRuntime(log: Log): void {
+  const write = (
+    level: LogLevel,
+    message: string,
+    { error, taskToken: _, ...fields }: Record<string, unknown> = {},
+  ) => {
+    const method = level === 'ERROR' ? 'error' : level === 'WARN' ? 'warn' : 'debug';
+    log[method]({ ...fields, ...(error !== undefined && { error: describeError(error) }) }, message);
+  };
+  const at = (level: LogLevel) => (message: string, fields?: Record<string, unknown>) => write(level, message, fields);
+  Runtime.install({
+    logger: {
+      log: write,
+      trace: at('TRACE'),
+      debug: at('DEBUG'),
+      info: at('INFO'),
+      warn: at('WARN'),
+      error: at('ERROR'),
+    },
+    telemetryOptions: { logging: { filter: { core: 'ERROR', other: 'ERROR' }, forward: {} } },
+    shutdownSignals: [],
+  });
+}

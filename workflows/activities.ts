@@ -1,0 +1,42 @@
+import {
+  ActivityCancellationType,
+  proxyActivities,
+  proxyLocalActivities,
+  type ActivityOptions,
+} from '@temporalio/workflow';
+import type { Activities } from '../activities/index.ts';
+
+/** Activities end by their own limits. This one only has to lie beyond them. */
+const NO_LIMIT = '30 days';
+
+const withOptions = (options: ActivityOptions) =>
+  proxyActivities<Activities>({
+    startToCloseTimeout: NO_LIMIT,
+    heartbeatTimeout: '5s',
+    // An abort does not wait on Temporal for work to stop: the ledger says when it has.
+    cancellationType: ActivityCancellationType.TRY_CANCEL,
+    ...options,
+  });
+
+const persistently = { initialInterval: '200ms', maximumInterval: '5s' } as const;
+
+/** Idempotent, for any worker, and tried until the store answers. */
+export const bookkeeping = (summary: string) => withOptions({ summary, retry: persistently });
+
+/** A local activity has slots of its own, so an abort never queues behind the work that it is to stop. */
+export const urgent = proxyLocalActivities<Pick<Activities, 'stopTurn'>>({
+  startToCloseTimeout: '5s',
+  retry: persistently,
+});
+
+/** The retry budget of sampling. The activity gives each delay, and marks terminal kinds non-retryable. */
+export const sampling = (attempts: number, summary: string) =>
+  withOptions({
+    summary,
+    heartbeatTimeout: '10s',
+    retry: { maximumAttempts: attempts, initialInterval: '200ms' },
+  });
+
+/** Work that needs the workspace. With one attempt, Temporal never replays a side effect. */
+export const onHost = (taskQueue: string | undefined, summary: string, attempts = 1) =>
+  withOptions({ taskQueue, summary, retry: { ...persistently, maximumAttempts: attempts } });

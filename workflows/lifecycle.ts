@@ -1,0 +1,44 @@
+import { ApplicationFailure, CancellationScope, CancelledFailure, workflowInfo } from '@temporalio/workflow';
+import type { Opened } from '../activities/turns.ts';
+import type { TurnError } from '../protocol/errors.ts';
+import { noUsage, type Envelope } from '../protocol/events.ts';
+import type { Ending, TurnInput } from '../protocol/workflow.ts';
+import { bookkeeping, urgent } from './activities.ts';
+import { errorOf } from './failures.ts';
+import type { TurnState } from './state.ts';
+import { releaseWorkspace } from './workspace.ts';
+
+/** Not cancellable, so that an abort always has a turn to record itself in. */
+export async function open(input: TurnInput): Promise<Opened> {
+  try {
+    return await CancellationScope.nonCancellable(() => bookkeeping('open the turn').openTurn(input));
+  } catch (refusal) {
+    // The input is invalid, or the id is another request's. The store stays as it was.
+    const error = errorOf(refusal);
+    const { workflowId: turnId } = workflowInfo();
+    const stamp = { threadId: turnId, turnId, seq: 1, at: new Date().toISOString() };
+    const nothing = { lastAgentMessage: null, usage: noUsage, baseCommit: null, changedFiles: [] };
+    throw workflowFailure(error, { type: 'TurnComplete', ...stamp, ...nothing, error });
+  }
+}
+
+/** Stops what is running, pairs every call, takes the diff, and only then records the envelope. */
+export async function close(state: TurnState, ending: Ending): Promise<Envelope> {
+  const envelope = await CancellationScope.nonCancellable(async () => {
+    if (ending.type === 'aborted') await urgent.stopTurn(ending.reason);
+    await releaseWorkspace(state);
+    return bookkeeping('close the turn').closeTurn(ending);
+  });
+  state.waitingOn = null;
+  if (envelope.type === 'TurnComplete' && envelope.error) throw workflowFailure(envelope.error, envelope);
+  if (envelope.type === 'TurnAborted' && CancellationScope.current().consideredCancelled) {
+    throw new CancelledFailure('The turn was aborted.', [envelope]);
+  }
+  return envelope;
+}
+
+function workflowFailure({ message, code }: TurnError, envelope: Envelope): ApplicationFailure {
+  const failure = ApplicationFailure.nonRetryable(message, code, envelope);
+  failure.stack = '';
+  return failure;
+}
