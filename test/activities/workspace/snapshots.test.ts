@@ -4,7 +4,9 @@ import fs from 'node:fs';
 import net from 'node:net';
 import os from 'node:os';
 import path from 'node:path';
+import { builtFile } from '../../../activities/dist.ts';
 import { repositoryRoot, Snapshots } from '../../../activities/workspace/snapshots.ts';
+import { findProgram } from '../../../workers/programs.ts';
 
 const env = { PATH: process.env.PATH, GIT_CONFIG_GLOBAL: '/dev/null', GIT_CONFIG_NOSYSTEM: '1' };
 const PRELUDE = `set -e; commit() { git add -A; git -c user.name=t -c user.email=t@example.com commit -qm c; }`;
@@ -116,12 +118,17 @@ test('sockets and FIFOs are left out, and a linked folder is not entered', async
   expect(patch.toString()).not.toContain('outside');
 });
 
-// Root can read every file.
-(process.getuid() === 0 ? test.skip : test)('an unreadable file keeps its last known content', async () => {
+test('an unreadable file keeps its last known content', async () => {
   sh('mkdir d; touch a d/b');
-  const files = await changed('echo 1 | tee a new z; chmod 0 a new d').finally(() => sh('chmod 700 d'));
-  // oxlint-disable-next-line jest/no-standalone-expect
-  expect(files).toEqual(['z']);
+  const before = await open().take();
+  sh('echo 1 | tee a new z; chmod 0 a new d');
+  // Root can read every file, so the second snapshot is taken by a process without its capabilities.
+  const script = `const { Snapshots } = await import(${JSON.stringify(builtFile('activities/workspace/snapshots.js'))});
+    console.log(await new Snapshots(${JSON.stringify({ gitDir: at('shadow'), workspace: at('repo') })}).take());`;
+  const unprivileged = ['--dev-bind', '/', '/', '--unshare-user', '--cap-drop', 'ALL', process.execPath];
+  const after = execFileSync(await findProgram('bwrap'), [...unprivileged, '--input-type=module', '-e', script]);
+  sh('chmod 700 d');
+  expect((await open().diff(before, after.toString().trim(), 0)).changedFiles).toEqual(['z']);
 });
 
 test('files may change and vanish during a snapshot', async () => {

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Installs pawl outside the checkout, from a tarball and from git, and runs its demo as a user would.
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+tarball=$(cd "$checkout" && npm pack --silent --pack-destination "$scratch")
+for source in "$scratch/$tarball" "git+file://$checkout"; do
+  project=$(mktemp -d -p "$scratch")
+  echo '{ "private": true, "type": "module" }' >"$project/package.json"
+  (cd "$project" && npm install --silent "$source" && npx --no pawl demo 2>demo.log | grep '^Fixed') ||
+    { cat "$project/demo.log"; exit 1; }
+done
