@@ -4,6 +4,7 @@ import { isEnvelope, type Envelope, type TurnEvent } from '../protocol/events.ts
 import type { Session } from './session.ts';
 
 const TAKE_OVER_POLL_MS = 500;
+const LEFT_OPEN_POLL_MS = 1000;
 
 interface Following {
   onEvent?: (event: TurnEvent) => void;
@@ -27,7 +28,18 @@ export async function followTurn(
     }
   }
 
-  const serving = serve ? takeOver().catch((error: unknown) => over.abort(error)) : undefined;
+  /** No event says that the command behind a turn was killed. */
+  async function reportIfLeftOpen(): Promise<void> {
+    for (let wasServed = true; ;) {
+      await sleep(LEFT_OPEN_POLL_MS, undefined, { signal: over.signal });
+      const isServed = local.isServed(id);
+      if (!wasServed && !isServed) break;
+      wasServed = isServed;
+    }
+    view.notice(`No command is working on turn ${id} any more. To continue it: pawl attach ${id}`);
+  }
+
+  const serving = (serve ? takeOver() : reportIfLeftOpen()).catch((error: unknown) => over.abort(error));
   try {
     const stop = AbortSignal.any(signal ? [signal, over.signal] : [over.signal]);
     for await (const event of gateway.events(id, { signal: stop, onStalled: (message) => view.notice(message) })) {

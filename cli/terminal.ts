@@ -6,18 +6,42 @@ export const secrets = new Secrets();
 
 export const warn = (text: string) => void process.stderr.write(`${plainText(text)}\n`);
 
-/** Calls `first` on SIGINT or SIGTERM, and exits at once on a second one. Returns a function that undoes this. */
-export function onStopSignal(first: () => void): () => void {
-  const signals = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+let stop: AbortSignal | undefined;
+
+/** From the first call on, SIGINT, SIGTERM and SIGHUP fire this signal, and a second one exits at once. */
+export const stopSignal = () => (stop ??= listenForStop());
+
+function listenForStop(): AbortSignal {
+  const controller = new AbortController();
   let firstAt: number | undefined;
   const listener = () => {
-    if (firstAt === undefined) {
-      firstAt = performance.now();
-      first();
-    }
+    firstAt ??= performance.now();
     // npm and CI runners pass on a signal that the terminal has already sent to the whole group.
     if (performance.now() - firstAt > 1000) process.exit(130);
+    controller.abort();
   };
-  for (const signal of signals) process.on(signal, listener);
-  return () => signals.forEach((signal) => process.off(signal, listener));
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, listener);
+  return controller.signal;
+}
+
+const SET_UP_GRACE_MS = 3000;
+
+/**
+ * Runs work that precedes a turn, and says whether to go on. After a stop signal it gets a moment to finish, so that
+ * what it started can be put away in order.
+ */
+export async function setUpUnlessStopped(setUp: () => Promise<void>): Promise<boolean> {
+  const signal = stopSignal();
+  if (signal.aborted) return false;
+  const giveUpSoon = () => void setTimeout(() => process.exit(130), SET_UP_GRACE_MS);
+  signal.addEventListener('abort', giveUpSoon);
+  try {
+    await setUp();
+  } catch (error) {
+    // A signal to the process group also ends the programs that the set-up was running.
+    if (!signal.aborted) throw error;
+  } finally {
+    signal.removeEventListener('abort', giveUpSoon);
+  }
+  return !signal.aborted;
 }

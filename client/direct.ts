@@ -80,12 +80,19 @@ export class DirectGateway implements Gateway {
 
   async *events(id: string, options: FollowOptions): AsyncGenerator<TurnEvent> {
     await this.#turn(id);
+    let wasAway = false;
     yield* follow(this.store, id, options, async () => {
       // If Temporal is away, the turn is merely paused.
       const state = await this.#options
         .temporal()
         .then((client) => workflowState(client, id))
         .catch(() => undefined);
+      if (!state && !wasAway) {
+        options.onStalled?.(
+          `Temporal does not answer, so turn ${id} is paused. If that lasts, end this command and run: pawl attach ${id}`,
+        );
+      }
+      wasAway = !state;
       if (state === 'closed') await closeAbandoned(this.store, id);
     });
   }

@@ -1,20 +1,24 @@
-import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdir, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { execa } from 'execa';
 import { stringify } from 'smol-toml';
 import { demoFiles, demoPrompt, demoScript } from '../../testing/demo.ts';
 import { ScriptedModel } from '../../testing/index.ts';
-import { warn } from '../terminal.ts';
+import { setUpUnlessStopped, stopSignal, warn } from '../terminal.ts';
 import { run, type TurnFlags } from './run.ts';
 
 /** A real turn, in a scratch repository with a scratch PAWL_HOME. Only the model is scripted. */
 export async function demo({ json, sandbox }: TurnFlags): Promise<number> {
-  const scratch = await mkdtemp(path.join(tmpdir(), 'pawl-demo-'));
+  // Only a signal that is handled lets the exit hook run.
+  stopSignal();
+  const scratch = mkdtempSync(path.join(tmpdir(), 'pawl-demo-'));
+  process.once('exit', () => rmSync(scratch, { recursive: true, force: true, maxRetries: 3 }));
   const model = await ScriptedModel.start(demoScript);
   try {
     const [cd, config] = [path.join(scratch, 'stats'), path.join(scratch, 'config.toml')];
-    await createRepository(cd);
+    if (!(await setUpUnlessStopped(() => createRepository(cd)))) return 130;
     await writeFile(
       config,
       stringify({ provider: 'demo', model: 'scripted', providers: { demo: { base_url: model.url } } }),
@@ -29,10 +33,10 @@ export async function demo({ json, sandbox }: TurnFlags): Promise<number> {
     const exitCode = await run(demoPrompt, { cd, config, json, sandbox, id: 'demo' }, env);
     if (exitCode === 0)
       warn('\nNow with a real model, in your own repository:\n  OPENAI_API_KEY=... pawl run "fix the failing test"');
+    else warn('\nThe demo keeps nothing, so it cannot be resumed. To start over: pawl demo');
     return exitCode;
   } finally {
     await model.close();
-    await rm(scratch, { recursive: true, force: true });
   }
 }
 

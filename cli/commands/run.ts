@@ -15,7 +15,7 @@ import { parseOrRefuse } from '../../protocol/validation.ts';
 import { followTurn } from '../follow.ts';
 import { readPrompt } from '../prompt.ts';
 import { withSession, type CommonFlags, type Session } from '../session.ts';
-import { onStopSignal } from '../terminal.ts';
+import { setUpUnlessStopped, stopSignal } from '../terminal.ts';
 import { abortTurn } from './abort.ts';
 
 export interface TurnFlags extends CommonFlags, TurnOptions {
@@ -29,6 +29,8 @@ const requestFrom = ({ model, provider, sandbox }: TurnFlags, fields: TurnReques
   parseOrRefuse(turnRequestSchema, { ...fields, model, provider, sandbox }, 'request');
 
 export async function run(prompt: string | undefined, flags: RunFlags, env = process.env): Promise<number> {
+  // Most likely an unset variable, and the current folder is not what was meant.
+  if (flags.cd === '') throw new UsageError('--cd: must not be empty.');
   const folder = path.resolve(flags.cd ?? '.');
   const request = requestFrom(flags, { prompt: await readPrompt(prompt), workspace: { path: folder } });
   return withSession(
@@ -78,9 +80,8 @@ async function startAndFollow(
   const { gateway, view, local } = session;
   const id = flags.id === undefined ? newTurnId() : parseOrRefuse(turnIdSchema, flags.id, '--id');
   const known = await gateway.find(id);
-  // Until here a signal just ends the process: there is no turn yet, and the server's keeper cleans up.
-  const keepDefault = onStopSignal(() => process.exit(130));
-  if (!known || known.status === 'running') {
+  const isReady = await setUpUnlessStopped(async () => {
+    if (known && known.status !== 'running') return;
     const { folder, options, leftOpen } = await needs();
     checkFolder(folder);
     await local.prepareFor(known?.options ?? options);
@@ -88,11 +89,12 @@ async function startAndFollow(
       view.notice(`Turn ${leftOpen} was left open by a command that was killed. Ending it first.`);
       await abortTurn(session, leftOpen);
     }
-  }
+  });
+  if (!isReady) return 130;
 
   const starting = gateway.start(id, request);
-  keepDefault();
-  onStopSignal(
+  stopSignal().addEventListener(
+    'abort',
     () => void starting.then(() => gateway.abort(id)).catch((error: unknown) => view.notice(describeError(error))),
   );
   await starting;

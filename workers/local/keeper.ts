@@ -2,7 +2,7 @@
 // It prints the server's address when it is ready. It avoids heavy imports: every cold run waits for it.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tryLock, waitForLock } from '../lock.ts';
 import { devServerArgs, freePort } from './dev-server.ts';
 import { serverFiles, type ServerState } from './files.ts';
@@ -42,4 +42,5 @@ process.stdout.on('error', () => {});
 if (server.stdout) await once(server.stdout.resume(), 'data');
 console.log(state.address);
 // The lock is kept until the exit, so a new command waits and then starts a server of its own.
-setInterval(() => tryLock(files.usersLock) && stop(), USERS_POLL_MS);
+// If the home was deleted, taking the lock would create it again.
+setInterval(() => (!existsSync(files.usersLock) || tryLock(files.usersLock)) && stop(), USERS_POLL_MS);

@@ -55,7 +55,8 @@ async function startKeeper(home: string, program: string): Promise<string> {
   keeper.unref();
   for await (const address of createInterface(keeper.stdout)) return (keeper.stdout.destroy(), address);
   const log = await readFile(serverFiles(home).log, 'utf8').catch(() => '');
-  throw new UsageError(`The local Temporal server (${program}) did not start. ${log.trim().slice(-1000)}`);
+  const cause = log.trim().slice(-1000) || 'It gave no reason. Check that it is the Temporal CLI.';
+  throw new UsageError(`The local Temporal server (${program}) did not start. ${cause}`);
 }
 
 /** The keeper would notice by itself, but only after this command has exited. */
