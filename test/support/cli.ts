@@ -34,6 +34,12 @@ class Command extends EventLog {
     return this;
   }
 
+  /** Signals the whole process group, as Ctrl-C does. */
+  signalGroup(signal) {
+    process.kill(-this.child.pid, signal);
+    return this;
+  }
+
   event(type) {
     return until(type, () => this.all(type)[0]);
   }
@@ -48,8 +54,9 @@ export class Shell extends Scratch {
     );
   }
 
+  /** Each command leads a process group, as in a terminal. */
   spawn(file, args, env) {
-    return new Command(file, args, { cwd: this.workspace, env: { ...this.env, ...env } });
+    return new Command(file, args, { cwd: this.workspace, env: { ...this.env, ...env }, detached: true });
   }
 
   pawl(args, env) {
