@@ -89,6 +89,8 @@ export interface ErrorDetails {
   body?: string;
   /** When the provider expects to serve again, in ISO 8601. */
   retryAt?: string;
+  /** The rate-limit headers that came with a usage limit, by name. */
+  rateLimits?: Record<string, string>;
   budget?: 'steps' | 'tokens' | 'time';
   lost?: LostCall;
 }

@@ -15,6 +15,8 @@ export interface ApiError {
 }
 
 const BODY_BYTES = 500;
+const MOST_RATE_LIMITS = 32;
+const RATE_LIMIT_BYTES = 100;
 
 const kindsByCode: [ErrorKind, RegExp][] = [
   ['ContextWindowExceeded', /^(context_length_exceeded|context_window_exceeded|exceed_context_size_error)$/],
@@ -29,7 +31,7 @@ const kindsByCode: [ErrorKind, RegExp][] = [
   ['MisalignmentPolicyViolation', /^misalignment_policy_violation$/],
   ['ContentPolicy', /_policy(_violation)?$|^(policy_violation|content_filter|refusal)$/],
   ['InvalidImageRequest', /^(invalid|unsupported|empty|failed_to_download)_(base64_)?image|^image_/],
-  ['InvalidRequest', /^invalid_prompt$/],
+  ['InvalidRequest', /^invalid_(prompt|encrypted_content)$/],
   ['UnexpectedStatus', /^overloaded_error$/],
 ];
 
@@ -78,9 +80,9 @@ export function classify(error: TransportError, exchange: Exchange): ApiError {
     case 'reset':
       return plain('ResponseStreamFailed', `The connection broke during the response: ${error.cause}`);
     case 'unreadable':
-      return plain('Stream', `The response is unusable: ${error.problem}`);
+      return plain('Stream', `The response is unusable: ${headOf(error.problem, BODY_BYTES)}`);
     case 'reported':
-      return fromBody(error.body, undefined, undefined, details);
+      return fromBody(error.body, undefined, headers, details);
     case 'status':
       return fromBody(error.body, error.status, headers, details);
   }
@@ -95,10 +97,21 @@ function fromBody(raw: unknown, status: number | undefined, headers: ResponseHea
     httpStatus: status ?? body.status,
     body: headOf(typeof raw === 'string' ? raw : JSON.stringify(raw), BODY_BYTES) || undefined,
     retryAt: kind === 'UsageLimitReached' && resetsAt.getTime() ? resetsAt.toISOString() : undefined,
+    rateLimits: kind === 'UsageLimitReached' ? rateLimitsIn(headers) : undefined,
   };
   const lead = status ? `The provider answered ${status}` : 'The provider ended the response with an error';
   const message = body.message ? `${lead}: ${body.message}` : lead;
-  return { kind, message, codes: body.codes, delayMs: delayAskedFor(headers, body.message), details };
+  // The headers of a 200 were sent before anything went wrong.
+  const delayMs = delayAskedFor(status ? headers : undefined, body.message);
+  return { kind, message, codes: body.codes, delayMs, details };
+}
+
+function rateLimitsIn(headers: ResponseHeaders = {}): Record<string, string> | undefined {
+  const limits = Object.keys(headers)
+    .filter((name) => /rate-?limit|-(primary|secondary)-(used|window|reset)/.test(name))
+    .slice(0, MOST_RATE_LIMITS)
+    .map((name) => [name, headOf(headerOf(headers, name) ?? '', RATE_LIMIT_BYTES)] as const);
+  return limits.length ? Object.fromEntries(limits) : undefined;
 }
 
 /** The body's code first, then its wording, then the status. */

@@ -35,9 +35,7 @@ export async function* streamOverHttp(model: ModelRequest): AsyncGenerator<Frame
     throw new TransportFailure({ type: 'status', status, headers, body: await startOf(body) });
   if (/json|html/.test(headerOf(headers, 'content-type') ?? '')) {
     const text = await startOf(body);
-    throw parseJsonObject(text)?.error
-      ? reported(text)
-      : unreadable(`it is not an event stream: ${text.slice(0, 200)}`);
+    throw parseJsonObject(text)?.error ? reported(text) : unreadable(`it is not an event stream: ${text}`);
   }
   try {
     yield* framesOf(body.iterator({ destroyOnReturn: false }));

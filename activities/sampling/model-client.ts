@@ -76,8 +76,8 @@ export class ModelClient {
       if (signal.aborted) return { type: 'interrupted', items: reader.items };
       if (!(error instanceof TransportFailure)) throw error;
       // Providers quote keys in their errors. Redact before anything is cut, or half of one could remain.
-      const redacted = JSON.parse(this.#secrets.stringify(error.error)) as TransportError;
-      return { type: 'failed', items: reader.items, error: classify(redacted, exchange) };
+      const redacted = JSON.parse(this.#secrets.stringify([error.error, exchange])) as [TransportError, Exchange];
+      return { type: 'failed', items: reader.items, error: classify(...redacted) };
     }
   }
 

@@ -72,7 +72,8 @@ async function request(runtime: Runtime, turn: Turn, attempt: Attempt, signal: A
   try {
     const reply = await models.ask({ provider, prompt, signal, onText: (text) => live.push(text) });
     const durationMs = Math.round(performance.now() - started);
-    return { reply, conversation, durationMs, contextWindow: provider.context_window };
+    const sentReasoning = prompt.items.some((item) => item.type === 'reasoning');
+    return { reply, conversation, sentReasoning, durationMs, contextWindow: provider.context_window };
   } finally {
     await live.end();
   }

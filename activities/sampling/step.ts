@@ -28,6 +28,7 @@ export type Recorded = { sampled: Sampled } | { error: TurnError; delayMs?: numb
 
 const CUT_NOTE = 'Your last response hit the output limit and was cut off. Continue, in smaller pieces.';
 const BREAK_NOTE = 'The connection broke before your last response was complete. Continue from where it stopped.';
+const DROP_WARNING = 'The provider could not read its earlier reasoning, so the turn goes on without it.';
 
 export const ownsStep = (turn: Turn, { token }: Attempt) => turn.status === 'running' && turn.step.sampler === token;
 
@@ -58,6 +59,8 @@ function announceRetry(tx: TurnTransaction, { number, maxRetries }: Attempt, err
 export interface Outcome {
   reply: Reply;
   conversation: Conversation;
+  /** Whether the request carried earlier reasoning. */
+  sentReasoning: boolean;
   durationMs: number;
   contextWindow: number;
 }
@@ -85,6 +88,13 @@ export async function recordStep(tx: TurnTransaction, attempt: Attempt, outcome:
     tx.emit({ type: 'TokenCount', usage: turn.usage, last, durationMs, contextWindow });
     if (cut && !calls.length) tx.append(runtimeNote(CUT_NOTE));
     return finish({ step, calls, ...(!cut && !calls.length && !fingerprints.length && { answered: true }) });
+  }
+
+  // A different request, so it spends no budget. It carries no reasoning, so it cannot come back here.
+  if (outcome.sentReasoning && reply.error.codes.includes('invalid_encrypted_content')) {
+    tx.append({ type: 'reasoningDropped' });
+    tx.emit({ type: 'Warning', message: DROP_WARNING });
+    return { sampled: unspent };
   }
 
   const { error, delayMs } = judge(reply.error, number, maxRetries);

@@ -10,7 +10,7 @@ export type TransportError =
   | { type: 'status'; status: number; headers: ResponseHeaders; body: string }
   | { type: 'idle'; waitedMs: number }
   | { type: 'reset'; cause: string }
-  /** The bytes came, but are not a whole response. */
+  /** The bytes came, but are not a whole response. `problem` is uncut, so that a key in it can be redacted. */
   | { type: 'unreadable'; problem: string }
   /** The provider reported an error inside a successful response. */
   | { type: 'reported'; body: unknown };

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { ModelItem } from '../../../protocol/items.ts';
+import type { ModelItem, ToolCall } from '../../../protocol/items.ts';
 import type { Frame } from '../http.ts';
 import { reported, unreadable } from '../transport-error.ts';
 import { expectShape, parseFrame, type Completion, type Reader } from './wire.ts';
@@ -50,6 +50,8 @@ export class ResponsesReader implements Reader {
   readonly items: ModelItem[] = [];
   completion: Completion | undefined;
   readonly #origin: string;
+  /** Calls that came with no word on whether their arguments are whole. */
+  readonly #unconfirmed = new Set<ModelItem>();
 
   constructor(origin: string) {
     this.#origin = origin;
@@ -75,7 +77,9 @@ export class ResponsesReader implements Reader {
     if (incomplete_details?.reason === 'content_filter') {
       throw reported({ code: 'content_filter', message: 'a content filter stopped the response' });
     }
-    this.#merge((output ?? []).flatMap((item) => this.#itemsOf(item, cut && item === output?.at(-1))));
+    this.#merge((output ?? []).flatMap((item) => this.#itemsOf(item)));
+    const last = this.items.at(-1);
+    if (cut && last?.type === 'call' && this.#unconfirmed.has(last)) last.cut = true;
     this.completion = {
       cut,
       usage: {
@@ -99,12 +103,17 @@ export class ResponsesReader implements Reader {
         continue;
       }
       unmatched.delete(twin);
+      if (twin.type === 'call' && item.type === 'call') {
+        twin.arguments ||= item.arguments;
+        if (item.cut) twin.cut = true;
+        if (!this.#unconfirmed.has(item)) this.#unconfirmed.delete(twin);
+      }
       if (twin.native) twin.native.fields = { ...item.native?.fields, ...twin.native.fields };
       next = Math.max(next, index + 1);
     }
   }
 
-  #itemsOf(value: unknown, mayBeCut = false): ModelItem[] {
+  #itemsOf(value: unknown): ModelItem[] {
     const { type } = expectShape(itemSchema.pick({ type: true }), value);
     if (!['message', 'reasoning', 'function_call', 'custom_tool_call'].includes(type)) return [];
     const item = expectShape(itemSchema, value);
@@ -128,18 +137,17 @@ export class ResponsesReader implements Reader {
     }
     if (!item.name) throw unreadable('a call has no name');
     const given = item.arguments ?? item.input ?? '';
-    const isCut = item.status === 'incomplete' || (mayBeCut && item.status !== 'completed');
-    return [
-      {
-        type: 'call',
-        callId: item.call_id ?? item.id ?? '',
-        tool: item.name,
-        payload: type === 'function_call' ? 'function' : 'freeform',
-        arguments: typeof given === 'string' ? given : JSON.stringify(given),
-        ...(isCut && { cut: true }),
-        native: native({}),
-      },
-    ];
+    const call: ToolCall = {
+      type: 'call',
+      callId: item.call_id ?? item.id ?? '',
+      tool: item.name,
+      payload: type === 'function_call' ? 'function' : 'freeform',
+      arguments: typeof given === 'string' ? given : JSON.stringify(given),
+      ...(item.status === 'incomplete' && { cut: true }),
+      native: native({}),
+    };
+    if (item.status !== 'completed') this.#unconfirmed.add(call);
+    return [call];
   }
 }
 

@@ -41,7 +41,7 @@ export interface Wire {
 
 export function parseFrame({ data }: Frame): Record<string, unknown> {
   const event = parseJsonObject(data);
-  if (!event) throw unreadable(`a frame is not a JSON object: ${data.slice(0, 200)}`);
+  if (!event) throw unreadable(`a frame is not a JSON object: ${data}`);
   return event;
 }
 
