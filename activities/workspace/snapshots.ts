@@ -1,4 +1,5 @@
 import { isWithin } from '../sandbox/host-paths.ts';
+import { applyDiff } from './apply-diff.ts';
 import { realPathOr } from './real-path.ts';
 import { gitFoldersOf, headCommit, repositoryRoot } from './repository.ts';
 import { openShadowRepository, type ShadowRepository } from './shadow-repository.ts';
@@ -34,16 +35,23 @@ export class Snapshots {
 
   /** The id of a tree that holds the working files as they are now. */
   take(): Promise<string> {
-    return this.#inTurn(async (shadow) => {
-      const excluded = await Promise.all([shadow.gitDir, ...(this.#options.exclude ?? [])].map(realPathOr));
-      const inside = excluded.filter((target) => target !== shadow.workspace && isWithin(shadow.workspace, target));
-      return writeSnapshot(shadow, inside);
-    });
+    return this.#inTurn(async (shadow) => writeSnapshot(shadow, await this.#excludedFrom(shadow)));
   }
 
   /** The change between two results of `take`, with paths relative to the repository's root. */
   diff(from: string, to: string, maxBytes: number): Promise<TreeDiff> {
     return this.#inTurn((shadow) => diffTrees(shadow, from, to, maxBytes));
+  }
+
+  /** Applies a whole result of `diff` to the working files, or throws and leaves them as they were. */
+  async apply(patch: Buffer): Promise<void> {
+    if (patch.length === 0) return;
+    await this.#inTurn(async (shadow) => applyDiff(shadow, patch, await this.#excludedFrom(shadow)));
+  }
+
+  async #excludedFrom({ gitDir, workspace }: ShadowRepository): Promise<string[]> {
+    const excluded = await Promise.all([gitDir, ...(this.#options.exclude ?? [])].map(realPathOr));
+    return excluded.filter((target) => target !== workspace && isWithin(workspace, target));
   }
 
   #inTurn<T>(work: (shadow: ShadowRepository) => Promise<T>): Promise<T> {
