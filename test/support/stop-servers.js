@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 
 export default async function stopServers() {
-  const { home, server } = globalThis.testServers;
-  await server.leave();
+  const { home, server, postgres } = globalThis.testServers;
+  await Promise.all([server.leave(), postgres.remove()]);
   rmSync(home, { recursive: true, force: true });
 }

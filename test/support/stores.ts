@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { Store } from '../../store/store.ts';
+import { emptyDatabase } from './postgres.ts';
 import { afterTest } from './scratch.ts';
 
 function sqliteLocation() {
@@ -11,7 +12,10 @@ function sqliteLocation() {
 }
 
 /** For `describe.each`: the name of a database, and a function that gives an empty one. */
-export const databases = [['SQLite', sqliteLocation]];
+export const databases = [
+  ['SQLite', sqliteLocation],
+  ['PostgreSQL', emptyDatabase],
+];
 
 export async function openStore(location, secrets) {
   const store = await Store.open(location, secrets);

@@ -1,0 +1,79 @@
+import type { Socket } from 'node:net';
+import { Kysely, PostgresDialect, sql } from 'kysely';
+import pg from 'pg';
+import { errorCodeOf } from '../protocol/errors.ts';
+import type { Backend } from './backend.ts';
+import { Notifications } from './postgres-notifications.ts';
+import type { Schema } from './schema.ts';
+import type { Watchers } from './watchers.ts';
+
+const POOL_SIZE = 10;
+const SILENCE_MS = 60_000;
+/** What a write gets from a primary that a failover has demoted. */
+const READ_ONLY = '25006';
+
+/** SQLSTATEs: lost connection, shutdown or start-up, killed session, no room, and a transaction that gave way. */
+const outageStates = /^(0800[0-7]|57P0[1235]|25P03|25006|53[123]00|40001|40P01)$/;
+const networkCodes = /^(ECONN(REFUSED|RESET|ABORTED)|EPIPE|ETIMEDOUT|E(HOST|NET)(UNREACH|DOWN)|ENOTFOUND|EAI_AGAIN)$/;
+/** `pg` gives its own connection errors no code. */
+const driverMessages = /^(Connection terminated|timeout exceeded when trying to connect|Client .* is not queryable)/;
+
+function isOutage(error: unknown): boolean {
+  const code = errorCodeOf(error);
+  const { message = '', syscall } = (error ?? {}) as Partial<NodeJS.ErrnoException>;
+  if (code === undefined) return driverMessages.test(message);
+  // A server that is down has removed its Unix socket.
+  return outageStates.test(code) || networkCodes.test(code) || (code === 'ENOENT' && syscall === 'connect');
+}
+
+export async function openPostgres(url: string, watchers: Watchers): Promise<Backend> {
+  const types = new pg.TypeOverrides();
+  types.setTypeParser(pg.types.builtins.INT8, Number);
+  types.setTypeParser(pg.types.builtins.NUMERIC, Number);
+  const config: pg.ClientConfig = {
+    connectionString: url,
+    fallback_application_name: 'pawl',
+    types,
+    connectionTimeoutMillis: 5000,
+    keepAlive: true,
+    keepAliveInitialDelayMillis: 10_000,
+    // A frozen worker would otherwise keep a turn's row locked for ever.
+    idle_in_transaction_session_timeout: 3000,
+  };
+  const pool = createPool(config);
+  const db = new Kysely<Schema>({ dialect: new PostgresDialect({ pool }) });
+  const notifications = new Notifications(config, watchers);
+  return {
+    db,
+    types: { bytes: 'bytea' },
+    now: sql<number>`floor(extract(epoch from clock_timestamp()) * 1000)::bigint`,
+    forUpdate: sql`for update`,
+    serialize: async (on, name) =>
+      void (await sql`select pg_advisory_xact_lock(hashtextextended(${`pawl:${name}`}, 0))`.execute(on)),
+    announce: (on, change) => notifications.announce(on, change),
+    // A query, unlike to_regclass, also sees a table that was made while this transaction waited for a lock.
+    hasTable: async (on, name) =>
+      (await sql`select 1 from pg_tables where schemaname = current_schema() and tablename = ${name}`.execute(on)).rows
+        .length > 0,
+    isOutage,
+    close: () => (notifications.close(), db.destroy()),
+  };
+}
+
+function createPool(config: pg.ClientConfig): pg.Pool {
+  const socketOf = (client: pg.PoolClient) => client.connection.stream as Socket;
+  return (
+    new pg.Pool({ ...config, max: POOL_SIZE, allowExitOnIdle: true })
+      // The pool drops a broken connection, and whoever was using it hears of the error from their query.
+      .on('error', () => {})
+      .on('connect', (client) => {
+        client.on('error', () => {});
+        // A new connection finds the new primary.
+        client.connection.on('errorMessage', (error) => errorCodeOf(error) === READ_ONLY && void client.end());
+        socketOf(client).on('timeout', () => socketOf(client).destroy());
+      })
+      // Keep-alive does not probe while data is unacknowledged, so a query to a vanished host would hang for minutes.
+      .on('acquire', (client) => socketOf(client).setTimeout(SILENCE_MS))
+      .on('release', (_error, client) => socketOf(client).setTimeout(0))
+  );
+}

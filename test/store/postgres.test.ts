@@ -1,0 +1,160 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { sql } from 'kysely';
+import { admit } from '../../store/admission.ts';
+import { stopTurn } from '../../store/closing.ts';
+import { openPostgres } from '../../store/postgres.ts';
+import { Watchers } from '../../store/watchers.ts';
+import { emptyDatabase, flakyLink, query, startPostgres } from '../support/postgres.ts';
+import { afterTest, until } from '../support/scratch.ts';
+import { openStore } from '../support/stores.ts';
+
+const control = { topic: 'control', turnId: 'job' };
+const others = 'from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()';
+const failureOf = (promise) =>
+  promise.then(
+    () => Promise.reject(new Error('It did not fail.')),
+    (error) => error,
+  );
+
+async function storeWithTurn(url) {
+  const store = await openStore(url);
+  await admit(store, { id: 'job', taskQueue: 'queue', request: { prompt: 'Do it.', workspace: { path: '/work' } } });
+  return store;
+}
+
+async function openBackend(url, watchers = new Watchers()) {
+  const backend = await openPostgres(url, watchers);
+  afterTest(() => backend.close());
+  return backend;
+}
+
+/** A backend that is listening, and the turns whose watchers it has called since. */
+async function listening(url, turnIds) {
+  const watchers = new Watchers();
+  const heard = [];
+  for (const turnId of turnIds) watchers.add({ ...control, turnId }, () => heard.push(turnId));
+  const backend = await openBackend(url, watchers);
+  await until('the first call to look again', () => heard.length);
+  expect(heard.splice(0)).toEqual(turnIds);
+  return { backend, heard };
+}
+
+test('big integers, counts and sums are numbers, and the clock moves within a transaction', async () => {
+  const { db, now } = await openBackend(await emptyDatabase());
+  const { rows } = await sql`select count(*), sum(n), max(n) from (values (1::bigint << 41)) as numbers (n)`.execute(
+    db,
+  );
+  expect(rows).toEqual([{ count: 1, sum: 2 ** 41, max: 2 ** 41 }]);
+  await db.transaction().execute(async (tx) => {
+    const read = async () => (await sql`select ${now} as now`.execute(tx)).rows[0].now;
+    const first = await read();
+    await sleep(5);
+    expect(await read()).toBeGreaterThan(first);
+  });
+});
+
+describe('outages', () => {
+  test('work goes on after a restart and after a crash', async () => {
+    const server = await startPostgres();
+    const store = await storeWithTurn(server.url);
+    for (const [index, signal] of ['SIGINT', 'SIGQUIT'].entries()) {
+      const interrupted = failureOf(sql`select pg_sleep(60)`.execute(store.db));
+      await until(
+        'the query',
+        async () => (await query(server.url, `select 1 ${others} and wait_event = 'PgSleep'`))[0],
+      );
+      await server.stop(signal);
+      expect([await interrupted, await failureOf(store.turn('job'))].map(store.backend.isOutage)).toEqual([true, true]);
+      const waiting = store.throughOutage(() => store.update('job', (tx) => ++tx.turn.step.number));
+      await server.start();
+      expect(await waiting).toBe(index + 1);
+    }
+  });
+
+  test('a session that is killed in a transaction is an outage, and leaves nothing', async () => {
+    const url = await emptyDatabase();
+    const store = await storeWithTurn(url);
+    const killed = store.update('job', async (tx) => {
+      tx.turn.step.number = 7;
+      await query(url, `select pg_terminate_backend(pid) ${others}`);
+      await until('its end', async () => !(await query(url, `select 1 ${others} and state ~ 'transaction'`)).length);
+    });
+    expect(store.backend.isOutage(await failureOf(killed))).toBe(true);
+    expect((await store.throughOutage(() => store.turn('job'))).step.number).toBe(0);
+  });
+
+  test('a connection that has become read-only, as in a failover, is replaced', async () => {
+    const { db, isOutage } = await openBackend(await emptyDatabase());
+    const write = () => sql`create table written (n integer)`.execute(db);
+    await sql`set default_transaction_read_only = on`.execute(db);
+    expect(isOutage(await failureOf(write()))).toBe(true);
+    await expect(write()).resolves.toBeDefined();
+  });
+
+  test('a wrong password, a missing database and bad SQL are not outages', async () => {
+    const url = await emptyDatabase();
+    for (const [change, code] of [
+      [{ password: 'wrong' }, '28P01'],
+      [{ pathname: 'missing' }, '3D000'],
+      [{}, '42P01'],
+    ]) {
+      const { db, isOutage } = await openBackend(Object.assign(new URL(url), change).href);
+      const error = await failureOf(sql`select * from nowhere`.execute(db));
+      expect([error.code, isOutage(error)]).toEqual([code, false]);
+    }
+  });
+
+  test('a frozen holder loses its lock, and its write with it', async () => {
+    const url = await emptyDatabase();
+    const [frozen, other] = [await storeWithTurn(url), await openStore(url)];
+    const late = frozen.update('job', async (tx) => {
+      tx.turn.step.number = 7;
+      await stopTurn(other, 'job', 'interrupted');
+    });
+    expect(frozen.backend.isOutage(await failureOf(late))).toBe(true);
+    expect(await frozen.turn('job')).toMatchObject({ stop: 'interrupted', step: { number: 0 } });
+  });
+});
+
+describe('watchers', () => {
+  test('hear of what others commit, and not of their own process or of a rollback', async () => {
+    const url = await emptyDatabase();
+    const { backend, heard } = await listening(url, ['own', 'undone', "it's theirs"]);
+    const other = await openBackend(url);
+    await backend.announce(backend.db, { ...control, turnId: 'own' });
+    const undone = await other.db.startTransaction().execute();
+    await other.announce(undone, { ...control, turnId: 'undone' });
+    await undone.rollback().execute();
+    await other.announce(other.db, { ...control, turnId: "it's theirs" });
+    await until('a notification', () => heard.length);
+    expect(heard).toEqual(["it's theirs"]);
+  });
+
+  test('look again after a lost connection, and go on hearing', async () => {
+    const url = await emptyDatabase();
+    const link = await flakyLink(url);
+    const { backend, heard } = await listening(link.url, ['job']);
+    const other = await openBackend(url);
+    link.cut();
+    await other.announce(other.db, control);
+    expect(backend.isOutage(await failureOf(sql`select 1`.execute(backend.db)))).toBe(true);
+    expect(heard).toEqual([]);
+    link.mend();
+    await until('the call to look again', () => heard.length === 1);
+    await other.announce(other.db, control);
+    await until('a notification', () => heard.length === 2);
+  });
+
+  test('share one connection, and send no query while nothing changes', async () => {
+    const url = await emptyDatabase();
+    await listening(
+      url,
+      Array.from({ length: 200 }, (_, index) => `job-${index}`),
+    );
+    const sessions = () => query(url, `select pid, query, query_start ${others} and application_name = 'pawl'`);
+    const before = await sessions();
+    expect(before).toMatchObject([{ query: expect.stringMatching(/^listen/) }]);
+    await sleep(1200);
+    expect(await sessions()).toEqual(before);
+  });
+});
