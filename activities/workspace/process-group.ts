@@ -35,7 +35,7 @@ export async function runGroup(command: string[], options: GroupOptions): Promis
   signal.throwIfAborted();
   const child = spawn('/bin/sh', ['-c', WATCHED, 'sh', ...command], { cwd, env, detached: true });
   const result = { timedOut: false, stdout: '', stderr: '' };
-  const kill = () => void (child.pid && signalProcess(-child.pid, 'SIGKILL'));
+  const kill = () => child.pid && signalProcess(-child.pid, 'SIGKILL');
   const expire = () => {
     result.timedOut = true;
     kill();
