@@ -48,8 +48,9 @@ export async function openPostgres(url: string, watchers: Watchers): Promise<Bac
     types: { bytes: 'bytea' },
     now: sql<number>`floor(extract(epoch from clock_timestamp()) * 1000)::bigint`,
     forUpdate: sql`for update`,
-    serialize: async (on, name) =>
-      void (await sql`select pg_advisory_xact_lock(hashtextextended(${`pawl:${name}`}, 0))`.execute(on)),
+    serialize: async (on, name) => {
+      await sql`select pg_advisory_xact_lock(hashtextextended(${`pawl:${name}`}, 0))`.execute(on);
+    },
     announce: (on, change) => notifications.announce(on, change),
     // A query, unlike to_regclass, also sees a table that was made while this transaction waited for a lock.
     hasTable: async (on, name) =>

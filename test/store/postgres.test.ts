@@ -64,7 +64,8 @@ describe('outages', () => {
         async () => (await query(server.url, `select 1 ${others} and wait_event = 'PgSleep'`))[0],
       );
       await server.stop(signal);
-      expect([await interrupted, await failureOf(store.turn('job'))].map(store.backend.isOutage)).toEqual([true, true]);
+      expect(store.backend.isOutage(await interrupted)).toBe(true);
+      expect(store.backend.isOutage(await failureOf(store.turn('job')))).toBe(true);
       const waiting = store.throughOutage(() => store.update('job', (tx) => ++tx.turn.step.number));
       await server.start();
       expect(await waiting).toBe(index + 1);
@@ -84,10 +85,10 @@ describe('outages', () => {
   });
 
   test('a connection that has become read-only, as in a failover, is replaced', async () => {
-    const { db, isOutage } = await openBackend(await emptyDatabase());
-    const write = () => sql`create table written (n integer)`.execute(db);
-    await sql`set default_transaction_read_only = on`.execute(db);
-    expect(isOutage(await failureOf(write()))).toBe(true);
+    const backend = await openBackend(await emptyDatabase());
+    const write = () => sql`create table written (n integer)`.execute(backend.db);
+    await sql`set default_transaction_read_only = on`.execute(backend.db);
+    expect(backend.isOutage(await failureOf(write()))).toBe(true);
     await expect(write()).resolves.toBeDefined();
   });
 
@@ -98,9 +99,9 @@ describe('outages', () => {
       [{ pathname: 'missing' }, '3D000'],
       [{}, '42P01'],
     ]) {
-      const { db, isOutage } = await openBackend(Object.assign(new URL(url), change).href);
-      const error = await failureOf(sql`select * from nowhere`.execute(db));
-      expect([error.code, isOutage(error)]).toEqual([code, false]);
+      const backend = await openBackend(Object.assign(new URL(url), change).href);
+      const error = await failureOf(sql`select * from nowhere`.execute(backend.db));
+      expect([error.code, backend.isOutage(error)]).toEqual([code, false]);
     }
   });
 

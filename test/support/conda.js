@@ -6,14 +6,16 @@ import { waitForLock } from '../../dist/workers/lock.js';
 import { cacheFolder } from '../../dist/workers/paths.js';
 
 /** Installs a conda-forge package into pawl's cache, once, and gives the folder that it is in. */
-export async function condaPackage(name) {
-  const cache = cacheFolder(process.env);
+export async function condaPackage(name, env = process.env) {
+  const cache = cacheFolder(env);
   const prefix = path.join(cache, 'packages', name);
   const finished = path.join(prefix, '.installed');
   if (fs.existsSync(finished)) return prefix;
   const micromamba = await which('micromamba', { nothrow: true });
   if (!micromamba) throw new Error(`The tests need ${name}. Install it, or micromamba so that they can.`);
 
+  // The lock would make the folder private.
+  fs.mkdirSync(cache, { recursive: true });
   const lock = await waitForLock(path.join(cache, 'install.lock'));
   try {
     if (fs.existsSync(finished)) return prefix;

@@ -26,32 +26,31 @@ export async function query(url, text, values) {
   }
 }
 
-async function findPrograms(folder) {
+async function findPrograms() {
   const versions = fs.existsSync(DEBIAN) ? fs.readdirSync(DEBIAN).sort((a, b) => b - a) : [];
   const folders = [process.env.PATH, ...versions.map((version) => path.join(DEBIAN, version, 'bin'))];
   const found = await which('initdb', { nothrow: true, path: folders.join(path.delimiter) });
-  const bin = found ? path.dirname(fs.realpathSync(found)) : path.join(await condaPackage('postgresql'), 'bin');
-  if (!(await execa('test', ['-x', path.join(bin, 'initdb')], { ...user, cwd: folder, reject: false })).failed)
-    return bin;
-  // An installation in root's home is closed to the unprivileged user.
-  const copy = path.join(folder, 'programs');
-  await execa('cp', ['-R', path.dirname(bin), copy]);
-  return path.join(copy, 'bin');
+  const initdb = found && fs.realpathSync(found);
+  if (initdb && !(await execa(initdb, ['--version'], { ...user, cwd: '/', reject: false })).failed) {
+    return path.dirname(initdb);
+  }
+  // Root's own cache is closed to the unprivileged user, and an installation cannot be moved.
+  return path.join(await condaPackage('postgresql', user.uid ? { XDG_CACHE_HOME: '/var/cache' } : process.env), 'bin');
 }
 
 /** A real server on loopback. `stop()` and `start()` keep its data and its port; `remove()` ends it for good. */
 export async function createPostgres() {
+  const bin = await findPrograms();
   const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'pawl-postgres-'));
   const password = randomUUID();
   fs.writeFileSync(path.join(folder, 'password'), password);
   if (user.uid) for (const name of ['.', 'password']) fs.chownSync(path.join(folder, name), user.uid, user.gid);
-  const bin = await findPrograms(folder);
   const options = { ...user, cwd: folder, stdin: 'ignore', extendEnv: false, env: { LC_ALL: 'C', TZ: 'GMT0' } };
-  const access = ['--username=pawl', '--pwfile=password', '--auth=scram-sha-256'];
+  const access = ['--username=postgres', '--pwfile=password', '--auth=scram-sha-256'];
   await execa(path.join(bin, 'initdb'), ['--pgdata=data', '--encoding=UTF8', '--no-sync', ...access], options);
 
   const port = await freePort();
-  const url = `postgres://pawl:${password}@127.0.0.1:${port}/postgres`;
+  const url = `postgres://postgres:${password}@127.0.0.1:${port}/postgres`;
   const args = ['-D', 'data', '-p', String(port), ...settings.flatMap((setting) => ['-c', setting])];
   let running;
 
