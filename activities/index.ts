@@ -1,12 +1,13 @@
 import { activityInfo, ApplicationFailure } from '@temporalio/activity';
 import type { AbortReason } from '../protocol/events.ts';
-import { stopTurn } from '../store/lifecycle.ts';
+import { stopTurn } from '../store/closing.ts';
 import { activityFailure, diagnose } from './failures.ts';
 import type { Runtime } from './runtime.ts';
 import { sampleModel } from './sampling/sample-model.ts';
 import { runTool, settleCall } from './tools/run-tool.ts';
 import { closeTurn, openTurn } from './turns.ts';
-import { acquireWorkspace, releaseWorkspace } from './workspace/acquire.ts';
+import { acquireWorkspace } from './workspace/acquire.ts';
+import { findHost } from './workspace/find-host.ts';
 
 export type Activities = ReturnType<typeof createActivities>;
 
@@ -26,12 +27,12 @@ export function createActivities(runtime: Runtime) {
 
   return {
     openTurn: activity(openTurn),
+    findHost: activity(findHost),
     acquireWorkspace: activity(acquireWorkspace),
     sampleModel: activity(sampleModel),
     runTool: activity(runTool),
     settleCall: activity(settleCall),
     stopTurn: activity(({ store }, turnId, reason: AbortReason) => stopTurn(store, turnId, reason)),
-    releaseWorkspace: activity(releaseWorkspace),
     closeTurn: activity(closeTurn),
   };
 }

@@ -1,9 +1,14 @@
 import { setMaxListeners } from 'node:events';
+import path from 'node:path';
 import type { Client } from '@temporalio/client';
 import type { Config } from '../protocol/config.ts';
 import { describeError } from '../protocol/errors.ts';
 import type { Store } from '../store/store.ts';
 import { Supervisor } from './commands/supervisor.ts';
+import type { Host, Log } from './host/host.ts';
+import { Presence } from './host/presence.ts';
+import { Seats } from './host/seats.ts';
+import { Tenants } from './host/tenants.ts';
 import { Conversations } from './sampling/conversation.ts';
 import { ModelClient } from './sampling/model-client.ts';
 import type { Providers } from './sampling/providers.ts';
@@ -11,27 +16,16 @@ import type { Sandbox } from './sandbox/sandbox.ts';
 import { builtInTools } from './tools/built-in.ts';
 import type { Tool } from './tools/tool.ts';
 import { Toolbox } from './tools/toolbox.ts';
+import { Clones } from './workspace/clones.ts';
 import { Diffs } from './workspace/diffs.ts';
 import { Workspaces } from './workspace/workspaces.ts';
-
-export type Log = Record<'debug' | 'info' | 'warn' | 'error', (fields: object, message: string) => void>;
-
-/** A PAWL_HOME, and the workers that use it. */
-export interface Host {
-  id: string;
-  /** For people. */
-  name: string;
-  home: string;
-  /** The task queue on which its tools run. */
-  queue: string;
-  /** pawl's own files, which no command may read. */
-  privatePaths: string[];
-}
 
 export interface RuntimeOptions {
   store: Store;
   temporal: Client;
   config: Config;
+  /** Where the operator's programs run. */
+  configFolder: string;
   host: Host;
   providers: Providers;
   sandbox: Sandbox;
@@ -55,12 +49,28 @@ export class Runtime {
   readonly toolbox: Toolbox;
   readonly workspaces: Workspaces;
   readonly diffs: Diffs;
+  readonly clones: Clones;
+  readonly presence: Presence;
+  readonly seats: Seats;
+  readonly tenants = new Tenants(this);
+  readonly #queues = new Map<string, Promise<unknown>>();
   readonly #supervisor: Supervisor;
   readonly #draining = new AbortController();
   readonly #graceOver = new AbortController();
   readonly #background = new Set<Promise<unknown>>();
 
-  constructor({ store, temporal, config, host, providers, sandbox, env, log, tools = [] }: RuntimeOptions) {
+  constructor({
+    store,
+    temporal,
+    config,
+    configFolder,
+    host,
+    providers,
+    sandbox,
+    env,
+    log,
+    tools = [],
+  }: RuntimeOptions) {
     this.store = store;
     this.temporal = temporal;
     this.config = config;
@@ -72,7 +82,16 @@ export class Runtime {
     this.models = new ModelClient(providers, store.secrets, env);
     this.conversations = new Conversations(store);
     this.toolbox = new Toolbox([...builtInTools({ supervisor: this.#supervisor, sandbox }), ...tools]);
-    this.workspaces = new Workspaces(host, config);
+    this.clones = new Clones({
+      cacheFolder: path.join(host.home, 'repositories'),
+      credentialCommand: config.git.credential_command,
+      configFolder,
+      env,
+      secrets: store.secrets,
+    });
+    this.workspaces = new Workspaces(this);
+    this.presence = new Presence(store, host, config.worker.lease_ms, log);
+    this.seats = new Seats(store, host);
     this.diffs = new Diffs(store, this.workspaces, log);
     setMaxListeners(0, this.draining, this.graceOver);
   }
@@ -95,12 +114,28 @@ export class Runtime {
     this.#background.add(tracked);
   }
 
+  /** Runs `work` after all earlier work of the same name has ended. */
+  oneAtATime<Result>(name: string, work: () => Promise<Result>): Promise<Result> {
+    const result = (this.#queues.get(name) ?? Promise.resolve()).then(work);
+    const ended = result.catch(() => {}).finally(() => this.#queues.get(name) === ended && this.#queues.delete(name));
+    this.#queues.set(name, ended);
+    return result;
+  }
+
+  async start(): Promise<void> {
+    await this.presence.start();
+    await this.tenants.inherit();
+  }
+
   drain(graceMs: number): void {
     this.#draining.abort();
     setTimeout(() => this.#graceOver.abort(), graceMs).unref();
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.#background, this.diffs.saveAll(), this.#supervisor.close(), this.models.close()]);
+    await Promise.all([this.diffs.saveAll(), this.#supervisor.close(), this.models.close()]);
+    while (this.#background.size) await Promise.all(this.#background);
+    this.tenants.close();
+    await this.presence.stop();
   }
 }

@@ -1,8 +1,9 @@
-import { DirectGateway } from '../client/direct.ts';
+import { openGateway } from '../client/client.ts';
+import { clusterAccess } from '../client/cluster.ts';
 import type { Gateway } from '../client/gateway.ts';
+import type { TurnSummary } from '../protocol/status.ts';
 import { LocalMode } from '../workers/local/mode.ts';
-import { localQueueOf } from '../workers/local/queues.ts';
-import { storeLocation } from '../workers/paths.ts';
+import { isLocalQueue, localQueueOf } from '../workers/local/queues.ts';
 import { secrets } from './terminal.ts';
 import { createView, type View } from './view/index.ts';
 
@@ -15,8 +16,13 @@ export interface CommonFlags {
 export interface Session {
   gateway: Gateway;
   view: View;
-  local: LocalMode;
+  /** Undefined where TEMPORAL_ADDRESS names a cluster. */
+  local: LocalMode | undefined;
 }
+
+/** Local mode, if the turn is one that only a command can work on. */
+export const localModeOf = ({ local }: Session, { taskQueue }: TurnSummary) =>
+  isLocalQueue(taskQueue) ? local : undefined;
 
 export async function withSession<Result>(
   flags: CommonFlags,
@@ -24,18 +30,19 @@ export async function withSession<Result>(
   env = process.env,
 ): Promise<Result> {
   const view = createView({ json: flags.json ?? false, stdout: process.stdout, stderr: process.stderr, env });
-  const local = new LocalMode({ env, secrets, configFile: flags.config, progress: (text) => view.notice(text) });
-  const gateway = await DirectGateway.open({
-    store: storeLocation(env),
-    secrets,
-    temporal: () => local.temporal(),
-    taskQueueFor: localQueueOf,
-  });
+  const local = env.TEMPORAL_ADDRESS
+    ? undefined
+    : new LocalMode({ env, secrets, config: flags.config, progress: (text) => view.notice(text) });
+  if (!local && flags.config)
+    view.notice("--config has no effect on a cluster, where the workers' own configuration applies.");
+  const access = local
+    ? { isShared: false, temporal: local.temporal, taskQueueFor: localQueueOf, close: () => local.close() }
+    : clusterAccess(env);
+  const gateway = await openGateway(env, access, secrets);
   try {
     return await use({ gateway, view, local });
   } finally {
     view.close();
-    await local.close();
     await gateway.close();
   }
 }

@@ -1,10 +1,14 @@
 import { Secrets } from '../protocol/secrets.ts';
+import { jsonLine } from './view/json-view.ts';
 import { plainText } from './view/plain-text.ts';
 
 /** The keys that this process has come to know. */
 export const secrets = new Secrets();
 
 export const warn = (text: string) => void process.stderr.write(`${plainText(text)}\n`);
+
+export const print = (text: string) => void process.stdout.write(`${plainText(text)}\n`);
+export const printJson = (value: unknown) => void process.stdout.write(jsonLine(value));
 
 let stop: AbortSignal | undefined;
 

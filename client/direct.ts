@@ -1,99 +1,80 @@
 import type { Client } from '@temporalio/client';
-import { UsageError } from '../protocol/errors.ts';
+import { parseDuration } from '../protocol/duration.ts';
 import type { TurnEvent } from '../protocol/events.ts';
-import type { TurnRequest } from '../protocol/request.ts';
+import type { Scheduling, TurnRequest } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
-import type { TurnSummary } from '../protocol/status.ts';
-import { oneLine } from '../protocol/text.ts';
-import type { TurnInput } from '../protocol/workflow.ts';
-import { closeAbandoned, workflowState } from '../store/abandoned.ts';
-import { admit, turnsOf } from '../store/admission.ts';
-import { closeTurn, stopTurn } from '../store/lifecycle.ts';
+import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
+import { admitPastAbandoned, closeAbandoned, workflowState } from '../store/abandoned.ts';
+import { closeTurn, stopTurn } from '../store/closing.ts';
 import { Store } from '../store/store.ts';
-import { summaryOf } from '../store/summaries.ts';
+import { listTurns, summaryOf } from '../store/summaries.ts';
 import type { Turn } from '../store/turn.ts';
 import { follow } from './follow.ts';
-import type { FollowOptions, Gateway } from './gateway.ts';
+import { noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
+import { stallOf } from './stalls.ts';
+import { isNamed, startWorkflow, unopenedRequest } from './workflows.ts';
 
-/** A larger request goes to the workflow by reference. */
-const INLINE_REQUEST_CHARACTERS = 16 * 1024;
-
-export interface DirectOptions {
-  store: string;
-  secrets?: Secrets;
-  /** Called when Temporal is needed, which it is not to read a finished turn. */
+/** A Temporal server, reached only when it is needed, which it is not to read a finished turn. */
+export interface TemporalAccess {
   temporal: () => Promise<Client>;
   taskQueueFor: (turnId: string) => string;
+  /** Whether other Temporal clients may have started turns that the store does not know yet. */
+  isShared: boolean;
+  close?: () => Promise<void>;
 }
-
-const isNamed = (error: unknown, name: string) => (error as Error | undefined)?.name === name;
 
 /** Reaches turns through the store and Temporal themselves. */
 export class DirectGateway implements Gateway {
   readonly store: Store;
-  readonly #options: DirectOptions;
+  readonly #access: TemporalAccess;
 
-  static async open(options: DirectOptions): Promise<DirectGateway> {
-    return new DirectGateway(await Store.open(options.store, options.secrets), options);
+  static async open(store: string, access: TemporalAccess, secrets?: Secrets): Promise<DirectGateway> {
+    return new DirectGateway(await Store.open(store, secrets), access);
   }
 
-  private constructor(store: Store, options: DirectOptions) {
+  private constructor(store: Store, access: TemporalAccess) {
     this.store = store;
-    this.#options = options;
+    this.#access = access;
   }
 
-  async start(id: string, given: TurnRequest): Promise<void> {
+  async start(id: string, given: TurnRequest, scheduling: Scheduling = {}): Promise<TurnSummary> {
     const { store } = this;
+    const { temporal, taskQueueFor } = this.#access;
     const request = JSON.parse(store.secrets.stringify(given)) as TurnRequest;
-    const known = await store.turn(id);
-    // Reached first, so that no turn is admitted while nothing could run it.
-    if (!known) await this.#options.temporal();
-    const { turn, isNew } = await admit(store, { id, taskQueue: this.#options.taskQueueFor(id), request });
-    if (turn.status !== 'running') return;
-
-    const isSmall = JSON.stringify(request).length <= INLINE_REQUEST_CHARACTERS;
-    const input: TurnInput = isSmall ? request : { storedRequest: turn.fingerprint };
-    try {
-      await (
-        await this.#options.temporal()
-      ).workflow.start('turn', {
-        workflowId: id,
-        taskQueue: turn.taskQueue,
-        args: [input],
-        staticSummary: oneLine(request.prompt ?? `Continue ${request.resume}`, 180),
-        // A turn that was terminated stays so, but an id that the store no longer knows is free.
-        workflowIdReusePolicy: isNew ? 'ALLOW_DUPLICATE' : 'REJECT_DUPLICATE',
-      });
-    } catch (error) {
-      if (!isNamed(error, 'WorkflowExecutionAlreadyStartedError')) throw error;
-    }
+    // Temporal is reached first, so that no turn is admitted while nothing could run it.
+    if (!(await this.#find(id))) await temporal();
+    if (request.resume) await this.#find(request.resume);
+    const taskQueue = scheduling.taskQueue ?? taskQueueFor(id);
+    const admitted = await admitPastAbandoned(store, temporal, {
+      id,
+      taskQueue,
+      request,
+      delayMs: parseDuration(scheduling.startDelay ?? ''),
+    });
+    if (admitted.turn.status === 'running') await startWorkflow(await temporal(), admitted, request, scheduling);
+    return summaryOf(admitted.turn);
   }
 
   async find(id: string): Promise<TurnSummary | undefined> {
-    const turn = await this.store.turn(id);
-    return turn && summaryOf(turn);
+    const turn = await this.#find(id);
+    const wasAbandoned =
+      turn?.status === 'running' && this.#access.isShared && (await this.#checkWorkflow(id)) === 'closed';
+    return turn && summaryOf(wasAbandoned ? await this.#turn(id) : turn);
   }
 
-  async thread(id: string): Promise<TurnSummary[]> {
-    return (await turnsOf(this.store.db, (await this.#turn(id)).threadId)).map(summaryOf);
+  list(filter: TurnFilter): Promise<TurnSummary[]> {
+    return listTurns(this.store.db, filter);
   }
 
   async *events(id: string, options: FollowOptions): AsyncGenerator<TurnEvent> {
     await this.#turn(id);
-    let wasAway = false;
-    yield* follow(this.store, id, options, async () => {
-      // If Temporal is away, the turn is merely paused.
-      const state = await this.#options
-        .temporal()
-        .then((client) => workflowState(client, id))
-        .catch(() => undefined);
-      if (!state && !wasAway) {
-        options.onStalled?.(
-          `Temporal does not answer, so turn ${id} is paused. If that lasts, end this command and run: pawl attach ${id}`,
-        );
-      }
-      wasAway = !state;
-      if (state === 'closed') await closeAbandoned(this.store, id);
+    let told: string | undefined;
+    yield* follow(this.store, id, options, async (turn) => {
+      const state = await this.#checkWorkflow(id);
+      if (state === 'closed' || !options.onStalled || (state && !this.#access.isShared)) return;
+      const stall = await this.store.throughOutage(() => stallOf(this.store, turn, state), options.signal);
+      if (stall && stall !== told) options.onStalled(stall);
+      told = stall;
     });
   }
 
@@ -103,20 +84,41 @@ export class DirectGateway implements Gateway {
     // The store first: that stops running work at once, even while no worker can take a workflow task.
     await stopTurn(this.store, id, 'interrupted');
     try {
-      await (await this.#options.temporal()).workflow.getHandle(id).signal('abort');
+      await (await this.#access.temporal()).workflow.getHandle(id).signal('abort');
+      // A turn that no worker has opened has nothing to stop, and may have no worker to close it.
+      if (turn.settings || !this.#access.isShared) return;
     } catch (error) {
       if (!isNamed(error, 'WorkflowNotFoundError')) throw error;
-      await closeTurn(this.store, id, { type: 'aborted', reason: 'interrupted' });
     }
+    await closeTurn(this.store, id, { type: 'aborted', reason: 'interrupted' });
   }
 
-  close(): Promise<void> {
-    return this.store.close();
+  async close(): Promise<void> {
+    await this.#access.close?.();
+    await this.store.close();
+  }
+
+  /** Closes the turn if its workflow is closed. Undefined if Temporal does not answer. */
+  async #checkWorkflow(id: string) {
+    const state = await this.#access
+      .temporal()
+      .then((client) => workflowState(client, id))
+      .catch(() => undefined);
+    if (state === 'closed') await closeAbandoned(this.store, id);
+    return state;
+  }
+
+  async #find(id: string): Promise<Turn | undefined> {
+    const { temporal, isShared } = this.#access;
+    const known = await this.store.turn(id);
+    if (known || !isShared) return known;
+    const unopened = await unopenedRequest(await temporal(), id);
+    return unopened ? (await admitPastAbandoned(this.store, temporal, unopened)).turn : this.store.turn(id);
   }
 
   async #turn(id: string): Promise<Turn> {
-    const turn = await this.store.turn(id);
-    if (!turn) throw new UsageError(`There is no turn ${id}.`, 'notFound');
+    const turn = await this.#find(id);
+    if (!turn) throw noSuchTurn(id);
     return turn;
   }
 }

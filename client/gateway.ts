@@ -1,6 +1,7 @@
+import { UsageError } from '../protocol/errors.ts';
 import type { TurnEvent } from '../protocol/events.ts';
-import type { TurnRequest } from '../protocol/request.ts';
-import type { TurnSummary } from '../protocol/status.ts';
+import type { Scheduling, TurnRequest } from '../protocol/request.ts';
+import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
 
 export interface FollowOptions {
   /** Yields only events after this `seq`. */
@@ -13,11 +14,18 @@ export interface FollowOptions {
 
 /** A way to reach turns. An unknown id is a `UsageError` everywhere but in `find`. */
 export interface Gateway {
-  start(id: string, request: TurnRequest): Promise<void>;
+  start(id: string, request: TurnRequest, scheduling?: Scheduling): Promise<TurnSummary>;
   find(id: string): Promise<TurnSummary | undefined>;
-  /** The turns of the thread that `id` is in, oldest first. */
-  thread(id: string): Promise<TurnSummary[]>;
+  list(filter: TurnFilter): Promise<TurnSummary[]>;
   events(id: string, options: FollowOptions): AsyncGenerator<TurnEvent>;
   abort(id: string): Promise<void>;
   close(): Promise<void>;
+}
+
+export const noSuchTurn = (id: string) => new UsageError(`There is no turn ${id}.`, 'notFound');
+
+export async function getTurn(gateway: Gateway, id: string): Promise<TurnSummary> {
+  const turn = await gateway.find(id);
+  if (!turn) throw noSuchTurn(id);
+  return turn;
 }

@@ -1,6 +1,12 @@
 import { z } from 'zod';
+import { parseDuration } from './duration.ts';
+import { durationSchema } from './request.ts';
+import { sandboxModes } from './sandbox.ts';
 
 const name = z.string().trim().min(1, 'must not be empty');
+
+const absolutePath = z.string().startsWith('/', 'must be an absolute path');
+const milliseconds = durationSchema.transform((text) => parseDuration(text) ?? 0);
 
 // The message never quotes the value: people paste the key itself here.
 const variable = z.string().regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable');
@@ -30,12 +36,21 @@ export const configSchema = z.strictObject({
       pass_env: z.array(variable).default([]),
     })
     .prefault({}),
+  git: z.strictObject({ credential_command: name.optional() }).prefault({}),
   worker: z
     .strictObject({
+      workspace_roots: z.array(absolutePath).optional(),
+      allow_repos: z.array(name).optional(),
+      max_sandbox: z.enum(sandboxModes).optional(),
+      max_active_turns: z.int().min(1).max(1000).default(16),
       lease_ms: z.int().min(1000).max(600_000).default(5000),
+      restore_after: milliseconds.prefault('30s'),
+      wait_for_host: milliseconds.prefault('10m'),
+      workspace_idle: milliseconds.prefault('24h'),
     })
     .prefault({}),
 });
 
 export type Config = z.infer<typeof configSchema>;
 export type ProviderConfig = z.infer<typeof providerSchema>;
+export type ConfigInput = z.input<typeof configSchema>;

@@ -33,7 +33,11 @@ export type ToolOutcome =
 
 export type AbortReason = 'interrupted' | 'replaced' | 'terminated';
 
-export type Workspace = { path: string };
+/** A folder of the worker, used in place, or a repository, cloned once per thread. */
+export type Workspace = { path: string } | { git: { url: string; ref?: string } };
+
+export const describeWorkspace = (workspace: Workspace) =>
+  'path' in workspace ? workspace.path : [workspace.git.url, workspace.git.ref].filter(Boolean).join(' at ');
 
 interface EventFields {
   TurnStarted: { model: string; workspace: Workspace; provider: string; sandbox: string };

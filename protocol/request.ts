@@ -1,5 +1,17 @@
 import { z } from 'zod';
+import { parseDuration } from './duration.ts';
+import type { Workspace } from './events.ts';
+import { refSchema, repositoryUrlSchema } from './repository.ts';
 import { sandboxModes, type SandboxMode } from './sandbox.ts';
+import { turnStatuses } from './status.ts';
+import { parseOrRefuse } from './validation.ts';
+
+export const durationSchema = z
+  .string()
+  .refine(
+    (text) => (parseDuration(text) ?? Infinity) <= 365 * 86_400_000,
+    'must be a duration of up to a year, such as 90s, 10m or 2h',
+  );
 
 export const MAX_PROMPT_CHARACTERS = 4_000_000;
 
@@ -10,12 +22,41 @@ export const turnIdSchema = z
   .max(200)
   .regex(/^[A-Za-z0-9][\w.:@+=/-]*$/, 'must start with a letter or digit, and hold only those and _ . : @ + = / -');
 
-const workspaceSchema = z.strictObject({
-  path: z
-    .string()
-    .max(4096)
-    .regex(/^\/[^\0]*$/, 'must be an absolute path'),
+/** Looser than a new id: other Temporal clients choose ids by Temporal's rules. */
+const turnReference = z.string().regex(/^[^\0]{1,1000}$/, 'must be the id of a turn');
+
+const workspaceSchema = z
+  .strictObject({
+    path: z
+      .string()
+      .max(4096)
+      .regex(/^\/[^\0]*$/, 'must be an absolute path')
+      .optional(),
+    git: z.strictObject({ url: repositoryUrlSchema, ref: refSchema.optional() }).optional(),
+  })
+  .refine(({ path, git }) => (path === undefined) !== (git === undefined), 'must have either path or git')
+  .transform(({ path = '', git }): Workspace => (git ? { git } : { path }));
+
+const labelText = z
+  .string()
+  .max(200)
+  .regex(/^\P{Cc}*$/u, 'must be one line');
+
+export const labelsSchema = z
+  .record(labelText.min(1), labelText)
+  .refine((labels) => Object.keys(labels).length <= 32, 'must be at most 32');
+
+/** When and in what order a turn is worked on. Temporal acts on these, and they are no part of the request. */
+export const schedulingSchema = z.object({
+  taskQueue: name.optional(),
+  /** 1 goes first. Temporal's default is 3. */
+  priority: z.int().min(1).max(5).optional(),
+  fairnessKey: z.string().min(1).max(64).optional(),
+  fairnessWeight: z.number().min(0.001).max(1000).optional(),
+  startDelay: durationSchema.optional(),
 });
+
+export type Scheduling = z.infer<typeof schedulingSchema>;
 
 /** What a later turn of the thread inherits unless it says otherwise. */
 const optionsSchema = z.object({
@@ -33,7 +74,8 @@ export const turnRequestSchema = z
       .optional(),
     workspace: workspaceSchema.optional(),
     /** The id of any turn of the thread to continue. */
-    resume: z.string().min(1).max(1000).optional(),
+    resume: turnReference.optional(),
+    labels: labelsSchema.optional(),
     ...optionsSchema.shape,
   })
   .superRefine((request, context) => {
@@ -66,3 +108,29 @@ export function inheritOptions(earlier: TurnOptions, own: TurnOptions): TurnOpti
   const given = Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined));
   return { ...rest, ...(keepsProvider && model && { model }), ...given };
 }
+
+/** What a caller gives to start a turn, taken apart. */
+export interface Start {
+  id?: string;
+  request: TurnRequest;
+  scheduling: Scheduling;
+}
+
+export function parseStart(given: unknown): Start {
+  const frame = schedulingSchema.extend({ id: turnIdSchema.optional() }).loose();
+  const { id, taskQueue, priority, fairnessKey, fairnessWeight, startDelay, ...request } = parseOrRefuse(
+    frame,
+    given,
+    'request',
+  );
+  const scheduling = { taskQueue, priority, fairnessKey, fairnessWeight, startDelay };
+  return { id, scheduling, request: parseOrRefuse(turnRequestSchema, request, 'request') };
+}
+
+export const turnFilterSchema = z.strictObject({
+  status: z.enum(turnStatuses).optional(),
+  threadId: turnReference.optional(),
+  labels: labelsSchema.optional(),
+  before: turnReference.optional(),
+  limit: z.int().min(1).max(1000).optional(),
+});

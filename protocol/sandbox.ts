@@ -2,3 +2,6 @@
 export const sandboxModes = ['read-only', 'workspace-write', 'danger-full-access'] as const;
 
 export type SandboxMode = (typeof sandboxModes)[number];
+
+export const exceeds = (mode: SandboxMode, limit: SandboxMode) =>
+  sandboxModes.indexOf(mode) > sandboxModes.indexOf(limit);

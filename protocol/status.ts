@@ -23,4 +23,18 @@ export interface TurnSummary {
   workspace: Workspace;
   taskQueue: string;
   options: TurnOptions;
+  labels: Record<string, string>;
+  /** Of its latest event. */
+  lastSeq: number;
+}
+
+export interface TurnFilter {
+  status?: TurnStatus;
+  threadId?: string;
+  /** All of these must match. */
+  labels?: Record<string, string>;
+  /** The `turnId` of the last turn of the page before. */
+  before?: string;
+  /** At most 1,000. Default 100. */
+  limit?: number;
 }

@@ -5,11 +5,29 @@ import type { TurnRequest } from './request.ts';
 /** Stands in for a request that the store already has, and that is too large to repeat in history. */
 export interface StoredRequest {
   storedRequest: string;
+  /** Set by a long turn that has continued as a new run. */
+  carried?: Progress;
+}
+
+/** How far the workflow has come. */
+export interface Progress {
+  /** The latest step whose response is recorded. */
+  step: number;
+  /** What is carried over while no response has completed. */
+  unfinished?: Sampled['unfinished'];
+  hostQueue?: string;
 }
 
 export type TurnInput = TurnRequest | StoredRequest;
 
 export type WaitingOn = 'worker' | 'host' | 'model' | 'provider' | 'tool';
+
+export const DEFAULT_TASK_QUEUE = 'pawl';
+
+/** Workers poll this queue only while they have room for another turn. */
+export const intakeQueueOf = (taskQueue: string) => `${taskQueue}/intake`;
+
+export const hostQueueOf = (hostId: string) => `pawl-host-${hostId}`;
 
 /** The type of the failure by which an activity says that its turn was stopped or is already over. */
 export const TURN_STOPPED = 'TurnStopped';

@@ -1,5 +1,6 @@
 import type { Client } from '@temporalio/client';
-import { closeTurn } from './lifecycle.ts';
+import { admit, ThreadBusy, type Admission } from './admission.ts';
+import { closeTurn } from './closing.ts';
 import type { Store } from './store.ts';
 
 const DESCRIBE_DEADLINE_MS = 5000;
@@ -21,4 +22,23 @@ export async function workflowState(client: Client, turnId: string): Promise<Wor
 /** No workflow code runs after a terminate, so whoever finds an open turn with a closed workflow closes it. */
 export async function closeAbandoned(store: Store, turnId: string): Promise<void> {
   await store.throughOutage(() => closeTurn(store, turnId, { type: 'aborted', reason: 'terminated' }));
+}
+
+/** True if the turn's workflow was closed, and so the turn now is too. */
+export async function closeIfAbandoned(store: Store, client: Client, turnId: string): Promise<boolean> {
+  const isAbandoned = (await workflowState(client, turnId)) === 'closed';
+  if (isAbandoned) await closeAbandoned(store, turnId);
+  return isAbandoned;
+}
+
+/** Like `admit`, but a terminated turn does not keep its thread busy. */
+export async function admitPastAbandoned(store: Store, temporal: () => Promise<Client>, admission: Admission) {
+  for (;;) {
+    try {
+      return await admit(store, admission);
+    } catch (error) {
+      if (!(error instanceof ThreadBusy && (await closeIfAbandoned(store, await temporal(), error.turnId))))
+        throw error;
+    }
+  }
 }

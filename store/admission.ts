@@ -5,12 +5,13 @@ import { noUsage } from '../protocol/events.ts';
 import { inheritOptions, optionsOf, type TurnOptions, type TurnRequest } from '../protocol/request.ts';
 import type { Schema } from './schema.ts';
 import type { Store } from './store.ts';
-import { turnFromRow, turnToRow, type Turn } from './turn.ts';
+import { turnFromRow, turnToRow, type Place, type Turn } from './turn.ts';
 
 export interface Admission {
   id: string;
   taskQueue: string;
   request: TurnRequest;
+  delayMs?: number;
 }
 
 /** The same for the same fields, in whatever order they come. */
@@ -28,10 +29,19 @@ export const anotherRequest = (id: string) =>
     'conflict',
   );
 
+export class ThreadBusy extends UsageError {
+  readonly turnId: string;
+
+  constructor(turnId: string) {
+    super(`Turn ${turnId} of this thread is still running. Wait for it, or: pawl abort ${turnId}`, 'conflict');
+    this.turnId = turnId;
+  }
+}
+
 /** Gives a request its id and its place in a thread, once. The client and the workflow both ask; either may be first. */
 export async function admit(
   store: Store,
-  { id, taskQueue, request }: Admission,
+  { id, taskQueue, request, delayMs = 0 }: Admission,
 ): Promise<{ turn: Turn; isNew: boolean }> {
   const fingerprint = fingerprintOf(request);
   return store.db.transaction().execute(async (db) => {
@@ -48,8 +58,10 @@ export async function admit(
       fingerprint,
       taskQueue,
       createdAt: now,
+      startsAt: now + delayMs,
       status: 'running',
       host: null,
+      isSeated: false,
       waitingOn: 'worker',
       since: now,
       lastSeq: 0,
@@ -62,6 +74,11 @@ export async function admit(
       step: { number: 0, sampler: null, result: null },
       callsSinceBreak: [],
       revision: 0,
+      startRevision: 0,
+      inbox: [],
+      warned: [],
+      labels: request.labels ?? {},
+      closing: null,
       usage: noUsage,
       stop: null,
       fatal: false,
@@ -76,6 +93,12 @@ export async function admit(
       .insertInto('requests')
       .values({ turn_id: id, body: store.secrets.stringify(request) })
       .execute();
+    const labels = Object.entries(turn.labels).map(([name, value]) => ({
+      turn_id: id,
+      name,
+      value: store.secrets.redact(value),
+    }));
+    if (labels.length) await db.insertInto('labels').values(labels).execute();
     return { turn, isNew: true };
   });
 }
@@ -98,12 +121,7 @@ async function joinThread(db: Kysely<Schema>, resumedId: string) {
     .returning('turns')
     .executeTakeFirstOrThrow();
   const busy = (await turnsOf(db, threadId)).findLast((turn) => turn.status === 'running');
-  if (busy) {
-    throw new UsageError(
-      `Turn ${busy.id} of this thread is still running. Wait for it, or: pawl abort ${busy.id}`,
-      'conflict',
-    );
-  }
+  if (busy) throw new ThreadBusy(busy.id);
   return { threadId, threadUid, ordinal, workspace };
 }
 
@@ -125,4 +143,10 @@ export async function requestOf(db: Kysely<Schema>, turnId: string): Promise<Tur
     .where('turn_id', '=', turnId)
     .executeTakeFirstOrThrow();
   return JSON.parse(body) as TurnRequest;
+}
+
+/** Where the thread's files were last. */
+export async function lastPlace(db: Kysely<Schema>, turn: Turn): Promise<Place | undefined> {
+  if (turn.place || turn.ordinal === 1) return turn.place ?? undefined;
+  return (await turnsOf(db, turn.threadId)).findLast(({ place }) => place)?.place ?? undefined;
 }

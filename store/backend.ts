@@ -14,7 +14,7 @@ export interface Backend {
   serialize(db: Kysely<Schema>, name: string): Promise<void>;
   hasTable(db: Kysely<Schema>, name: string): Promise<boolean>;
   /** Whether the same operation may succeed once the database is back. */
-  isOutage(error: unknown): boolean;
+  isOutage: (error: unknown) => boolean;
   /** Tells watchers in other processes of a change, once the transaction commits. */
   announce(db: Kysely<Schema>, change: Change): Promise<void>;
   close(): Promise<void>;

@@ -1,6 +1,8 @@
 import type { Kysely } from 'kysely';
+import { summaryOf } from '../protocol/calls.ts';
+import type { ToolCall } from '../protocol/items.ts';
 import type { Schema } from './schema.ts';
-import type { Store } from './store.ts';
+import type { TurnTransaction } from './transaction.ts';
 
 /** What a turn had changed as of one revision of its files. */
 export interface Diff {
@@ -11,31 +13,61 @@ export interface Diff {
   changedFiles: string[];
 }
 
-export async function saveDiff(store: Store, turnId: string, diff: Diff): Promise<void> {
-  // Latin-1 maps bytes to characters one to one, so the rest of the patch stays exact.
-  const patch = Buffer.from(store.secrets.redact(diff.patch.toString('latin1')), 'latin1');
-  const row = {
-    revision: diff.revision,
-    tree: diff.tree,
-    patch,
-    truncated: Number(diff.truncated),
-    changed_files: store.secrets.stringify(diff.changedFiles),
-  };
-  await store.update(turnId, ({ db }) =>
-    db
-      .insertInto('diffs')
-      .values({ turn_id: turnId, ...row })
-      .onConflict((known) => known.column('turn_id').doUpdateSet(row).where('diffs.revision', '<=', diff.revision))
-      .execute(),
-  );
+/** Two patches that turn a fresh clone into a thread's files: those of earlier turns, and those of `turnId`. */
+export interface Checkpoint {
+  turnId: string;
+  revision: number;
+  earlier: Buffer;
+  own: Buffer;
 }
 
-/** Marks the saved diff as still true at `revision`. False if it is of another tree. */
-export async function confirmDiff(store: Store, turnId: string, { tree, revision }: Pick<Diff, 'tree' | 'revision'>) {
-  const { numUpdatedRows } = await store.update(turnId, ({ db }) =>
-    db.updateTable('diffs').set({ revision }).where('turn_id', '=', turnId).where('tree', '=', tree).executeTakeFirst(),
-  );
-  return numUpdatedRows > 0n;
+export async function saveDiff(
+  tx: TurnTransaction,
+  { revision, tree, patch, truncated, changedFiles }: Diff,
+): Promise<void> {
+  const row = {
+    revision,
+    tree,
+    patch: tx.encodeBytes(patch),
+    truncated: Number(truncated),
+    changed_files: tx.encode(changedFiles),
+  };
+  await tx.db
+    .insertInto('diffs')
+    .values({ turn_id: tx.turn.id, ...row })
+    .onConflict((known) => known.column('turn_id').doUpdateSet(row).where('diffs.revision', '<=', revision))
+    .execute();
+}
+
+export async function saveCheckpoint(
+  tx: TurnTransaction,
+  { revision, earlier, own }: Omit<Checkpoint, 'turnId'>,
+): Promise<void> {
+  const row = { turn_id: tx.turn.id, revision, earlier: tx.encodeBytes(earlier), own: tx.encodeBytes(own) };
+  await tx.db
+    .insertInto('checkpoints')
+    .values({ thread_id: tx.turn.threadId, ...row })
+    .onConflict((known) => known.column('thread_id').doUpdateSet(row).where('checkpoints.revision', '<=', revision))
+    .execute();
+}
+
+/** Marks the saved diff, and the checkpoint taken with it, as still true at `revision`. False if the files differ. */
+export async function confirmDiff({ db, turn }: TurnTransaction, { tree, revision }: Pick<Diff, 'tree' | 'revision'>) {
+  const saved = await db
+    .selectFrom('diffs')
+    .select(['tree', 'revision'])
+    .where('turn_id', '=', turn.id)
+    .executeTakeFirst();
+  if (saved?.tree !== tree) return false;
+  if (saved.revision >= revision) return true;
+  await db.updateTable('diffs').set({ revision }).where('turn_id', '=', turn.id).execute();
+  await db
+    .updateTable('checkpoints')
+    .set({ revision })
+    .where('thread_id', '=', turn.threadId)
+    .where('revision', '=', saved.revision)
+    .execute();
+  return true;
 }
 
 export async function readDiff(db: Kysely<Schema>, turnId: string): Promise<Diff | undefined> {
@@ -49,4 +81,33 @@ export async function readDiff(db: Kysely<Schema>, turnId: string): Promise<Diff
       changedFiles: JSON.parse(row.changed_files) as string[],
     }
   );
+}
+
+export async function readCheckpoint(db: Kysely<Schema>, threadId: string): Promise<Checkpoint | undefined> {
+  const row = await db.selectFrom('checkpoints').selectAll().where('thread_id', '=', threadId).executeTakeFirst();
+  return (
+    row && { turnId: row.turn_id, revision: row.revision, earlier: Buffer.from(row.earlier), own: Buffer.from(row.own) }
+  );
+}
+
+export async function checkpointRevision(db: Kysely<Schema>, threadId: string): Promise<number> {
+  const row = await db
+    .selectFrom('checkpoints')
+    .select('revision')
+    .where('thread_id', '=', threadId)
+    .executeTakeFirst();
+  return row?.revision ?? 0;
+}
+
+/** The calls of a thread that ran after `revision`, in one line each, oldest first. */
+export async function callsAfter(db: Kysely<Schema>, threadId: string, revision: number): Promise<string[]> {
+  const rows = await db
+    .selectFrom('calls')
+    .innerJoin('turns', 'turns.id', 'calls.turn_id')
+    .select('call')
+    .where('thread_id', '=', threadId)
+    .where('calls.revision', '>', revision)
+    .orderBy('calls.revision')
+    .execute();
+  return rows.map((row) => JSON.parse(row.call) as ToolCall).map((call) => `${call.tool}: ${summaryOf(call)}`);
 }

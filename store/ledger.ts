@@ -112,6 +112,16 @@ export async function fenceCalls(tx: TurnTransaction): Promise<boolean> {
   return isQuiet;
 }
 
+/** Answers the calls of the latest step that have not started, without running them. */
+export async function rejectUnstarted(tx: TurnTransaction, reason: string): Promise<void> {
+  for (const row of await rowsOf(tx, tx.turn.step.number)
+    .where('state', '=', 'unclaimed')
+    .orderBy('position')
+    .execute()) {
+    await skip(tx, row, { outcome: 'rejected', text: `The call was rejected and not run: ${reason}` });
+  }
+}
+
 /** The result of a call that started and whose end nobody knows. */
 export function lostResult(tx: TurnTransaction, call: ToolCall, cause: string, output: string): CallResult {
   const { callId, tool } = call;
@@ -137,10 +147,18 @@ async function settle(tx: TurnTransaction, row: Row): Promise<Exclude<Claim, { s
   return { state: 'finished', ended };
 }
 
-function skip(tx: TurnTransaction, row: Row): Promise<CallEnded> {
+const ENDED_FIRST = {
+  outcome: 'aborted',
+  text: 'Aborted: the turn ended before this call started. It was not run.',
+} as const;
+
+function skip(
+  tx: TurnTransaction,
+  row: Row,
+  why: Pick<CallResult, 'outcome' | 'text'> = ENDED_FIRST,
+): Promise<CallEnded> {
   begin(tx, callOf(row));
-  const text = 'Aborted: the turn ended before this call started. It was not run.';
-  return finish(tx, row, { outcome: 'aborted', executed: false, text });
+  return finish(tx, row, { ...why, executed: false });
 }
 
 function begin(tx: TurnTransaction, call: ToolCall): void {
@@ -157,8 +175,8 @@ async function finish(tx: TurnTransaction, row: Row, result: CallResult): Promis
   tx.append({ type: 'output', callId, payload, text, success });
   tx.emit({ type: 'ToolCallEnd', callId, tool, outcome, success, executed, output: text, durationMs, exitCode });
   const ended = tx.encode({ outcome, fatal });
-  await write(tx, row, { state: 'finished', lease_until: null, output_so_far: null, result: ended });
-  if (executed) tx.turn.revision++;
+  const revision = executed ? ++tx.turn.revision : null;
+  await write(tx, row, { state: 'finished', lease_until: null, output_so_far: null, result: ended, revision });
   if (fatal) tx.turn.fatal = true;
   if (!(await rowsOf(tx, row.step).where('state', '=', 'claimed').limit(1).executeTakeFirst())) tx.waitOn('worker');
   return JSON.parse(ended) as CallEnded;

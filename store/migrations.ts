@@ -6,7 +6,7 @@ import type { Schema } from './schema.ts';
 /** One list of statements per version. A released version is never edited: add another. */
 const migrations: ((types: Backend['types']) => string[])[] = [
   ({ bytes }) => [
-    `create table threads (id text primary key, uid text not null, turns integer not null)`,
+    `create table threads (id text primary key, uid text not null unique, turns integer not null)`,
     `create table turns (
       id text primary key,
       thread_id text not null references threads on delete cascade,
@@ -15,6 +15,7 @@ const migrations: ((types: Backend['types']) => string[])[] = [
       task_queue text not null,
       status text not null,
       host text,
+      seated integer not null,
       waiting_on text,
       since bigint not null,
       created_at bigint not null,
@@ -22,6 +23,22 @@ const migrations: ((types: Backend['types']) => string[])[] = [
       control_seq integer not null,
       state text not null,
       unique (thread_id, ordinal))`,
+    `create index turns_by_age on turns (created_at, id)`,
+    `create index turns_by_status on turns (status, created_at)`,
+    `create index turns_seated on turns (host) where seated = 1`,
+    `create table labels (
+      turn_id text not null references turns on delete cascade,
+      name text not null,
+      value text not null,
+      primary key (turn_id, name))`,
+    `create index labels_by_value on labels (name, value)`,
+    `create table hosts (queue text primary key, name text not null, task_queue text not null, alive_until bigint not null)`,
+    `create table checkpoints (
+      thread_id text primary key references threads on delete cascade,
+      turn_id text not null,
+      revision integer not null,
+      earlier ${bytes} not null,
+      own ${bytes} not null)`,
     `create table requests (turn_id text primary key references turns on delete cascade, body text not null)`,
     `create table items (
       thread_id text not null references threads on delete cascade,
@@ -45,6 +62,7 @@ const migrations: ((types: Backend['types']) => string[])[] = [
       lease_until bigint,
       output_so_far text,
       result text,
+      revision integer,
       primary key (turn_id, step, position))`,
     `create table diffs (
       turn_id text primary key references turns on delete cascade,

@@ -18,6 +18,8 @@ export interface Schema {
     task_queue: string;
     status: TurnStatus;
     host: string | null;
+    /** 1 while it counts against its host's `max_active_turns`. */
+    seated: number;
     waiting_on: WaitingOn | null;
     since: Milliseconds;
     created_at: Milliseconds;
@@ -26,6 +28,9 @@ export interface Schema {
     control_seq: number;
     state: Json;
   };
+  labels: { turn_id: string; name: string; value: string };
+  hosts: { queue: string; name: string; task_queue: string; alive_until: Milliseconds };
+  checkpoints: { thread_id: string; turn_id: string; revision: number; earlier: Buffer; own: Buffer };
   requests: { turn_id: string; body: Json };
   items: { thread_id: string; position: number; body: Json };
   events: { turn_id: string; seq: number; type: string; body: Json };
@@ -40,6 +45,8 @@ export interface Schema {
     lease_until: Milliseconds | null;
     output_so_far: Json | null;
     result: Json | null;
+    /** The revision of the files that it may have brought about. */
+    revision: number | null;
   };
   diffs: { turn_id: string; revision: number; tree: string; patch: Buffer; truncated: number; changed_files: Json };
 }

@@ -3,6 +3,7 @@ import type { Kysely } from 'kysely';
 import { describeError, failure, UsageError } from '../protocol/errors.ts';
 import { Secrets } from '../protocol/secrets.ts';
 import type { Backend } from './backend.ts';
+import { describeLocation, isPostgres, passwordsIn } from './location.ts';
 import { migrate } from './migrations.ts';
 import type { Schema } from './schema.ts';
 import { openSqlite } from './sqlite.ts';
@@ -20,16 +21,19 @@ export class Store {
   #closed = false;
 
   static async open(location: string, secrets = new Secrets()): Promise<Store> {
+    for (const password of passwordsIn(location)) secrets.add(password);
     const watchers = new Watchers();
     let backend: Backend | undefined;
     try {
-      backend = await openSqlite(location, watchers);
+      backend = isPostgres(location)
+        ? await (await import('./postgres.ts')).openPostgres(location, watchers)
+        : await openSqlite(location, watchers);
       await migrate(backend);
       return new Store(backend, watchers, secrets);
     } catch (error) {
       await backend?.close();
       if (error instanceof UsageError) throw error;
-      throw new UsageError(`Cannot open the store at ${location}: ${describeError(error)}`);
+      throw new UsageError(`Cannot open the store at ${describeLocation(location)}: ${describeError(error)}`);
     }
   }
 
@@ -41,6 +45,10 @@ export class Store {
 
   get db(): Kysely<Schema> {
     return this.backend.db;
+  }
+
+  async now(): Promise<number> {
+    return (await this.db.selectNoFrom(this.backend.now.as('now')).executeTakeFirstOrThrow()).now;
   }
 
   async turn(id: string): Promise<Turn | undefined> {
@@ -86,6 +94,7 @@ export class Store {
   }
 
   async close(): Promise<void> {
+    if (this.#closed) return;
     this.#closed = true;
     await this.backend.close();
   }

@@ -1,8 +1,10 @@
-import type { TurnSummary } from '../protocol/status.ts';
-import type { Turn } from './turn.ts';
+import { sql, type Kysely } from 'kysely';
+import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
+import type { Schema } from './schema.ts';
+import { turnFromRow, type Turn } from './turn.ts';
 
 export function summaryOf(turn: Turn): TurnSummary {
-  const { id, threadId, status, error, host, waitingOn, usage, workspace, taskQueue } = turn;
+  const { id, threadId, status, error, host, waitingOn, usage, workspace, taskQueue, labels, lastSeq } = turn;
   return {
     turnId: id,
     threadId,
@@ -16,6 +18,26 @@ export function summaryOf(turn: Turn): TurnSummary {
     usage,
     workspace,
     taskQueue,
+    labels,
+    lastSeq,
     options: turn.settings ?? turn.options,
   };
+}
+
+/** Newest first. */
+export async function listTurns(db: Kysely<Schema>, filter: TurnFilter): Promise<TurnSummary[]> {
+  const { status, threadId, labels = {}, before, limit = 100 } = filter;
+  let query = db.selectFrom('turns').selectAll().orderBy('created_at', 'desc').orderBy('id', 'desc').limit(limit);
+  if (status) query = query.where('status', '=', status);
+  if (threadId) query = query.where('thread_id', '=', threadId);
+  for (const [name, value] of Object.entries(labels)) {
+    query = query.where(
+      'id',
+      'in',
+      db.selectFrom('labels').select('turn_id').where('name', '=', name).where('value', '=', value),
+    );
+  }
+  if (before)
+    query = query.where(sql<boolean>`(created_at, id) < (select created_at, id from turns where id = ${before})`);
+  return (await query.execute()).map((row) => summaryOf(turnFromRow(row)));
 }

@@ -31,8 +31,19 @@ export class TurnTransaction {
     return this.#secrets.stringify(value);
   }
 
+  /** Latin-1 maps bytes to characters one to one, so all but a key stays exact. */
+  encodeBytes(bytes: Buffer): Buffer {
+    return Buffer.from(this.#secrets.redact(bytes.toString('latin1')), 'latin1');
+  }
+
   emit(event: EventBody): void {
     this.#push(event, { seq: ++this.turn.lastSeq });
+  }
+
+  warnOnce(message: string): void {
+    if (this.turn.warned.includes(message)) return;
+    this.turn.warned.push(message);
+    this.emit({ type: 'Warning', message });
   }
 
   emitDelta(delta: DeltaBody): void {

@@ -1,16 +1,23 @@
 import type { TurnError } from '../protocol/errors.ts';
 import type { AbortReason, Usage, Workspace } from '../protocol/events.ts';
+import type { UserMessage } from '../protocol/items.ts';
 import type { TurnOptions, TurnSettings } from '../protocol/request.ts';
 import type { TurnStatus } from '../protocol/status.ts';
-import type { Sampled, WaitingOn } from '../protocol/workflow.ts';
+import type { Ending, Sampled, WaitingOn } from '../protocol/workflow.ts';
 import type { Schema } from './schema.ts';
 
 /** Where a turn's tools run, and the state in which it found its files there. */
 export interface Place {
+  hostId: string;
   hostName: string;
+  hostQueue: string;
   /** The real path of the working folder. */
   path: string;
+  /** Tells one clone of a thread from the next, so that a host never takes an old one for current. */
+  copy: string | null;
   baseCommit: string | null;
+  /** The files when the thread began, and when this turn did. */
+  baseTree: string;
   startTree: string;
 }
 
@@ -27,6 +34,7 @@ export interface TurnState {
   /** Unlike the thread's id, this is never used again after the thread is removed. */
   threadUid: string;
   workspace: Workspace;
+  startsAt: number;
   options: TurnOptions;
   settings: TurnSettings | null;
   place: Place | null;
@@ -38,12 +46,19 @@ export interface TurnState {
   callsSinceBreak: string[];
   /** Rises whenever the files may have changed, so that a snapshot can tell if it is behind. */
   revision: number;
+  startRevision: number;
+  /** Messages for the model that wait for its next sampling. */
+  inbox: UserMessage[];
+  warned: string[];
+  labels: Record<string, string>;
   usage: Usage;
   /** Set once the turn is to be aborted. From then on nothing new starts. */
   stop: AbortReason | null;
   /** A call went Fatal. Running ones finish, and no other starts. */
   fatal: boolean;
   error: TurnError | null;
+  /** Set once the turn's end is decided. `host` says if its host has done its part. */
+  closing: { ending: Ending; at: number; host?: 'asked' | 'done' } | null;
 }
 
 export interface Turn extends TurnState {
@@ -55,6 +70,7 @@ export interface Turn extends TurnState {
   readonly createdAt: number;
   status: TurnStatus;
   host: string | null;
+  isSeated: boolean;
   waitingOn: WaitingOn | null;
   since: number;
   lastSeq: number;
@@ -62,7 +78,7 @@ export interface Turn extends TurnState {
 }
 
 /** Whether new work may start. */
-export const isLive = (turn: Turn) => turn.status === 'running' && !turn.stop;
+export const isLive = (turn: Turn) => turn.status === 'running' && !turn.stop && !turn.closing;
 
 export function turnFromRow(row: Schema['turns']): Turn {
   return {
@@ -75,6 +91,7 @@ export function turnFromRow(row: Schema['turns']): Turn {
     createdAt: row.created_at,
     status: row.status,
     host: row.host,
+    isSeated: row.seated === 1,
     waitingOn: row.waiting_on,
     since: row.since,
     lastSeq: row.last_seq,
@@ -85,12 +102,13 @@ export function turnFromRow(row: Schema['turns']): Turn {
 /** The columns of a turn's row: those fixed when it is admitted, and those that change. */
 export function turnToRow(turn: Turn, encode: (state: TurnState) => string) {
   const { id, threadId, ordinal, fingerprint, taskQueue, createdAt, ...rest } = turn;
-  const { status, host, waitingOn, since, lastSeq, controlSeq, ...state } = rest;
+  const { status, host, isSeated, waitingOn, since, lastSeq, controlSeq, ...state } = rest;
   return {
     fixed: { id, thread_id: threadId, ordinal, fingerprint, task_queue: taskQueue, created_at: createdAt },
     changing: {
       status,
       host,
+      seated: Number(isSeated),
       waiting_on: waitingOn,
       since,
       last_seq: lastSeq,

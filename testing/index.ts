@@ -5,3 +5,5 @@ export type { ProviderError, Reply, StreamedReply } from './replies.ts';
 export type { Item, ModelRequest } from './request.ts';
 export { ScriptedModel } from './scripted-model.ts';
 export type { Script, Step } from './scripted-model.ts';
+export { startTestEnvironment } from './environment.ts';
+export type { TestEnvironment, TestOptions } from './environment.ts';

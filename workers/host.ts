@@ -2,22 +2,61 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, linkSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import path from 'node:path';
-import type { Host } from '../activities/runtime.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Host, Limits } from '../activities/host/host.ts';
+import type { Config } from '../protocol/config.ts';
 import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
-import { pawlHome, storeLocation } from './paths.ts';
+import { hostQueueOf } from '../protocol/workflow.ts';
+import { isPostgres, pawlHome, storeLocation } from '../store/location.ts';
+import { tryLock, type Lock } from '../store/lock.ts';
+import type { Setup } from './setup.ts';
+
+const HANDOVER_MS = 3000;
+
+/** `local` serves one turn for its caller, `dev` is the caller's own worker, and `fleet` serves others. */
+export type Role = 'local' | 'dev' | 'fleet';
 
 /** This machine as a host. Its id is kept in PAWL_HOME, so that a restarted worker finds its workspaces again. */
-export function openHost(env: NodeJS.ProcessEnv, configFile: string | undefined): Omit<Host, 'queue'> {
+export function openHost({ env, config, configFile }: Setup, role: Role, taskQueue: string): Host {
   try {
     mkdirSync(pawlHome(env), { recursive: true, mode: 0o700 });
     const home = realpathSync(pawlHome(env));
     const id = readOrCreateId(path.join(home, 'host-id'));
-    const store = path.resolve(storeLocation(env));
-    const privatePaths = [home, store, `${store}-wal`, `${store}-shm`, ...(configFile ? [configFile] : [])];
-    return { id, name: `${hostname()} (${id})`, home, privatePaths };
+    const store = storeLocation(env);
+    const storeFiles = isPostgres(store) ? [] : [store, `${store}-wal`, `${store}-shm`];
+    const ownFiles = [home, ...storeFiles, configFile, env.TEMPORAL_TLS_CLIENT_KEY_PATH, env.PGPASSFILE];
+    return {
+      id,
+      name: `${hostname()} (${id})`,
+      home,
+      taskQueue,
+      queue: role === 'local' ? taskQueue : hostQueueOf(id),
+      isAlone: role === 'local',
+      privatePaths: ownFiles.flatMap((file) => (file ? path.resolve(file) : [])),
+      limits: limitsOf(config.worker, role),
+    };
   } catch (error) {
     throw new UsageError(`Cannot use ${pawlHome(env)} as PAWL_HOME: ${describeError(error)}`);
   }
+}
+
+function limitsOf(worker: Config['worker'], role: Role): Limits {
+  if (role === 'local') return { maxSandbox: 'danger-full-access', maxActiveTurns: Infinity };
+  return {
+    maxSandbox: worker.max_sandbox ?? (role === 'dev' ? 'danger-full-access' : 'workspace-write'),
+    maxActiveTurns: worker.max_active_turns,
+    workspaceRoots: worker.workspace_roots,
+    allowRepos: worker.allow_repos,
+  };
+}
+
+/** One worker process holds a host at a time. A worker that is just exiting gets a moment to let go. */
+export async function holdHost({ home }: Host): Promise<Lock> {
+  for (const giveUpAt = performance.now() + HANDOVER_MS; performance.now() < giveUpAt; await sleep(50)) {
+    const lock = tryLock(path.join(home, 'worker.lock'));
+    if (lock) return lock;
+  }
+  throw new UsageError(`Another worker is using ${home}. Stop it, or give this one its own PAWL_HOME.`);
 }
 
 function readOrCreateId(file: string): string {

@@ -1,11 +1,15 @@
 import { Runtime, type LogLevel } from '@temporalio/worker';
 import { pino, type DestinationStream } from 'pino';
-import type { Log } from '../activities/runtime.ts';
-import { describeError } from '../protocol/errors.ts';
+import type { Log } from '../activities/host/host.ts';
+import { describeError, UsageError } from '../protocol/errors.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 
+const LEVELS = ['debug', 'info', 'warn', 'error', 'silent'];
+
 /** JSON lines, with no key in them. */
-export function createLog(secrets: Secrets, destination: DestinationStream, level = 'info'): Log {
+export function createLog(secrets: Secrets, destination: DestinationStream, wanted?: string): Log {
+  const level = wanted || 'info';
+  if (!LEVELS.includes(level)) throw new UsageError(`PAWL_LOG_LEVEL: must be one of ${LEVELS.join(', ')}.`);
   return pino(
     {
       level,

@@ -1,9 +1,11 @@
+import path from 'node:path';
 import { Providers } from '../activities/sampling/providers.ts';
 import { Sandbox } from '../activities/sandbox/sandbox.ts';
-import type { Config } from '../protocol/config.ts';
+import { configSchema, type Config, type ConfigInput } from '../protocol/config.ts';
 import { TurnFailure, UsageError } from '../protocol/errors.ts';
 import type { TurnOptions } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
+import { parseOrRefuse } from '../protocol/validation.ts';
 import { loadConfig } from './config.ts';
 import { findProgram, type FindOptions } from './programs.ts';
 
@@ -12,22 +14,36 @@ export interface Setup {
   env: NodeJS.ProcessEnv;
   config: Config;
   configFile: string | undefined;
+  configFolder: string;
   providers: Providers;
   sandbox: Sandbox;
 }
 
 export interface SetupOptions extends FindOptions {
   env: NodeJS.ProcessEnv;
-  configFile?: string;
+  /** The path of a configuration file, or what one would hold. */
+  config?: string | ConfigInput;
   /** Gets the keys that the configuration names. */
   secrets: Secrets;
 }
 
 export async function loadSetup(options: SetupOptions): Promise<Setup> {
   const { env, secrets } = options;
-  const { config, file: configFile } = await loadConfig(env, options.configFile);
+  const { config, file: configFile } =
+    typeof options.config === 'object'
+      ? { config: parseOrRefuse(configSchema, options.config, 'configuration'), file: undefined }
+      : await loadConfig(env, options.config);
   const providers = new Providers(config, env, secrets);
-  return { env, config, configFile, providers, sandbox: new Sandbox(() => findProgram('bwrap', options)) };
+  const configFolder = configFile ? path.dirname(configFile) : process.cwd();
+  for (const name of ['TEMPORAL_API_KEY', 'PGPASSWORD', 'PAWL_API_TOKEN']) secrets.add(env[name]);
+  return {
+    env,
+    config,
+    configFile,
+    configFolder,
+    providers,
+    sandbox: new Sandbox(() => findProgram('bwrap', options)),
+  };
 }
 
 /** Refuses, before anything starts, a turn that this set-up could not run. */

@@ -5,6 +5,7 @@ import {
   type ActivityOptions,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.ts';
+import type { Route } from '../activities/workspace/find-host.ts';
 
 /** Activities end by their own limits. This one only has to lie beyond them. */
 const NO_LIMIT = '30 days';
@@ -38,5 +39,11 @@ export const sampling = (attempts: number, summary: string) =>
   });
 
 /** Work that needs the workspace. With one attempt, Temporal never replays a side effect. */
-export const onHost = (taskQueue: string | undefined, summary: string, attempts = 1) =>
-  withOptions({ taskQueue, summary, retry: { ...persistently, maximumAttempts: attempts } });
+export const onHost = ({ queue, isPinned }: Route, summary: string, attempts = 1) =>
+  withOptions({
+    taskQueue: queue,
+    summary,
+    // Otherwise a task would wait for ever on the queue of a host that is gone.
+    scheduleToStartTimeout: isPinned && '10s',
+    retry: { ...persistently, maximumAttempts: attempts },
+  });

@@ -1,12 +1,13 @@
-import { isCancellation, sleep } from '@temporalio/workflow';
+import { isCancellation } from '@temporalio/workflow';
 import { TurnFailure } from '../protocol/errors.ts';
 import type { CallEnded, CallKey, CallPreview, Sampled } from '../protocol/workflow.ts';
 import { bookkeeping, onHost } from './activities.ts';
-import { isStop } from './failures.ts';
+import { isStop, timeoutOf } from './failures.ts';
 import type { TurnState } from './state.ts';
+import { acquireWorkspace } from './workspace.ts';
 
 const MOST_AT_ONCE = 8;
-const MOST_DISPATCHES = 6;
+const MOST_FAILED_DISPATCHES = 6;
 
 type Call = CallPreview & { position: number };
 
@@ -32,10 +33,10 @@ function overlappingGroups(calls: CallPreview[]): Call[][] {
 
 /** A call is dispatched again only when the ledger says that nothing ran. */
 async function runCall(state: TurnState, key: CallKey, summary: string): Promise<CallEnded> {
-  for (let dispatches = 1; ; dispatches++) {
+  for (let failures = 0; ;) {
     let failure: unknown;
     try {
-      const ended = await onHost(state.hostQueue, summary).runTool(key);
+      const ended = await onHost({ queue: state.progress.hostQueue ?? '', isPinned: true }, summary).runTool(key);
       if (ended) return ended;
     } catch (error) {
       if (isCancellation(error) || isStop(error)) throw error;
@@ -43,7 +44,8 @@ async function runCall(state: TurnState, key: CallKey, summary: string): Promise
     }
     const settled = await bookkeeping(`what became of ${summary}`).settleCall(key);
     if (settled) return settled;
-    if (dispatches >= MOST_DISPATCHES) throw failure;
-    await sleep(100 * 2 ** dispatches, { summary: 'before a call that never ran is dispatched again' });
+    if (failure && !timeoutOf(failure) && ++failures >= MOST_FAILED_DISPATCHES) throw failure;
+    await acquireWorkspace(state);
+    state.waitingOn = 'tool';
   }
 }

@@ -1,4 +1,10 @@
-import { ApplicationFailure, CancellationScope, CancelledFailure, workflowInfo } from '@temporalio/workflow';
+import {
+  ApplicationFailure,
+  CancellationScope,
+  CancelledFailure,
+  continueAsNew,
+  workflowInfo,
+} from '@temporalio/workflow';
 import type { Opened } from '../activities/turns.ts';
 import type { TurnError } from '../protocol/errors.ts';
 import { noUsage, type Envelope } from '../protocol/events.ts';
@@ -6,7 +12,8 @@ import type { Ending, TurnInput } from '../protocol/workflow.ts';
 import { bookkeeping, urgent } from './activities.ts';
 import { errorOf } from './failures.ts';
 import type { TurnState } from './state.ts';
-import { releaseWorkspace } from './workspace.ts';
+
+const LONGEST_HISTORY = 3000;
 
 /** Not cancellable, so that an abort always has a turn to record itself in. */
 export async function open(input: TurnInput): Promise<Opened> {
@@ -22,11 +29,17 @@ export async function open(input: TurnInput): Promise<Opened> {
   }
 }
 
+/** Between two steps, moves a long turn to a new run. A pending abort keeps it in this one. */
+export async function continueIfLong({ progress }: TurnState, storedRequest: string): Promise<void> {
+  const { continueAsNewSuggested, historyLength } = workflowInfo();
+  if (!continueAsNewSuggested && historyLength < LONGEST_HISTORY) return;
+  await continueAsNew<(input: TurnInput) => Promise<Envelope>>({ storedRequest, carried: progress });
+}
+
 /** Stops what is running, pairs every call, takes the diff, and only then records the envelope. */
 export async function close(state: TurnState, ending: Ending): Promise<Envelope> {
   const envelope = await CancellationScope.nonCancellable(async () => {
     if (ending.type === 'aborted') await urgent.stopTurn(ending.reason);
-    await releaseWorkspace(state);
     return bookkeeping('close the turn').closeTurn(ending);
   });
   state.waitingOn = null;

@@ -1,6 +1,13 @@
-import { CancellationScope, defineQuery, defineSignal, isCancellation, setHandler } from '@temporalio/workflow';
+import {
+  CancellationScope,
+  ContinueAsNew,
+  defineQuery,
+  defineSignal,
+  isCancellation,
+  setHandler,
+} from '@temporalio/workflow';
 import type { AbortReason } from '../protocol/events.ts';
-import type { Ending, Sampled, WaitingOn } from '../protocol/workflow.ts';
+import type { Ending, Progress, StoredRequest, TurnInput, WaitingOn } from '../protocol/workflow.ts';
 import { errorOf, isStop } from './failures.ts';
 
 const abortSignal = defineSignal('abort');
@@ -8,18 +15,17 @@ const statusQuery = defineQuery<{ step: number; waitingOn: WaitingOn | null }>('
 
 /** All that the workflow holds: ids and counters. The conversation is in the store. */
 export class TurnState {
-  /** The latest step whose response is recorded. */
-  step = 0;
-  /** What is carried over while no response has completed. */
-  unfinished: Sampled['unfinished'];
-  hostQueue: string | undefined;
+  readonly progress: Progress;
+  acquiring: Promise<void> | undefined;
   waitingOn: WaitingOn | null = 'worker';
   readonly #work = new CancellationScope();
   #abortReason: AbortReason | undefined;
 
-  constructor() {
+  constructor(input: TurnInput) {
+    // The input is not validated yet, and may be anything.
+    this.progress = { step: 0, ...(input as Partial<StoredRequest> | undefined)?.carried };
     setHandler(abortSignal, () => this.abort('interrupted'));
-    setHandler(statusQuery, () => ({ step: this.step, waitingOn: this.waitingOn }));
+    setHandler(statusQuery, () => ({ step: this.progress.step, waitingOn: this.waitingOn }));
   }
 
   abort(reason: AbortReason): void {
@@ -33,7 +39,8 @@ export class TurnState {
       if (!this.#abortReason) await this.#work.run(work);
       return this.#abortReason ? { type: 'aborted', reason: this.#abortReason } : { type: 'answered' };
     } catch (error) {
-      const isAbort = this.#abortReason || isCancellation(error) || isStop(error);
+      if (error instanceof ContinueAsNew && !this.#work.consideredCancelled) throw error;
+      const isAbort = this.#work.consideredCancelled || isCancellation(error) || isStop(error);
       return isAbort
         ? { type: 'aborted', reason: this.#abortReason ?? 'interrupted' }
         : { type: 'failed', error: errorOf(error) };

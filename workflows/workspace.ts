@@ -1,19 +1,26 @@
-import { log } from '@temporalio/workflow';
-import { onHost } from './activities.ts';
+import type { Route } from '../activities/workspace/find-host.ts';
+import { bookkeeping, onHost } from './activities.ts';
+import { timeoutOf } from './failures.ts';
 import type { TurnState } from './state.ts';
 
 const ATTEMPTS = 6;
 
-export async function acquireWorkspace(state: TurnState): Promise<void> {
-  ({ hostQueue: state.hostQueue } = await onHost(undefined, 'prepare the workspace', ATTEMPTS).acquireWorkspace());
+/** Gets the turn a host that has its files: the same one if it is there or comes back, else one that restores them. */
+export function acquireWorkspace(state: TurnState, known?: Route): Promise<void> {
+  // Overlapping calls that all miss their host look for it once.
+  return (state.acquiring ??= acquire(state, known).finally(() => (state.acquiring = undefined)));
 }
 
-/** Closing a turn must not need its host: without it, the diff is the last one known. */
-export async function releaseWorkspace({ hostQueue }: TurnState): Promise<void> {
-  if (!hostQueue) return;
-  try {
-    await onHost(hostQueue, 'take the diff', 2).releaseWorkspace();
-  } catch (error) {
-    log.warn('The host did not release the workspace.', { error });
+async function acquire(state: TurnState, known: Route | undefined): Promise<void> {
+  for (let route = known; ; route = undefined) {
+    state.waitingOn = 'host';
+    route ??= await bookkeeping("wait for the workspace's host").findHost();
+    if (!route.isPinned) state.waitingOn = 'worker';
+    try {
+      const hostQueue = await onHost(route, 'prepare the workspace', ATTEMPTS).acquireWorkspace();
+      if (hostQueue) return void (state.progress.hostQueue = hostQueue);
+    } catch (error) {
+      if (timeoutOf(error) !== 'SCHEDULE_TO_START') throw error;
+    }
   }
 }

@@ -48,6 +48,7 @@ export function takeStep(tx: TurnTransaction, attempt: Attempt): void {
     if (attempt.number > 1) announceRetry(tx, { ...attempt, number: attempt.number - 1 }, error, 0);
   }
   turn.step = { number: attempt.step, sampler: attempt.token, result: null };
+  tx.append(...turn.inbox.splice(0));
   tx.waitOn('model');
 }
 

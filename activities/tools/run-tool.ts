@@ -12,7 +12,7 @@ import { validate } from './validate.ts';
 const HEARTBEAT_MS = 1000;
 const SETTLE_POLL_MS = 100;
 
-/** The one path of every call: claim, validate, attempt, record. Null if another handler has the call. */
+/** The one path of every call: claim, validate, attempt, record. Null if another handler or host has the call. */
 export function runTool(runtime: Runtime, turnId: string, key: CallKey): Promise<CallEnded | null> {
   const { store, config, toolbox, workspaces } = runtime;
   return oversee(runtime, turnId, { heartbeatMs: HEARTBEAT_MS, drain: runtime.graceOver }, async (signal) => {
@@ -21,12 +21,12 @@ export function runTool(runtime: Runtime, turnId: string, key: CallKey): Promise
     const { claim, turn, askedAt } = await store.throughOutage(() => {
       const asked = monotonicMs();
       return store.update(turnId, async (tx) => ({
-        claim: await ledger.claimCall(tx, key, owner, leaseMs),
+        claim: workspaces.has(tx.turn) ? await ledger.claimCall(tx, key, owner, leaseMs) : undefined,
         turn: tx.turn,
         askedAt: asked,
       }));
     }, signal);
-    if (claim.state !== 'won') return claim.state === 'finished' ? claim.ended : null;
+    if (claim?.state !== 'won') return claim?.state === 'finished' ? claim.ended : null;
 
     const { call } = claim;
     const lease = new HeldLease(store, { turnId, key, callId: call.callId, owner, leaseMs, askedAt });

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { describeError, failure, TurnFailure } from '../../protocol/errors.ts';
 import { refSchema, repositoryUrlSchema } from '../../protocol/repository.ts';
-import { type Lock, tryLock } from '../../workers/lock.ts';
+import { type Lock, tryLock } from '../../store/lock.ts';
 import { CloneCache, type CloneSource, isCommitId, type Target } from './clone-cache.ts';
 import { Remote, type RemoteOptions } from './git-remote.ts';
 

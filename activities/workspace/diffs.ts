@@ -1,11 +1,14 @@
 import { describeError } from '../../protocol/errors.ts';
-import { confirmDiff, saveDiff } from '../../store/diffs.ts';
+import { confirmDiff, saveCheckpoint, saveDiff } from '../../store/diffs.ts';
 import type { Store } from '../../store/store.ts';
-import type { Turn } from '../../store/turn.ts';
-import type { Log } from '../runtime.ts';
+import type { TurnTransaction } from '../../store/transaction.ts';
+import type { Place, Turn } from '../../store/turn.ts';
+import type { Log } from '../host/host.ts';
 import type { Workspaces } from './workspaces.ts';
 
 const MAX_PATCH_BYTES = 32 * 1024 * 1024;
+const TOO_LARGE =
+  'The changes of this thread are over 32 MiB, so they are not checkpointed and would be lost with their host.';
 const SHORTEST_DELAY_MS = 500;
 /** Snapshots get at most about a tenth of a busy turn's time. */
 const DELAY_PER_COST = 10;
@@ -16,7 +19,7 @@ interface Pending {
   isDirty: boolean;
 }
 
-/** Keeps each turn's diff in the store, off the path of its steps, so that a turn can be closed without its host. */
+/** Keeps each turn's diff and checkpoint in the store, off the path of its steps, so that a turn can be closed without its host. */
 export class Diffs {
   readonly #store: Store;
   readonly #workspaces: Workspaces;
@@ -64,24 +67,36 @@ export class Diffs {
 
   async #trySave(turnId: string): Promise<void> {
     try {
-      const turn = await this.#store.turn(turnId);
-      if (turn?.revision) await this.#snapshot(turn);
+      const turn = await this.#store.throughOutage(() => this.#store.turn(turnId));
+      const hasChanges = turn?.status === 'running' && turn.revision > turn.startRevision;
+      if (hasChanges && turn.place && this.#workspaces.has(turn)) await this.#snapshot(turn, turn.place);
     } catch (error) {
       this.#log.warn({ turnId, error: describeError(error) }, 'could not save a diff');
     }
   }
 
   /** The revision is read before the files are, so a snapshot can be newer than it claims but never older. */
-  async #snapshot(turn: Turn): Promise<void> {
-    const { id, place, revision } = turn;
-    if (!place) return;
-    const snapshots = this.#workspaces.snapshotsOf(turn, place.path);
+  async #snapshot(turn: Turn, { path, copy, baseTree, startTree }: Place): Promise<void> {
+    const { id, revision } = turn;
+    const update = <Result>(change: (tx: TurnTransaction) => Promise<Result>) =>
+      this.#store.throughOutage(() =>
+        this.#store.update(id, (tx) => {
+          if (tx.turn.status !== 'running' || tx.turn.place?.copy !== copy)
+            throw new Error('the turn has ended or moved');
+          return change(tx);
+        }),
+      );
+    const snapshots = this.#workspaces.snapshotsOf(turn, path);
     const tree = await snapshots.take();
-    if (await confirmDiff(this.#store, id, { tree, revision })) return;
-    await saveDiff(this.#store, id, {
-      revision,
-      tree,
-      ...(await snapshots.diff(place.startTree, tree, MAX_PATCH_BYTES)),
+    if (await update((tx) => confirmDiff(tx, { tree, revision }))) return;
+
+    const own = await snapshots.diff(startTree, tree, MAX_PATCH_BYTES);
+    const earlier = copy ? await snapshots.diff(baseTree, startTree, MAX_PATCH_BYTES - own.patch.length) : undefined;
+    await update(async (tx) => {
+      await saveDiff(tx, { revision, tree, ...own });
+      if (!earlier) return;
+      if (own.truncated || earlier.truncated) tx.warnOnce(TOO_LARGE);
+      else await saveCheckpoint(tx, { revision, earlier: earlier.patch, own: own.patch });
     });
   }
 }

@@ -1,56 +1,68 @@
-import { mkdir, realpath, rm, stat } from 'node:fs/promises';
-import path from 'node:path';
-import { execa } from 'execa';
+import { randomUUID } from 'node:crypto';
+import { existsSync, readFileSync } from 'node:fs';
+import { mkdir, writeFile } from 'node:fs/promises';
 import { LRUCache } from 'lru-cache';
 import type { Config } from '../../protocol/config.ts';
-import { describeError, errorCodeOf, failure } from '../../protocol/errors.ts';
+import { readCheckpoint } from '../../store/diffs.ts';
+import type { Store } from '../../store/store.ts';
 import type { Place, Turn } from '../../store/turn.ts';
-import type { Host } from '../runtime.ts';
+import type { Host } from '../host/host.ts';
 import type { SandboxPolicy } from '../sandbox/policy.ts';
+import type { Clones } from './clones.ts';
+import { foldersOf, removeTree, resolveFolder } from './folders.ts';
+import { GitError } from './git.ts';
 import { Snapshots } from './snapshots.ts';
 
-/** The real path of a working folder. */
-export async function resolveFolder(folder: string): Promise<string> {
-  try {
-    const real = await realpath(folder);
-    if (!(await stat(real)).isDirectory()) throw new Error('it is not a folder');
-    return real;
-  } catch (error) {
-    const cause = errorCodeOf(error) === 'ENOENT' ? 'there is no such folder' : describeError(error);
-    throw failure('WorkspaceInvalid', `Cannot work in ${folder}: ${cause}. Check the path.`);
-  }
+export interface Prepared {
+  place: Place;
+  /** Set when the thread's files had to be rebuilt: the revision that they were brought to. */
+  restored?: number;
 }
 
-/** Commands leave read-only folders behind, as Go's module cache does. */
-export async function removeTree(folder: string): Promise<void> {
-  const remove = () => rm(folder, { recursive: true, force: true });
-  await remove().catch(() => execa('chmod', ['-R', 'u+rwX', '--', folder], { reject: false }).then(remove));
-}
+type Files = Pick<Place, 'path' | 'copy' | 'baseCommit' | 'baseTree' | 'startTree'>;
 
-/** What this host keeps for each thread: a private HOME, a /tmp for each turn, and a git directory for snapshots. */
+/** The files of the threads on this host. */
 export class Workspaces {
   readonly #host: Host;
   readonly #config: Config;
+  readonly #store: Store;
+  readonly #clones: Clones;
   readonly #snapshots = new LRUCache<string, Snapshots>({ max: 2000 });
 
-  constructor(host: Host, config: Config) {
+  constructor({ host, config, store, clones }: { host: Host; config: Config; store: Store; clones: Clones }) {
     this.#host = host;
     this.#config = config;
+    this.#store = store;
+    this.#clones = clones;
   }
 
-  /** Gets the turn's folders ready, and notes the state of its files. */
-  async prepare(turn: Turn): Promise<Place> {
-    const folder = await resolveFolder(turn.workspace.path);
-    const { home, tmp } = this.#foldersOf(turn);
+  /** Whether the files at `place` are on this host's disk. */
+  has(turn: Turn, place = turn.place ?? undefined): boolean {
+    if (place?.hostId !== this.#host.id) return false;
+    const { snapshots, copyFile, clone } = foldersOf(this.#host, turn);
+    if (!place.copy) return existsSync(snapshots);
+    return existsSync(clone) && existsSync(copyFile) && readFileSync(copyFile, 'utf8') === place.copy;
+  }
+
+  /** Gets the turn's files ready here. `last` is where its thread had them. */
+  async prepare(turn: Turn, last: Place | undefined, signal: AbortSignal): Promise<Prepared> {
+    const { workspace } = turn;
+    const kept = this.has(turn, last) ? last : undefined;
+    const { restored, ...files }: Files & { restored?: number } =
+      kept && turn.place
+        ? kept
+        : 'path' in workspace || kept
+          ? await this.#inPlace(turn, 'path' in workspace ? workspace.path : foldersOf(this.#host, turn).clone, kept)
+          : await this.#clone(turn, workspace.git, last, signal);
+    const { home, tmp } = foldersOf(this.#host, turn);
     await Promise.all([home, tmp].map((own) => mkdir(own, { recursive: true, mode: 0o700 })));
-    const snapshots = this.snapshotsOf(turn, folder);
-    const [startTree, baseCommit] = await Promise.all([snapshots.take(), snapshots.baseCommit()]);
-    return { hostName: this.#host.name, path: folder, baseCommit, startTree };
+    const { id: hostId, name: hostName, queue: hostQueue } = this.#host;
+    return { place: { ...files, hostId, hostName, hostQueue }, restored };
   }
 
   policyOf(turn: Turn): SandboxPolicy {
     if (!turn.place || !turn.settings) throw new Error(`Turn ${turn.id} has no workspace yet.`);
-    const { home, tmp } = this.#foldersOf(turn);
+    const { home, tmp } = foldersOf(this.#host, turn);
     const { pass_env: passEnv } = this.#config.sandbox;
     return {
       mode: turn.settings.sandbox,
@@ -63,21 +75,57 @@ export class Workspaces {
   }
 
   snapshotsOf(turn: Turn, workspace: string): Snapshots {
-    const key = `${turn.threadUid} ${workspace}`;
-    const known = this.#snapshots.get(key);
-    if (known) return known;
-    const snapshots = new Snapshots({ gitDir: this.#foldersOf(turn).git, workspace, exclude: this.#host.privatePaths });
-    this.#snapshots.set(key, snapshots);
+    const gitDir = foldersOf(this.#host, turn).snapshots;
+    const snapshots =
+      this.#snapshots.get(gitDir) ?? new Snapshots({ gitDir, workspace, exclude: this.#host.privatePaths });
+    this.#snapshots.set(gitDir, snapshots);
     return snapshots;
   }
 
   /** Removes what lasts only as long as the turn. */
   release(turn: Turn): Promise<void> {
-    return removeTree(this.#foldersOf(turn).tmp);
+    const { snapshots, tmp } = foldersOf(this.#host, turn);
+    this.#snapshots.delete(snapshots);
+    return removeTree(tmp);
   }
 
-  #foldersOf({ threadUid, ordinal }: Turn) {
-    const inThread = (name: string) => path.join(this.#host.home, 'threads', threadUid, name);
-    return { home: inThread('home'), tmp: inThread(`tmp-${ordinal}`), git: inThread('snapshots.git') };
+  async #inPlace(turn: Turn, folder: string, kept: Place | undefined): Promise<Files> {
+    const path = await resolveFolder(folder);
+    this.#snapshots.delete(foldersOf(this.#host, turn).snapshots);
+    const snapshots = this.snapshotsOf(turn, path);
+    const [startTree, baseCommit] = await Promise.all([
+      snapshots.take(),
+      kept?.copy ? kept.baseCommit : snapshots.baseCommit(),
+    ]);
+    return { path, copy: kept?.copy ?? null, baseCommit, baseTree: kept?.baseTree ?? startTree, startTree };
+  }
+
+  /** A fresh clone, brought to the thread's checkpoint if the thread has worked elsewhere. */
+  async #clone(turn: Turn, source: { url: string; ref?: string }, last: Place | undefined, signal: AbortSignal) {
+    const { root, clone, copyFile } = foldersOf(this.#host, turn);
+    await removeTree(root);
+    await mkdir(root, { recursive: true, mode: 0o700 });
+    await this.#clones.clone({ ...source, commit: last?.baseCommit ?? undefined }, clone, signal);
+    const files = { ...(await this.#inPlace(turn, clone, undefined)), copy: randomUUID() };
+    const restored = last && (await this.#restore(turn, files));
+    await writeFile(copyFile, files.copy);
+    return { ...files, restored };
+  }
+
+  async #restore(turn: Turn, files: Files): Promise<number> {
+    const checkpoint = await readCheckpoint(this.#store.db, turn.threadId);
+    if (!checkpoint) return 0;
+    const snapshots = this.snapshotsOf(turn, files.path);
+    try {
+      await snapshots.apply(checkpoint.earlier);
+      files.startTree = await snapshots.take();
+      await snapshots.apply(checkpoint.own);
+      if (checkpoint.turnId !== turn.id) files.startTree = await snapshots.take();
+      return checkpoint.revision;
+    } catch (error) {
+      // Redacting a key can leave a patch that no longer fits. Then nothing is claimed to be restored.
+      if (error instanceof GitError && error.exitCode === 1) return 0;
+      throw error;
+    }
   }
 }

@@ -1,3 +1,4 @@
+import { getTurn } from '../../client/gateway.ts';
 import type { Envelope } from '../../protocol/events.ts';
 import { followTurn } from '../follow.ts';
 import { withSession, type CommonFlags, type Session } from '../session.ts';
@@ -13,5 +14,5 @@ export function abort(id: string, flags: CommonFlags): Promise<number> {
 /** Nothing is sampled or run after the abort, so serving the turn only closes it. */
 export async function abortTurn(session: Session, id: string): Promise<Envelope> {
   await session.gateway.abort(id);
-  return followTurn(session, id, { serve: true });
+  return followTurn(session, await getTurn(session.gateway, id), { serve: true });
 }

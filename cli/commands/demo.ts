@@ -5,9 +5,11 @@ import path from 'node:path';
 import { execa } from 'execa';
 import { stringify } from 'smol-toml';
 import { demoFiles, demoPrompt, demoScript } from '../../testing/demo.ts';
+import { isolatedEnv } from '../../testing/environment.ts';
 import { ScriptedModel } from '../../testing/index.ts';
+import type { TurnFlags } from '../request.ts';
 import { setUpUnlessStopped, stopSignal, warn } from '../terminal.ts';
-import { run, type TurnFlags } from './run.ts';
+import { run } from './run.ts';
 
 /** A real turn, in a scratch repository with a scratch PAWL_HOME. Only the model is scripted. */
 export async function demo({ json, sandbox }: TurnFlags): Promise<number> {
@@ -23,10 +25,7 @@ export async function demo({ json, sandbox }: TurnFlags): Promise<number> {
       config,
       stringify({ provider: 'demo', model: 'scripted', providers: { demo: { base_url: model.url } } }),
     );
-    const inherited = Object.entries(process.env).filter(
-      ([name]) => !/^(PAWL_(?!TEMPORAL_BIN)|TEMPORAL_)|_proxy$/i.test(name),
-    );
-    const env = { ...Object.fromEntries(inherited), PAWL_HOME: path.join(scratch, 'home') };
+    const env = isolatedEnv(path.join(scratch, 'home'));
 
     warn('This demo uses a scripted model, whose stream breaks once on purpose.');
     warn(`The workflow, the sandbox and the tools are real. The task: "${demoPrompt}"\n`);

@@ -1,115 +1,104 @@
 import { statSync } from 'node:fs';
-import path from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { getTurn } from '../../client/gateway.ts';
 import { newTurnId } from '../../client/ids.ts';
 import { describeError, UsageError } from '../../protocol/errors.ts';
-import { exitCodeOfEnvelope } from '../../protocol/events.ts';
-import {
-  inheritOptions,
-  optionsOf,
-  turnIdSchema,
-  turnRequestSchema,
-  type TurnOptions,
-  type TurnRequest,
-} from '../../protocol/request.ts';
-import { parseOrRefuse } from '../../protocol/validation.ts';
+import { describeWorkspace, exitCodeOfEnvelope, type Workspace } from '../../protocol/events.ts';
+import { inheritOptions, optionsOf, type Start } from '../../protocol/request.ts';
+import { DEFAULT_TASK_QUEUE } from '../../protocol/workflow.ts';
+import type { LocalMode } from '../../workers/local/mode.ts';
 import { followTurn } from '../follow.ts';
 import { readPrompt } from '../prompt.ts';
-import { withSession, type CommonFlags, type Session } from '../session.ts';
-import { setUpUnlessStopped, stopSignal } from '../terminal.ts';
+import { startFrom, workspaceFrom, type TurnFlags } from '../request.ts';
+import { localModeOf, withSession, type Session } from '../session.ts';
+import { print, printJson, setUpUnlessStopped, stopSignal } from '../terminal.ts';
 import { abortTurn } from './abort.ts';
 
-export interface TurnFlags extends CommonFlags, TurnOptions {
-  id?: string;
-  cd?: string;
-}
-
-export type RunFlags = TurnFlags;
-
-const requestFrom = ({ model, provider, sandbox }: TurnFlags, fields: TurnRequest) =>
-  parseOrRefuse(turnRequestSchema, { ...fields, model, provider, sandbox }, 'request');
-
-export async function run(prompt: string | undefined, flags: RunFlags, env = process.env): Promise<number> {
-  // Most likely an unset variable, and the current folder is not what was meant.
-  if (flags.cd === '') throw new UsageError('--cd: must not be empty.');
-  const folder = path.resolve(flags.cd ?? '.');
-  const request = requestFrom(flags, { prompt: await readPrompt(prompt), workspace: { path: folder } });
-  return withSession(
-    flags,
-    (session) => startAndFollow(session, flags, request, () => ({ folder, options: optionsOf(request) })),
-    env,
-  );
+export async function run(prompt: string | undefined, flags: TurnFlags, env = process.env): Promise<number> {
+  const workspace = workspaceFrom(flags) ?? { path: process.cwd() };
+  const start = startFrom(flags, { prompt: await readPrompt(prompt), workspace });
+  return withSession(flags, (session) => startAndFollow(session, flags, start), env);
 }
 
 export async function resume(earlierId: string, prompt: string | undefined, flags: TurnFlags): Promise<number> {
-  const request = requestFrom(flags, {
+  const start = startFrom(flags, {
     resume: earlierId,
     prompt: prompt === undefined ? prompt : await readPrompt(prompt),
   });
-  return withSession(flags, (session) =>
-    startAndFollow(session, flags, request, async () => {
-      const thread = await session.gateway.thread(earlierId);
-      const folder = thread[0]?.workspace.path ?? '';
-      if (flags.cd !== undefined && path.resolve(flags.cd) !== folder) {
-        throw new UsageError(
-          `--cd: this thread works in ${folder}. For another folder, start a new one with pawl run.`,
-        );
-      }
-      const options = [...thread.map((turn) => turn.options), optionsOf(request)].reduce(inheritOptions, {});
-      const left = thread.find(
-        (turn) => turn.status === 'running' && turn.turnId !== flags.id && !session.local.isServed(turn.turnId),
+  const named = workspaceFrom(flags);
+  return withSession(flags, async (session) => {
+    const { workspace } = await getTurn(session.gateway, earlierId);
+    if (named && !isDeepStrictEqual(named, workspace)) {
+      throw new UsageError(
+        `This thread works in ${describeWorkspace(workspace)}. For another workspace, start a new one with pawl run.`,
       );
-      return { folder, options, leftOpen: left?.turnId };
-    }),
-  );
-}
-
-/** What a turn will need, to be checked before it starts. */
-interface Needs {
-  folder: string;
-  options: TurnOptions;
-  /** An earlier turn of the thread whose command was killed. */
-  leftOpen?: string;
-}
-
-async function startAndFollow(
-  session: Session,
-  flags: TurnFlags,
-  request: TurnRequest,
-  needs: () => Needs | Promise<Needs>,
-) {
-  const { gateway, view, local } = session;
-  const id = flags.id === undefined ? newTurnId() : parseOrRefuse(turnIdSchema, flags.id, '--id');
-  const known = await gateway.find(id);
-  const isReady = await setUpUnlessStopped(async () => {
-    if (known && known.status !== 'running') return;
-    const { folder, options, leftOpen } = await needs();
-    checkFolder(folder);
-    await local.prepareFor(known?.options ?? options);
-    if (leftOpen) {
-      view.notice(`Turn ${leftOpen} was left open by a command that was killed. Ending it first.`);
-      await abortTurn(session, leftOpen);
     }
+    return startAndFollow(session, flags, start);
+  });
+}
+
+async function startAndFollow(session: Session, flags: TurnFlags, start: Start): Promise<number> {
+  const { gateway, view, local } = session;
+  const { id = newTurnId(), request, scheduling } = start;
+  if (local && (flags.detach || scheduling.taskQueue)) {
+    if (!local.hasDevWorker()) {
+      throw new UsageError(
+        `${flags.detach ? '--detach' : '--task-queue'} needs a worker: start pawl dev, or set TEMPORAL_ADDRESS.`,
+      );
+    }
+    scheduling.taskQueue ??= DEFAULT_TASK_QUEUE;
+  }
+  const isReady = await setUpUnlessStopped(async () => {
+    if (local && !scheduling.taskQueue) await prepareLocally(session, local, { ...start, id });
   });
   if (!isReady) return 130;
 
-  const starting = gateway.start(id, request);
-  stopSignal().addEventListener(
-    'abort',
-    () => void starting.then(() => gateway.abort(id)).catch((error: unknown) => view.notice(describeError(error))),
-  );
-  await starting;
-  return exitCodeOfEnvelope(await followTurn(session, id, { serve: true, onEvent: (event) => view.event(event) }));
+  const starting = gateway.start(id, request, scheduling);
+  const abort = () =>
+    starting.then(() => gateway.abort(id)).catch((error: unknown) => view.notice(describeError(error)));
+  stopSignal().addEventListener('abort', () => void abort());
+  const turn = await starting;
+  if (flags.detach && !stopSignal().aborted) {
+    if (flags.json) printJson(turn);
+    else print(id);
+    view.notice(`To follow the turn: pawl attach ${id}`);
+    return 0;
+  }
+  return exitCodeOfEnvelope(await followTurn(session, turn, { serve: true, onEvent: (event) => view.event(event) }));
 }
 
-function checkFolder(folder: string): void {
+/** Checks what the turn will need before anything starts, and ends an earlier turn whose command was killed. */
+async function prepareLocally(
+  session: Session,
+  local: LocalMode,
+  { id, request }: Start & { id: string },
+): Promise<void> {
+  const { gateway, view } = session;
+  const known = await gateway.find(id);
+  if (known && (known.status !== 'running' || !localModeOf(session, known))) return;
+  const earlier = request.resume && (await getTurn(gateway, request.resume));
+  const thread = earlier ? (await gateway.list({ threadId: earlier.threadId, limit: 1000 })).reverse() : [];
+  checkFolder(earlier ? earlier.workspace : request.workspace);
+  await local.prepareFor(
+    known?.options ?? [...thread.map((turn) => turn.options), optionsOf(request)].reduce(inheritOptions, {}),
+  );
+
+  for (const turn of thread) {
+    if (turn.status !== 'running' || turn.turnId === id || localModeOf(session, turn)?.isServed(turn.turnId) !== false)
+      continue;
+    view.notice(`Turn ${turn.turnId} was left open by a command that was killed. Ending it first.`);
+    await abortTurn(session, turn.turnId);
+  }
+}
+
+function checkFolder(workspace: Workspace | undefined): void {
+  if (!workspace || !('path' in workspace)) return;
+  const refuse = (cause: string) => new UsageError(`Cannot work in ${workspace.path}: ${cause}.`);
   let isFolder: boolean | undefined;
   try {
-    isFolder = statSync(folder, { throwIfNoEntry: false })?.isDirectory();
+    isFolder = statSync(workspace.path, { throwIfNoEntry: false })?.isDirectory();
   } catch (error) {
-    throw new UsageError(`Cannot work in ${folder}: ${describeError(error)}`);
+    throw refuse(describeError(error));
   }
-  if (!isFolder)
-    throw new UsageError(
-      `Cannot work in ${folder}: ${isFolder === false ? 'it is not a folder' : 'there is no such folder'}.`,
-    );
+  if (!isFolder) throw refuse(isFolder === false ? 'it is not a folder' : 'there is no such folder');
 }

@@ -6,9 +6,11 @@ const UNSAFE = /[\x7f-\x9f\u2028\u2029\p{Bidi_Control}]/gu;
 
 const escaped = (character: string) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 
+export const jsonLine = (value: unknown) => `${JSON.stringify(value).replace(UNSAFE, escaped)}\n`;
+
 export function jsonView({ stdout, stderr }: ViewOptions): View {
   return {
-    event: (event) => void stdout.write(`${JSON.stringify(event).replace(UNSAFE, escaped)}\n`),
+    event: (event) => void stdout.write(jsonLine(event)),
     notice: (text) => void stderr.write(`${plainText(text)}\n`),
     close() {},
   };

@@ -1,9 +1,9 @@
 import { formatDuration } from '../../protocol/duration.ts';
-import type { EventOf } from '../../protocol/events.ts';
+import { describeWorkspace, type EventOf } from '../../protocol/events.ts';
 import { blank, type Line } from './line.ts';
 
 export function startLines({ turnId, model, sandbox, workspace }: EventOf<'TurnStarted'>): Line[] {
-  const setting = [model, sandbox, workspace.path].filter(Boolean).join(' · ');
+  const setting = [model, sandbox, describeWorkspace(workspace)].filter(Boolean).join(' · ');
   return [{ lead: 'Turn ', text: turnId, tone: 'bold', fit: 'exact' }, { text: setting, tone: 'dim' }, blank];
 }
 

@@ -3,9 +3,10 @@ import fc from 'fast-check';
 import { sql } from 'kysely';
 import { Secrets } from '../../protocol/secrets.ts';
 import { admit } from '../../store/admission.ts';
+import { closeTurn, stopTurn } from '../../store/closing.ts';
 import { readDiff, saveDiff } from '../../store/diffs.ts';
 import { claimCall, enterCalls, finishCall, renewLease, settleCall } from '../../store/ledger.ts';
-import { closeTurn, startTurn, stopTurn } from '../../store/lifecycle.ts';
+import { startTurn } from '../../store/opening.ts';
 import { readEvents, readItems } from '../../store/rollout.ts';
 import { Store } from '../../store/store.ts';
 import { KEY, until } from '../support/scratch.ts';
@@ -174,7 +175,7 @@ describe.each(databases)('%s', (_, emptyDatabase) => {
       let seen;
       const unwatch = other.watch(
         { topic: 'control', turnId: 'job' },
-        async () => (seen = (await other.turn('job')).stop),
+        () => void other.turn('job').then((turn) => (seen = turn.stop)),
       );
       await stopTurn(store, 'job', 'interrupted');
       expect(await until('the change', () => seen, 5000)).toBe('interrupted');
@@ -191,8 +192,8 @@ describe.each(databases)('%s', (_, emptyDatabase) => {
         truncated: false,
         changedFiles: ['a'],
       };
-      await saveDiff(store, 'job', diff);
-      await saveDiff(store, 'job', { ...diff, revision: 0, tree: 't0' });
+      await store.update('job', (tx) => saveDiff(tx, diff));
+      await store.update('job', (tx) => saveDiff(tx, { ...diff, revision: 0, tree: 't0' }));
       expect(await readDiff(store.db, 'job')).toMatchObject(diff);
       await on(finishCall, completed);
       await closeTurn(store, 'job', { type: 'answered' });

@@ -1,13 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { Client, Connection } from '@temporalio/client';
+import { PawlClient } from '../../client/client.ts';
 import { DirectGateway } from '../../client/direct.ts';
 import { Secrets } from '../../protocol/secrets.ts';
+import { storeLocation } from '../../store/location.ts';
 import { readItems } from '../../store/rollout.ts';
-import { Store } from '../../store/store.ts';
+import { createWorker } from '../../workers/create-worker.ts';
 import { createLog, installTemporalRuntime } from '../../workers/log.ts';
-import { storeLocation } from '../../workers/paths.ts';
-import { loadSetup } from '../../workers/setup.ts';
-import { startWorker } from '../../workers/worker.ts';
 import { EventLog } from './events.ts';
 import { afterTest, Scratch } from './scratch.ts';
 
@@ -30,21 +29,23 @@ export class Lab extends Scratch {
 
   async connect() {
     this.temporal = new Client({ connection: await Connection.connect({ address }) });
-    this.gateway = await DirectGateway.open({
-      store: storeLocation(this.env),
-      temporal: async () => this.temporal,
-      taskQueueFor: () => this.taskQueue,
-    });
+    const access = { isShared: true, temporal: async () => this.temporal, taskQueueFor: () => this.taskQueue };
+    this.gateway = await DirectGateway.open(storeLocation(this.env), access);
+    this.client = new PawlClient(this.gateway);
     afterTest(() => Promise.all([this.gateway.close(), this.temporal.connection.close()]));
   }
 
-  async startWorker({ tools } = {}) {
-    const secrets = new Secrets();
-    const setup = await loadSetup({ env: this.env, secrets });
-    const store = await Store.open(storeLocation(this.env), secrets);
-    const worker = await startWorker({ setup, store, address, taskQueue: this.taskQueue, log, tools });
-    afterTest(() => worker.drain(0).then(() => store.close()));
-    return (this.worker = worker);
+  /** Workers with different `host` names stand for different machines that share the store. */
+  async startWorker({ host, tools, ...options } = {}) {
+    const env = {
+      ...this.env,
+      PAWL_STORE: storeLocation(this.env),
+      ...(host && { PAWL_HOME: `${this.root}/host-${host}` }),
+    };
+    const cluster = { address, namespace: 'default' };
+    const worker = await createWorker({ env, log, taskQueue: this.taskQueue, ...options }, { cluster, tools });
+    afterTest(() => worker.drain({ graceMs: 0 }));
+    return (this.worker = Object.assign(worker, { home: env.PAWL_HOME }));
   }
 
   /** Starts a turn and follows it. `ended` resolves to the same log, once it has the envelope. */

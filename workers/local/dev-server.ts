@@ -7,11 +7,24 @@ export const tunedSettings = {
   'history.timerProcessorMaxPollRPS': 2000,
   'history.timerProcessorMaxTimeShift': '20ms',
   'system.enableActivityEagerExecution': true,
+  // Priority and fairness hold exactly only within one partition.
+  'matching.enableFairness': true,
+  'matching.numTaskqueueReadPartitions': 1,
+  'matching.numTaskqueueWritePartitions': 1,
 };
 
-export function devServerArgs({ port, database }: { port: number; database: string }): string[] {
+export function devServerArgs({
+  port,
+  uiPort,
+  database,
+}: {
+  port: number;
+  uiPort?: number;
+  database: string;
+}): string[] {
   return [
-    ['server', 'start-dev', '--headless', '--ip', '127.0.0.1', '--port', String(port), '--log-level', 'error'],
+    ['server', 'start-dev', '--ip', '127.0.0.1', '--port', String(port), '--log-level', 'error'],
+    uiPort ? ['--ui-port', String(uiPort)] : ['--headless'],
     ['--db-filename', database, '--sqlite-pragma', 'journal_mode=WAL'],
     ...Object.entries(tunedSettings).map(([key, value]) => [
       '--dynamic-config-value',

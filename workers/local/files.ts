@@ -10,6 +10,8 @@ export function serverFiles(home: string) {
     keeperLock: inFolder('keeper.lock'),
     /** Lets one command at a time look for the server or start it. */
     startLock: inFolder('start.lock'),
+    /** Held by `pawl dev`. */
+    devLock: inFolder('dev.lock'),
     state: inFolder('server.json'),
     database: inFolder('temporal.db'),
     log: inFolder('temporal.log'),
@@ -18,6 +20,8 @@ export function serverFiles(home: string) {
 
 export interface ServerState {
   address: string;
+  /** Only the server of `pawl dev` has a web UI. */
+  uiPort?: number;
   serverPid: number;
   keeperPid: number;
 }

@@ -3,13 +3,13 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tryLock, waitForLock } from '../lock.ts';
+import { tryLock, waitForLock } from '../../store/lock.ts';
 import { devServerArgs, freePort } from './dev-server.ts';
 import { serverFiles, type ServerState } from './files.ts';
 
 const USERS_POLL_MS = 100;
 
-const [home = '', program = ''] = process.argv.slice(2);
+const [home = '', program = '', ...ports] = process.argv.slice(2);
 const files = serverFiles(home);
 
 /** A keeper that was killed leaves its server behind, and two must never share the database. */
@@ -24,11 +24,11 @@ function stopOrphan(): void {
 
 await waitForLock(files.keeperLock);
 stopOrphan();
-const port = await freePort();
-const server = spawn(program, devServerArgs({ port, database: files.database }), {
+const [port = await freePort(), uiPort] = ports.map(Number);
+const server = spawn(program, devServerArgs({ port, uiPort, database: files.database }), {
   stdio: ['ignore', 'pipe', openSync(files.log, 'w', 0o600)],
 });
-const state: ServerState = { address: `127.0.0.1:${port}`, serverPid: server.pid ?? 0, keeperPid: process.pid };
+const state: ServerState = { address: `127.0.0.1:${port}`, uiPort, serverPid: server.pid ?? 0, keeperPid: process.pid };
 writeFileSync(files.state, JSON.stringify(state), { mode: 0o600 });
 
 // A graceful stop takes a second and saves nothing: every write is already committed.

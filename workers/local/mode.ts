@@ -3,11 +3,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import type { TurnOptions } from '../../protocol/request.ts';
 import { workflowState } from '../../store/abandoned.ts';
+import { pawlHome, storeLocation } from '../../store/location.ts';
 import { Store } from '../../store/store.ts';
-import { pawlHome, storeLocation } from '../paths.ts';
 import { checkSetup, loadSetup, type SetupOptions } from '../setup.ts';
 import { localQueueOf, tryToServe } from './queues.ts';
-import { joinLocalServer } from './server.ts';
+import { isDevRunning, joinLocalServer } from './server.ts';
 
 const DETACH_GRACE_MS = 30_000;
 const WORKFLOW_END_MS = 2000;
@@ -58,6 +58,11 @@ export class LocalMode {
     await Promise.all([this.#server(), sleep(20).then(() => Promise.all([this.temporal(), this.#workerKit()]))]);
   }
 
+  /** Whether `pawl dev` is there to work on turns that no command follows. */
+  hasDevWorker(): boolean {
+    return isDevRunning(this.#options.env);
+  }
+
   /** Whether some command is working on the turn. */
   isServed(turnId: string): boolean {
     const right = tryToServe(this.#options.env, turnId);
@@ -76,7 +81,14 @@ export class LocalMode {
       this.#store(),
       this.#workerKit(),
     ]);
-    const worker = await startWorker({ setup, store, address, log, taskQueue: localQueueOf(turnId) });
+    const worker = await startWorker({
+      setup,
+      store,
+      log,
+      role: 'local',
+      cluster: { address, namespace: 'default' },
+      taskQueue: localQueueOf(turnId),
+    });
     this.#serving.set(turnId, async () => {
       const isOver = (await store.turn(turnId))?.status !== 'running';
       if (isOver) await this.#workflowEnd(turnId);

@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { rmSync } from 'node:fs';
 import path from 'node:path';
-import { tryLock } from '../lock.ts';
-import { pawlHome } from '../paths.ts';
+import { pawlHome } from '../../store/location.ts';
+import { tryLock } from '../../store/lock.ts';
 
 const PREFIX = 'pawl-local-';
 

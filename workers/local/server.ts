@@ -3,28 +3,31 @@ import { readFile } from 'node:fs/promises';
 import { createInterface } from 'node:readline';
 import { builtFile } from '../../activities/dist.ts';
 import { UsageError } from '../../protocol/errors.ts';
-import { tryLock, waitForLock } from '../lock.ts';
-import { pawlHome } from '../paths.ts';
+import { pawlHome } from '../../store/location.ts';
+import { tryLock, waitForLock } from '../../store/lock.ts';
 import { findProgram, type FindOptions } from '../programs.ts';
 import { serverFiles, type ServerState } from './files.ts';
 
 export interface LocalServer {
   address: string;
   /** Stops the server too, if no other command is using it. */
-  leave(): Promise<void>;
+  leave: () => Promise<void>;
 }
 
 type Files = ReturnType<typeof serverFiles>;
 
 /** Joins the Temporal server of this PAWL_HOME, and starts it if no other command has. */
-export async function joinLocalServer(options: FindOptions & { env: NodeJS.ProcessEnv }): Promise<LocalServer> {
+export async function joinLocalServer(
+  options: FindOptions & { env: NodeJS.ProcessEnv },
+  ports: number[] = [],
+): Promise<LocalServer> {
   const home = pawlHome(options.env);
   const files = serverFiles(home);
   const using = await waitForLock(files.usersLock, 'shared');
   const starting = await waitForLock(files.startLock);
   try {
     const address =
-      (await runningServer(files))?.address ?? (await startKeeper(home, await findProgram('temporal', options)));
+      (await runningServer(files))?.address ?? (await startKeeper(home, await findProgram('temporal', options), ports));
     return { address, leave: () => (using.release(), stopIfUnused(files)) };
   } catch (error) {
     using.release();
@@ -32,6 +35,29 @@ export async function joinLocalServer(options: FindOptions & { env: NodeJS.Proce
   } finally {
     starting.release();
   }
+}
+
+/** The server of `pawl dev`: on known ports, and with the web UI. */
+export async function startDevServer(
+  options: FindOptions & { env: NodeJS.ProcessEnv },
+  port: number,
+  uiPort: number,
+): Promise<LocalServer> {
+  const files = serverFiles(pawlHome(options.env));
+  const lock = tryLock(files.devLock);
+  if (!lock) throw new UsageError('pawl dev is already running for this PAWL_HOME.');
+  const server = await joinLocalServer(options, [port, uiPort]);
+  if (server.address.endsWith(`:${port}`) && (await runningServer(files))?.uiPort === uiPort) {
+    return { ...server, leave: () => (lock.release(), server.leave()) };
+  }
+  await server.leave();
+  throw new UsageError('Other pawl commands are using the local server. Start pawl dev when they have ended.');
+}
+
+export function isDevRunning(env: NodeJS.ProcessEnv): boolean {
+  const lock = tryLock(serverFiles(pawlHome(env)).devLock, 'shared');
+  lock?.release();
+  return !lock;
 }
 
 async function runningServer(files: Files): Promise<ServerState | undefined> {
@@ -44,9 +70,9 @@ async function runningServer(files: Files): Promise<ServerState | undefined> {
   );
 }
 
-async function startKeeper(home: string, program: string): Promise<string> {
+async function startKeeper(home: string, program: string, ports: number[]): Promise<string> {
   // No key is in its environment, and no signal for the command's process group reaches it.
-  const keeper = spawn(process.execPath, [builtFile('workers/local/keeper.js'), home, program], {
+  const keeper = spawn(process.execPath, [builtFile('workers/local/keeper.js'), home, program, ...ports.map(String)], {
     cwd: '/',
     env: { PATH: process.env.PATH, HOME: home },
     detached: true,

@@ -1,0 +1,52 @@
+import { runningTurnsOn } from '../../store/hosts.ts';
+import type { Runtime } from '../runtime.ts';
+
+/** Watches the turns whose files are on this host, and does the host's part when one ends, whoever ends it. */
+export class Tenants {
+  readonly #runtime: Runtime;
+  readonly #unwatch = new Map<string, () => void>();
+  readonly #wrappingUp = new Set<string>();
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime;
+  }
+
+  /** Takes on the turns that an earlier worker of this host left. */
+  async inherit(): Promise<void> {
+    const { store, host, diffs } = this.#runtime;
+    for (const turn of await runningTurnsOn(store.db, host.id)) {
+      if (turn.place?.hostQueue !== host.queue) continue;
+      this.add(turn.id);
+      diffs.schedule(turn.id);
+    }
+  }
+
+  add(turnId: string): void {
+    if (this.#unwatch.has(turnId)) return;
+    const look = () => this.#runtime.inBackground(this.#look(turnId));
+    this.#unwatch.set(turnId, this.#runtime.store.watch({ topic: 'control', turnId }, look));
+    look();
+  }
+
+  close(): void {
+    for (const unwatch of this.#unwatch.values()) unwatch();
+  }
+
+  async #look(turnId: string): Promise<void> {
+    const { store, host, diffs, workspaces } = this.#runtime;
+    const turn = await store.throughOutage(() => store.turn(turnId));
+    if (turn?.status !== 'running' || turn.host !== host.id) {
+      this.#unwatch.get(turnId)?.();
+      this.#wrappingUp.delete(turnId);
+      if (this.#unwatch.delete(turnId) && turn) await workspaces.release(turn);
+    } else if (turn.closing?.host === 'asked' && !this.#wrappingUp.has(turnId)) {
+      this.#wrappingUp.add(turnId);
+      await diffs.save(turnId);
+      await store.throughOutage(() =>
+        store.update(turnId, ({ turn: { closing } }) => {
+          if (closing) closing.host = 'done';
+        }),
+      );
+    }
+  }
+}

@@ -1,0 +1,53 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { formatDuration } from '../../protocol/duration.ts';
+import { turnError } from '../../protocol/errors.ts';
+import { hostQueueOf, intakeQueueOf } from '../../protocol/workflow.ts';
+import { lastPlace } from '../../store/admission.ts';
+import { absenceOf } from '../../store/hosts.ts';
+import { isLive, type Turn } from '../../store/turn.ts';
+import { activityFailure, TurnStopped } from '../failures.ts';
+import { oversee } from '../oversight.ts';
+import type { Runtime } from '../runtime.ts';
+
+const POLL_MS = 500;
+
+/** Where to ask for a turn's workspace. */
+export interface Route {
+  queue: string;
+  /** The queue is one host's, which may go away. Otherwise any host with room takes the turn. */
+  isPinned?: true;
+}
+
+/** Undefined while the thread's host is away and still worth waiting for. */
+export async function routeOf({ store, host, config, presence }: Runtime, turn: Turn): Promise<Route | undefined> {
+  if (host.isAlone) return { queue: host.queue };
+  const anyHost = { queue: intakeQueueOf(host.taskQueue) };
+  const place = await lastPlace(store.db, turn);
+  if (!place) return anyHost;
+  const queue = hostQueueOf(place.hostId);
+  const absence = await absenceOf(store.db, queue, await store.now());
+  if (absence === undefined) return anyHost;
+  if (absence === 0) return { queue, isPinned: true };
+
+  const awayMs = Math.min(absence, presence.uptimeMs);
+  if ('git' in turn.workspace) return awayMs >= config.worker.restore_after ? anyHost : undefined;
+  if (awayMs < config.worker.wait_for_host) return undefined;
+  const message = `The workspace is on host ${place.hostName}, which has been away for ${formatDuration(absence)}. Start its worker, then resume the turn.`;
+  throw activityFailure(turnError('WorkspaceUnavailable', message), { retry: false });
+}
+
+/** Waits, on any worker, until the thread's host is back or is given up on. */
+export function findHost(runtime: Runtime, turnId: string): Promise<Route> {
+  const { store, draining } = runtime;
+  return oversee(runtime, turnId, { heartbeatMs: 1000, drain: draining }, async (signal) => {
+    const turn = await store.update(turnId, (tx) => {
+      if (!isLive(tx.turn)) throw new TurnStopped();
+      tx.waitOn('host');
+      return tx.turn;
+    });
+    for (; ; await sleep(POLL_MS, undefined, { signal })) {
+      const route = await store.throughOutage(() => routeOf(runtime, turn), signal);
+      if (route) return route;
+    }
+  });
+}

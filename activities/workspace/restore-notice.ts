@@ -1,0 +1,37 @@
+import { runtimeNote } from '../../protocol/items.ts';
+import { callsAfter } from '../../store/diffs.ts';
+import { rejectUnstarted } from '../../store/ledger.ts';
+import type { TurnTransaction } from '../../store/transaction.ts';
+
+const CALLS_NAMED = 20;
+
+/** Tells the model and the followers that the files were rebuilt up to `revision`, and what that left out. */
+export async function noteRestore(tx: TurnTransaction, revision: number): Promise<void> {
+  const { turn } = tx;
+  const missing = await callsAfter(tx.db, turn.threadId, revision);
+  const lines = [
+    '<workspace_restored>',
+    `The earlier copy of the workspace is gone. It was restored from a checkpoint, at ${turn.place?.path}.`,
+    'Not restored: ignored files (such as dependencies and build output), running processes, commits, /tmp and $HOME.',
+  ];
+  if (missing.length) {
+    lines.push(
+      `The checkpoint is behind. Changes made by the last ${missing.length} call(s) may be lost, whatever their outputs said:`,
+      ...missing.slice(-CALLS_NAMED).map((call) => `- ${call}`),
+      'Check the files, and redo what is missing.',
+    );
+    await rejectUnstarted(
+      tx,
+      'the workspace was restored from a checkpoint that is behind, so it may not be as you expect.',
+    );
+  }
+  turn.inbox.push(runtimeNote([...lines, '</workspace_restored>'].join('\n')));
+  const behind = missing.length
+    ? ` The checkpoint is behind: changes of the last ${missing.length} call(s) may be lost.`
+    : '';
+  tx.emit({
+    type: 'Warning',
+    message: `The workspace was restored from its checkpoint on host ${turn.place?.hostName}.${behind}`,
+  });
+  turn.revision++;
+}

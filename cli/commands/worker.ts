@@ -1,0 +1,43 @@
+import { once } from 'node:events';
+import { UsageError } from '../../protocol/errors.ts';
+import { createWorker, type Internals, type PawlWorker } from '../../workers/create-worker.ts';
+import { serveHealth } from '../../workers/health.ts';
+import { createLog, installTemporalRuntime } from '../../workers/log.ts';
+import { secrets, stopSignal } from '../terminal.ts';
+
+export interface WorkerFlags {
+  config?: string;
+  taskQueue?: string;
+  concurrency?: number;
+  /** In milliseconds. */
+  grace?: number;
+  healthPort?: number;
+  healthHost?: string;
+}
+
+export async function worker(flags: WorkerFlags): Promise<number> {
+  if (!process.env.TEMPORAL_ADDRESS) {
+    throw new UsageError('TEMPORAL_ADDRESS is not set. Set it to your cluster, or run a local one with: pawl dev');
+  }
+  await workUntilStopped(flags);
+  return 0;
+}
+
+/** Runs a worker until a signal, and then drains it. */
+export async function workUntilStopped(
+  flags: WorkerFlags,
+  internals?: Internals,
+  onReady?: () => unknown,
+): Promise<void> {
+  const { config, taskQueue, concurrency, grace: graceMs, healthPort: port, healthHost: host = '127.0.0.1' } = flags;
+  const stop = once(stopSignal(), 'abort');
+  const log = createLog(secrets, process.stdout, process.env.PAWL_LOG_LEVEL);
+  installTemporalRuntime(log);
+  let running: PawlWorker | undefined;
+  if (port !== undefined) await serveHealth({ host, port }, async () => running?.isReady() ?? false);
+  running = await createWorker({ config, taskQueue, concurrency, log }, { ...internals, secrets });
+  await onReady?.();
+  if (!stopSignal().aborted) await Promise.race([stop, running.stopped]);
+  await running.drain({ graceMs });
+  log.info({}, 'worker stopped');
+}

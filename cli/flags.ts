@@ -1,0 +1,57 @@
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { parseDuration } from '../protocol/duration.ts';
+import { sandboxModes } from '../protocol/sandbox.ts';
+
+export const integer = (least: number, most: number) => (text: string) => {
+  const value = /^\d[\d_]*$/.test(text) ? Number(text.replaceAll('_', '')) : NaN;
+  if (!(value >= least && value <= most))
+    throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
+  return value;
+};
+
+export const port = integer(1, 65_535);
+
+export function milliseconds(text: string): number {
+  const ms = parseDuration(text);
+  if (ms === undefined) throw new InvalidArgumentError('It must be a duration, such as 90s, 10m or 2h.');
+  return ms;
+}
+
+export function label(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const [, name, value = ''] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+  if (!name) throw new InvalidArgumentError('It must be NAME=VALUE.');
+  return { ...earlier, [name]: value };
+}
+
+export const withJson = (command: Command, what = 'one event a line') => command.option('--json', `print ${what}`);
+
+export const withConfig = (command: Command) =>
+  command.option('--config <file>', 'the configuration file (default: $PAWL_CONFIG)');
+
+export const withTurnFlags = (command: Command) =>
+  withConfig(withJson(command))
+    .option('--id <id>', 'an idempotency key: the same id and request runs once')
+    .option('--detach', 'print the id and exit, without following the turn')
+    .optionsGroup('Workspace:')
+    .addOption(new Option('--cd <dir>', 'the folder to work in (default: .)').conflicts('repo'))
+    .option('--repo <url>', 'a repository to clone instead')
+    .option('--ref <ref>', 'its branch, tag or commit')
+    .addOption(
+      new Option('--sandbox <mode>', 'what commands may touch (default: workspace-write)').choices(sandboxModes),
+    )
+    .optionsGroup('Model:')
+    .option('--model <name>', 'the model')
+    .option('--provider <name>', 'a provider of the configuration')
+    .optionsGroup('Queueing:')
+    .option('--task-queue <name>', 'default: $PAWL_TASK_QUEUE, else pawl')
+    .option('--priority <1-5>', '1 goes first (default: 3)', integer(1, 5))
+    .option('--fairness-key <key>', 'turns of different keys share the workers evenly')
+    .option('--start-delay <duration>', 'start only after this long')
+    .option('--label <name=value>', 'a label; may be repeated', label);
+
+export const withWorkerFlags = (command: Command) =>
+  withConfig(command)
+    .option('--concurrency <turns>', 'overrides [worker] max_active_turns', integer(1, 1000))
+    .option('--grace <duration>', 'how long running tools get to finish after SIGTERM (default: 30s)', milliseconds)
+    .option('--health-port <port>', 'serve /healthz and /readyz', port)
+    .option('--health-host <address>', 'where to serve them (default: 127.0.0.1)');

@@ -1,0 +1,30 @@
+import { existsSync } from 'node:fs';
+import path from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { UsageError } from '../protocol/errors.ts';
+import type { Workspace } from '../protocol/events.ts';
+import { parseStart, type Scheduling, type TurnOptions, type TurnRequest } from '../protocol/request.ts';
+import type { CommonFlags } from './session.ts';
+
+export interface TurnFlags extends CommonFlags, TurnOptions, Scheduling {
+  id?: string;
+  cd?: string;
+  repo?: string;
+  ref?: string;
+  detach?: boolean;
+  label?: Record<string, string>;
+}
+
+/** Undefined if the flags name none. */
+export function workspaceFrom({ cd, repo, ref }: TurnFlags): Workspace | undefined {
+  if (ref !== undefined && repo === undefined) throw new UsageError('--ref needs --repo.');
+  // Most likely an unset variable, and the current folder is not what was meant.
+  if (cd === '') throw new UsageError('--cd: must not be empty.');
+  if (repo === undefined) return cd === undefined ? undefined : { path: path.resolve(cd) };
+  return { git: { url: existsSync(repo) ? pathToFileURL(repo).href : repo, ...(ref !== undefined && { ref }) } };
+}
+
+export function startFrom(flags: TurnFlags, fields: TurnRequest) {
+  const { json, config, cd, repo, ref, detach, label, ...named } = flags;
+  return parseStart({ ...named, labels: label, ...fields });
+}

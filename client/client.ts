@@ -1,0 +1,78 @@
+import type { Workspace } from '../protocol/events.ts';
+import { parseStart, turnFilterSchema, type Scheduling, type TurnRequest } from '../protocol/request.ts';
+import { Secrets } from '../protocol/secrets.ts';
+import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
+import { parseOrRefuse } from '../protocol/validation.ts';
+import { storeLocation } from '../store/location.ts';
+import { clusterAccess } from './cluster.ts';
+import { DirectGateway, type TemporalAccess } from './direct.ts';
+import type { Gateway } from './gateway.ts';
+import { TurnHandle, type TurnResult } from './handle.ts';
+import { newTurnId } from './ids.ts';
+
+export interface ClientOptions {
+  /** Where `TEMPORAL_*` and `PAWL_*` are read. Default: the process's environment. */
+  env?: NodeJS.ProcessEnv;
+  taskQueue?: string;
+}
+
+export interface ResumeOptions extends Omit<TurnRequest, 'workspace' | 'resume'>, Scheduling {
+  /** An idempotency key: the same id with the same request runs once, and with another is refused. */
+  id?: string;
+}
+
+export interface StartOptions extends ResumeOptions {
+  prompt: string;
+  workspace: Workspace;
+}
+
+export class PawlClient {
+  readonly #gateway: Gateway;
+
+  constructor(gateway: Gateway) {
+    this.#gateway = gateway;
+  }
+
+  /** Queues the first turn of a new thread. */
+  start(options: StartOptions): Promise<TurnHandle> {
+    return this.#start(options);
+  }
+
+  /** Starts a turn and waits for its end. */
+  async run(options: StartOptions): Promise<TurnResult> {
+    return (await this.start(options)).result();
+  }
+
+  /** Queues the next turn of the thread that turn `id` is in. */
+  resume(id: string, options: ResumeOptions = {}): Promise<TurnHandle> {
+    return this.#start({ ...options, resume: id });
+  }
+
+  get(id: string): TurnHandle {
+    return new TurnHandle(this.#gateway, id);
+  }
+
+  /** Newest first. */
+  async list(filter: TurnFilter = {}): Promise<TurnSummary[]> {
+    return this.#gateway.list(parseOrRefuse(turnFilterSchema, filter, 'filter'));
+  }
+
+  close(): Promise<void> {
+    return this.#gateway.close();
+  }
+
+  async #start(options: ResumeOptions & TurnRequest): Promise<TurnHandle> {
+    const { id = newTurnId(), request, scheduling } = parseStart(options);
+    await this.#gateway.start(id, request, scheduling);
+    return this.get(id);
+  }
+}
+
+export async function connect({ env = process.env, taskQueue }: ClientOptions = {}): Promise<PawlClient> {
+  return new PawlClient(await openGateway(env, clusterAccess(env, taskQueue), new Secrets()));
+}
+
+export function openGateway(env: NodeJS.ProcessEnv, access: TemporalAccess, secrets: Secrets): Promise<Gateway> {
+  secrets.add(env.TEMPORAL_API_KEY);
+  return DirectGateway.open(storeLocation(env), access, secrets);
+}

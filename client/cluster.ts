@@ -1,0 +1,35 @@
+import { readFileSync } from 'node:fs';
+import type { Client } from '@temporalio/client';
+import { cannotReach, clusterFromEnv } from '../protocol/cluster.ts';
+import { DEFAULT_TASK_QUEUE } from '../protocol/workflow.ts';
+import type { TemporalAccess } from './direct.ts';
+
+/** The cluster that the `TEMPORAL_*` variables name. */
+export function clusterAccess(env: NodeJS.ProcessEnv, taskQueue?: string): TemporalAccess {
+  const cluster = clusterFromEnv(env, readFileSync);
+  let client: Promise<Client> | undefined;
+
+  async function open(): Promise<Client> {
+    const { Client, Connection } = await import('@temporalio/client');
+    const { namespace, ...target } = cluster;
+    const connection = await Connection.connect(target);
+    try {
+      await connection.workflowService.describeNamespace({ namespace });
+      return new Client({ connection, namespace });
+    } catch (error) {
+      await connection.close();
+      throw error;
+    }
+  }
+
+  return {
+    isShared: true,
+    taskQueueFor: () => taskQueue || env.PAWL_TASK_QUEUE || DEFAULT_TASK_QUEUE,
+    temporal: () =>
+      (client ??= open().catch((error: unknown) => {
+        client = undefined;
+        throw cannotReach(cluster, error);
+      })),
+    close: async () => (await client?.catch(() => undefined))?.connection.close(),
+  };
+}

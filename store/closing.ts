@@ -1,0 +1,92 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { AbortReason, Envelope } from '../protocol/events.ts';
+import { runtimeNote } from '../protocol/items.ts';
+import { headOf } from '../protocol/text.ts';
+import type { Ending } from '../protocol/workflow.ts';
+import { readDiff } from './diffs.ts';
+import { absenceOf } from './hosts.ts';
+import { fenceCalls } from './ledger.ts';
+import { startTurn } from './opening.ts';
+import { lastEvent, readEnvelope } from './rollout.ts';
+import type { Store } from './store.ts';
+import type { TurnTransaction } from './transaction.ts';
+import { isLive, type Turn } from './turn.ts';
+
+const TURN_DIFF_BYTES = 1024 * 1024;
+const HOST_PATIENCE_MS = 60_000;
+
+const ABORT_MARKER = `<turn_aborted>
+The previous turn was cut short before it finished. Its commands were stopped, and tools may have partly run.
+Check the state of the workspace before you rely on their effects or repeat them.
+</turn_aborted>`;
+
+/** Signals the turn's running work, wherever it is, and lets nothing new start. */
+export function stopTurn(store: Store, turnId: string, reason: AbortReason): Promise<void> {
+  return store.update(turnId, (tx) => {
+    if (!isLive(tx.turn)) return;
+    tx.turn.stop = reason;
+    tx.alert();
+  });
+}
+
+/**
+ * Ends a turn, from any process. Only the first call decides how. It waits until every call has its output, which on a
+ * silent host takes one lease, and for the last diff if the host is there to take it.
+ */
+export async function closeTurn(store: Store, turnId: string, ending: Ending): Promise<Envelope> {
+  async function advance(tx: TurnTransaction): Promise<boolean> {
+    const { turn } = tx;
+    if (turn.status !== 'running') return true;
+    if (!turn.closing) tx.alert();
+    const closing = (turn.closing ??= { ending, at: tx.now });
+    if (!(await fenceCalls(tx)) || (await awaitsHost(tx, closing))) return false;
+    await writeEnd(tx, closing.ending);
+    return true;
+  }
+  for (let wait = 10; !(await store.update(turnId, advance)); wait = Math.min(wait * 1.2, 250)) await sleep(wait);
+  return readEnvelope(store.db, turnId);
+}
+
+async function awaitsHost(tx: TurnTransaction, closing: NonNullable<Turn['closing']>): Promise<boolean> {
+  const { place, revision, startRevision } = tx.turn;
+  if (!place || revision === startRevision || closing.host === 'done') return false;
+  if (!closing.host) tx.alert();
+  closing.host = 'asked';
+  return tx.now - closing.at < HOST_PATIENCE_MS && (await absenceOf(tx.db, place.hostQueue, tx.now)) === 0;
+}
+
+async function writeEnd(tx: TurnTransaction, ending: Ending): Promise<void> {
+  const { db, turn } = tx;
+  await startTurn(tx);
+  const changedFiles = await emitDiff(tx);
+  const { usage } = turn;
+  const forNextTurn = [...turn.inbox.splice(0), ...(ending.type === 'aborted' ? [runtimeNote(ABORT_MARKER)] : [])];
+  if (turn.nextItem !== null) tx.append(...forNextTurn);
+  if (ending.type === 'aborted') {
+    turn.status = 'aborted';
+    tx.emit({ type: 'TurnAborted', reason: turn.stop ?? ending.reason, usage, changedFiles });
+  } else {
+    const error = (turn.error = ending.type === 'failed' ? ending.error : null);
+    turn.status = error ? 'failed' : 'completed';
+    if (error) tx.emit({ type: 'Error', error });
+    const lastAgentMessage = (await lastEvent(db, turn.id, 'AgentMessage'))?.text ?? null;
+    const baseCommit = turn.place?.baseCommit ?? null;
+    tx.emit({ type: 'TurnComplete', lastAgentMessage, usage, baseCommit, changedFiles, error });
+  }
+  turn.isSeated = false;
+  turn.closing = null;
+  tx.waitOn(null);
+  tx.alert();
+  const deltas = ['AgentMessageDelta', 'ToolOutputDelta'];
+  await db.deleteFrom('events').where('turn_id', '=', turn.id).where('type', 'in', deltas).execute();
+}
+
+async function emitDiff(tx: TurnTransaction): Promise<string[]> {
+  const { id, revision, startRevision } = tx.turn;
+  const saved = await readDiff(tx.db, id);
+  const whole = saved?.patch.toString('utf8', 0, TURN_DIFF_BYTES + 4) ?? '';
+  const diff = headOf(whole, TURN_DIFF_BYTES);
+  const truncated = diff.length < whole.length || (saved?.truncated ?? false);
+  tx.emit({ type: 'TurnDiff', diff, truncated, stale: (saved?.revision ?? startRevision) < revision });
+  return saved?.changedFiles ?? [];
+}

@@ -1,0 +1,31 @@
+import { runtimeNote, type Item } from '../protocol/items.ts';
+import { requestOf, turnsOf } from './admission.ts';
+import { countItems } from './rollout.ts';
+import type { TurnTransaction } from './transaction.ts';
+import type { Turn } from './turn.ts';
+
+const RESUME_PROMPT = 'Check where things stand in the workspace, then continue the task until it is done.';
+
+/** Makes the turn its thread's only writer, unless an earlier one is still open. Returns the earlier turns. */
+export async function takeThread(tx: TurnTransaction): Promise<Turn[]> {
+  const { db, turn } = tx;
+  const earlier = (await turnsOf(db, turn.threadId)).filter(({ ordinal }) => ordinal < turn.ordinal);
+  if (turn.nextItem === null && earlier.every(({ status }) => status !== 'running')) {
+    turn.nextItem = await countItems(db, turn.threadId);
+    turn.revision = turn.startRevision = Math.max(0, ...earlier.map(({ revision }) => revision));
+  }
+  return earlier;
+}
+
+/** Emits the first event and records the prompt, after the context that the model should read before it. */
+export async function startTurn(tx: TurnTransaction, context: Item[] = []): Promise<void> {
+  const { turn } = tx;
+  if (turn.started) return;
+  turn.started = true;
+  const { model = '', provider = '', sandbox = '' } = turn.settings ?? turn.options;
+  tx.emit({ type: 'TurnStarted', model, provider, sandbox, workspace: turn.workspace });
+  await takeThread(tx);
+  if (turn.nextItem === null) return;
+  const { prompt } = await requestOf(tx.db, turn.id);
+  tx.append(...context, prompt ? { type: 'user', text: prompt } : runtimeNote(RESUME_PROMPT));
+}

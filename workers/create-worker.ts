@@ -1,0 +1,90 @@
+import { readFileSync } from 'node:fs';
+import type { Log } from '../activities/host/host.ts';
+import type { Tool } from '../activities/tools/tool.ts';
+import { clusterFromEnv, type Cluster } from '../protocol/cluster.ts';
+import type { ConfigInput } from '../protocol/config.ts';
+import { describeError } from '../protocol/errors.ts';
+import { Secrets } from '../protocol/secrets.ts';
+import { DEFAULT_TASK_QUEUE } from '../protocol/workflow.ts';
+import { storeLocation } from '../store/location.ts';
+import { Store } from '../store/store.ts';
+import type { Role } from './host.ts';
+import { createLog } from './log.ts';
+import { checkSetup, loadSetup } from './setup.ts';
+import { startWorker } from './worker.ts';
+
+const DEFAULT_GRACE_MS = 30_000;
+/** What a drain may take beyond its grace, to record results. Only an outage makes it take as long. */
+const RECORDING_MS = 15_000;
+
+export interface WorkerOptions {
+  /** Where `TEMPORAL_*`, `PAWL_*` and the providers' keys are read. Default: the process's environment. */
+  env?: NodeJS.ProcessEnv;
+  /** The path of a configuration file, or what one would hold. Default: `PAWL_CONFIG`. */
+  config?: string | ConfigInput;
+  taskQueue?: string;
+  /** Overrides `[worker] max_active_turns`. */
+  concurrency?: number;
+  /** A pino-style logger. Default: JSON lines on stdout. */
+  log?: Log;
+}
+
+export interface PawlWorker {
+  /** The id that turns report as their `host`. */
+  readonly hostId: string;
+  /** Settles when the worker has stopped, and rejects if it broke. */
+  readonly stopped: Promise<void>;
+  /** Whether it is taking work, and both Temporal and the store answer. */
+  isReady(): Promise<boolean>;
+  /** Takes no more work, gives running tools time to finish (30 s by default), and stops. */
+  drain(options?: { graceMs?: number }): Promise<void>;
+}
+
+/** What pawl's own commands set, beside a user's options. */
+export interface Internals {
+  role?: Role;
+  secrets?: Secrets;
+  cluster?: Cluster;
+  tools?: Tool[];
+}
+
+/** Checks the provider, the sandbox, the store and Temporal, and starts polling. */
+export async function createWorker(options: WorkerOptions = {}, internals: Internals = {}): Promise<PawlWorker> {
+  const { env = process.env, config, concurrency } = options;
+  const { role = 'fleet', secrets = new Secrets(), cluster = clusterFromEnv(env, readFileSync), tools } = internals;
+  const taskQueue = options.taskQueue || env.PAWL_TASK_QUEUE || DEFAULT_TASK_QUEUE;
+  const log = options.log ?? createLog(secrets, process.stdout, env.PAWL_LOG_LEVEL);
+  const setup = await loadSetup({ env, secrets, config, progress: (message) => log.info({}, message) });
+  const { worker: limits } = setup.config;
+  limits.max_active_turns = concurrency ?? limits.max_active_turns;
+
+  await checkSetup(setup, { sandbox: 'danger-full-access' });
+  await checkSetup(setup, {}).catch((error: unknown) => {
+    if (limits.max_sandbox !== 'danger-full-access') throw error;
+    log.warn({ error: describeError(error) }, 'no sandbox: only turns that ask for danger-full-access will run');
+  });
+  if (setup.config.git.credential_command && !limits.allow_repos) {
+    log.warn({}, 'without [worker] allow_repos, git credentials are fetched for any URL that a request names');
+  }
+
+  const store = await Store.open(storeLocation(env), secrets);
+  const worker = await startWorker({ setup, store, cluster, role, taskQueue, log, tools }).catch(
+    async (error: unknown) => {
+      await store.close();
+      throw error;
+    },
+  );
+  const stopped = worker.stopped.finally(() => store.close());
+  log.info({ host: worker.host.id, taskQueue, namespace: cluster.namespace }, 'worker ready');
+  return {
+    hostId: worker.host.id,
+    stopped,
+    isReady: () => worker.isReady(),
+    async drain({ graceMs = DEFAULT_GRACE_MS } = {}) {
+      log.info({ graceMs }, 'draining');
+      // Closing the store ends every wait for it. What was not recorded by then counts as lost.
+      const giveUp = setTimeout(() => void store.close(), graceMs + RECORDING_MS);
+      await Promise.all([worker.drain(graceMs), stopped]).finally(() => clearTimeout(giveUp));
+    },
+  };
+}
