@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { execa } from 'execa';
 import which from 'which';
-import { waitForLock } from '../../dist/workers/lock.js';
+import { waitForLock } from '../../dist/store/lock.js';
 import { cacheFolder } from '../../dist/workers/paths.js';
 
 /** Installs a conda-forge package into pawl's cache, once, and gives the folder that it is in. */

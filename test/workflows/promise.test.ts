@@ -2,6 +2,7 @@ import { appendFileSync } from 'node:fs';
 import { z } from 'zod';
 import { RespondToModel } from '../../activities/tools/tool.ts';
 import { callFreeform, callTool, exec, fault, partial, patch, reply, say } from '../../testing/index.ts';
+import { keepHistory } from '../support/histories.ts';
 import { Lab } from '../support/lab.ts';
 import { LONG_COMMAND, until } from '../support/scratch.ts';
 
@@ -25,6 +26,7 @@ describe('a model call is retried within a budget', () => {
     const lab = await Lab.start([fault.cut(partial(exec('c1', 'echo x >> marks'))), done]);
     const turn = await lab.run();
     expect([lab.requests.length, lab.lines('marks')]).toEqual([2, 0]);
+    await keepHistory('retried', turn.workflow);
     expect(turn.types).toEqual([
       'TurnStarted',
       'StreamError',
@@ -47,6 +49,7 @@ describe('a failure that the model can be told of goes back to it', () => {
     expect(lab.requests[1].outputOf('c1')).toMatch(/exited with code 7[^]*went-wrong/);
     expect(turn.last).toMatchObject({ type: 'TurnComplete', error: null });
     expect(await turn.workflow.result()).toEqual(turn.last);
+    await keepHistory('completed', turn.workflow);
   });
 
   test('so is RespondToModel', async () => {
@@ -98,6 +101,7 @@ describe('a lost tool is Fatal and says so', () => {
       ['aborted', false],
     ]);
     expect([turn.last.error.code, lab.read('late')]).toEqual(['Fatal', undefined]);
+    await keepHistory('fatal', turn.workflow);
   });
 
   test('a payload of the wrong kind is Fatal, and nothing runs', async () => {
@@ -158,6 +162,7 @@ describe.each([
     expect(turn.end('c2')).toMatchObject({ outcome: 'aborted', executed: false });
     expect(turn.all('TurnDiff')[0]).toMatchObject({ stale: false, diff: expect.stringContaining('marks') });
     expect([lab.requests.length, lab.read('late')]).toEqual([1, undefined]);
+    await keepHistory(`${workflowStatus.toLowerCase()}-in-a-tool`, turn.workflow);
   });
 
   test('before any worker has seen the turn', async () => {

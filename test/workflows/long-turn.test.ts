@@ -1,0 +1,65 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { Client, Connection } from '@temporalio/client';
+import { connect, createWorker } from '../../index.ts';
+import { exec, fault, reply, say } from '../../testing/index.ts';
+import { devServerArgs, freePort } from '../../workers/local/dev-server.ts';
+import { findProgram } from '../../workers/programs.ts';
+import { keepHistory } from '../support/histories.ts';
+import { afterTest, Scratch, until } from '../support/scratch.ts';
+
+/** A server that asks for continue-as-new after every step. */
+async function impatientCluster(scratch) {
+  const port = await freePort();
+  const args = devServerArgs({ port, database: `${scratch.root}/temporal.db` });
+  const server = spawn(await findProgram('temporal'), [
+    ...args,
+    '--dynamic-config-value',
+    'limit.historyCount.suggestContinueAsNew=10',
+  ]);
+  afterTest(() => (server.kill('SIGKILL'), once(server, 'exit')));
+  await once(server.stdout, 'data');
+  const env = { ...scratch.env, TEMPORAL_ADDRESS: `127.0.0.1:${port}`, PAWL_LOG_LEVEL: 'silent' };
+  const worker = await createWorker({ env });
+  const client = await connect({ env });
+  const connection = await Connection.connect({ address: env.TEMPORAL_ADDRESS });
+  afterTest(() => Promise.all([worker.drain({ graceMs: 0 }), client.close(), connection.close()]));
+  return { client, temporal: new Client({ connection }) };
+}
+
+test('a long turn continues as new with its retry budget, and an abort is never lost between runs', async () => {
+  const mark = (id) => exec(id, 'echo x >> marks');
+  const scratch = await Scratch.create([
+    reply(mark('c1')),
+    fault.cut(mark('c2')),
+    fault.cut(mark('c3')),
+    reply(say('Too late.')),
+  ]);
+  scratch.configure({ provider: { max_retries: 1 } });
+  const { client, temporal } = await impatientCluster(scratch);
+  const workspace = { path: scratch.workspace };
+
+  const result = await client.run({ id: 'long', prompt: 'Go.', workspace });
+  expect([result.error.code, scratch.requests.length, scratch.lines('marks')]).toEqual([
+    'ResponseStreamConnectionFailed',
+    3,
+    3,
+  ]);
+  await temporal.workflow
+    .getHandle('long')
+    .result()
+    .catch(() => {});
+  const last = await temporal.workflow.getHandle('long').fetchHistory();
+  const earlierRun = last.events[0].workflowExecutionStartedEventAttributes.continuedExecutionRunId;
+  expect(earlierRun).not.toBe('');
+  await keepHistory('continued-as-new', temporal.workflow.getHandle('long', earlierRun));
+
+  scratch.model.script = (request) => reply(exec(`d${request.index}`, 'true'));
+  for (const requests of [2, 3, 4]) {
+    const turn = await client.start({ prompt: 'Go on for ever.', workspace });
+    const before = scratch.requests.length;
+    await until('some steps', () => scratch.requests.length >= before + requests);
+    await temporal.workflow.getHandle(turn.id).signal('abort');
+    expect((await turn.result()).status).toBe('aborted');
+  }
+});
