@@ -1,4 +1,4 @@
-import type { TurnError } from '../protocol/errors.ts';
+import { UsageError, type TurnError } from '../protocol/errors.ts';
 import { isEnvelope, type Envelope, type EventOf, type TurnEvent } from '../protocol/events.ts';
 import type { TurnSummary } from '../protocol/status.ts';
 import { getTurn, noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
@@ -26,6 +26,8 @@ export class TurnHandle {
 
   /** From the first event, or from after a `seq`, up to the envelope. */
   events(options: FollowOptions = {}): AsyncGenerator<TurnEvent> {
+    const { after = 0 } = options;
+    if (!Number.isSafeInteger(after) || after < 0) throw new UsageError('after: must be the seq of an event, or 0.');
     return this.#gateway.events(this.id, options);
   }
 

@@ -14,7 +14,7 @@ export interface TestEnvironment {
   workspace: string;
   /** Variables that point other processes, or other Temporal clients, at this environment. */
   env: NodeJS.ProcessEnv & { TEMPORAL_ADDRESS: string };
-  close(): Promise<void>;
+  close: () => Promise<void>;
 }
 
 export interface TestOptions extends Omit<WorkerOptions, 'env' | 'config'> {
@@ -50,7 +50,7 @@ export async function startTestEnvironment({ script, config, ...options }: TestO
     const server = await joinLocalServer({ env: own });
     undo.push(() => server.leave());
 
-    const env = { ...own, TEMPORAL_ADDRESS: server.address };
+    const env = { ...own, TEMPORAL_ADDRESS: server.address, PAWL_TASK_QUEUE: options.taskQueue };
     const providers = { ...config?.providers, scripted: { base_url: model.url, ...config?.providers?.scripted } };
     const log = { debug: ignore, info: ignore, warn: ignore, error: ignore };
     const worker = await createWorker({
@@ -60,7 +60,7 @@ export async function startTestEnvironment({ script, config, ...options }: TestO
       config: { model: 'scripted', provider: 'scripted', ...config, providers },
     });
     undo.push(() => worker.drain({ graceMs: 0 }));
-    const client = await connect({ env, taskQueue: options.taskQueue });
+    const client = await connect({ env });
     undo.push(() => client.close());
     return { client, model, workspace, env, close };
   } catch (error) {

@@ -3,7 +3,7 @@ import type { Log } from '../activities/host/host.ts';
 import type { Tool } from '../activities/tools/tool.ts';
 import { clusterFromEnv, type Cluster } from '../protocol/cluster.ts';
 import type { ConfigInput } from '../protocol/config.ts';
-import { describeError } from '../protocol/errors.ts';
+import { describeError, UsageError } from '../protocol/errors.ts';
 import { Secrets } from '../protocol/secrets.ts';
 import { DEFAULT_TASK_QUEUE } from '../protocol/workflow.ts';
 import { storeLocation } from '../store/location.ts';
@@ -11,9 +11,11 @@ import { Store } from '../store/store.ts';
 import type { Role } from './host.ts';
 import { createLog } from './log.ts';
 import { checkSetup, loadSetup } from './setup.ts';
+import { onTemporalShutdown } from './signals.ts';
 import { startWorker } from './worker.ts';
 
 const DEFAULT_GRACE_MS = 30_000;
+export const LONGEST_GRACE_MS = 86_400_000;
 /** What a drain may take beyond its grace, to record results. Only an outage makes it take as long. */
 const RECORDING_MS = 15_000;
 
@@ -51,6 +53,9 @@ export interface Internals {
 /** Checks the provider, the sandbox, the store and Temporal, and starts polling. */
 export async function createWorker(options: WorkerOptions = {}, internals: Internals = {}): Promise<PawlWorker> {
   const { env = process.env, config, concurrency } = options;
+  if (concurrency !== undefined && !(Number.isInteger(concurrency) && concurrency > 0)) {
+    throw new UsageError('concurrency: must be a whole number above 0.');
+  }
   const { role = 'fleet', secrets = new Secrets(), cluster = clusterFromEnv(env, readFileSync), tools } = internals;
   const taskQueue = options.taskQueue || env.PAWL_TASK_QUEUE || DEFAULT_TASK_QUEUE;
   const log = options.log ?? createLog(secrets, process.stdout, env.PAWL_LOG_LEVEL);
@@ -74,17 +79,22 @@ export async function createWorker(options: WorkerOptions = {}, internals: Inter
       throw error;
     },
   );
-  const stopped = worker.stopped.finally(() => store.close());
+  let isDraining = false;
+  const stopListening = onTemporalShutdown(() => {
+    // A failure is reported through `stopped`.
+    if (!isDraining) drain().catch(() => {});
+  });
+  const stopped = worker.stopped.finally(() => (stopListening(), store.close()));
+
+  async function drain({ graceMs = DEFAULT_GRACE_MS } = {}): Promise<void> {
+    if (!(graceMs >= 0 && graceMs <= LONGEST_GRACE_MS)) throw new UsageError('graceMs: must be from 0 to 24 hours.');
+    isDraining = true;
+    log.info({ graceMs }, 'draining');
+    // Closing the store ends every wait for it. What was not recorded by then counts as lost.
+    const giveUp = setTimeout(() => void store.close(), graceMs + RECORDING_MS);
+    await Promise.all([worker.drain(graceMs), stopped]).finally(() => clearTimeout(giveUp));
+  }
+
   log.info({ host: worker.host.id, taskQueue, namespace: cluster.namespace }, 'worker ready');
-  return {
-    hostId: worker.host.id,
-    stopped,
-    isReady: () => worker.isReady(),
-    async drain({ graceMs = DEFAULT_GRACE_MS } = {}) {
-      log.info({ graceMs }, 'draining');
-      // Closing the store ends every wait for it. What was not recorded by then counts as lost.
-      const giveUp = setTimeout(() => void store.close(), graceMs + RECORDING_MS);
-      await Promise.all([worker.drain(graceMs), stopped]).finally(() => clearTimeout(giveUp));
-    },
-  };
+  return { hostId: worker.host.id, stopped, isReady: () => worker.isReady(), drain };
 }

@@ -46,7 +46,7 @@ async function startAndFollow(session: Session, flags: TurnFlags, start: Start):
         `${flags.detach ? '--detach' : '--task-queue'} needs a worker: start pawl dev, or set TEMPORAL_ADDRESS.`,
       );
     }
-    scheduling.taskQueue ??= DEFAULT_TASK_QUEUE;
+    scheduling.taskQueue ??= process.env.PAWL_TASK_QUEUE || DEFAULT_TASK_QUEUE;
   }
   const isReady = await setUpUnlessStopped(async () => {
     if (local && !scheduling.taskQueue) await prepareLocally(session, local, { ...start, id });

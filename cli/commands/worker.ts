@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { UsageError } from '../../protocol/errors.ts';
-import { createWorker, type Internals, type PawlWorker } from '../../workers/create-worker.ts';
+import { createWorker, LONGEST_GRACE_MS, type Internals, type PawlWorker } from '../../workers/create-worker.ts';
 import { serveHealth } from '../../workers/health.ts';
 import { createLog, installTemporalRuntime } from '../../workers/log.ts';
 import { secrets, stopSignal } from '../terminal.ts';
@@ -30,6 +30,7 @@ export async function workUntilStopped(
   onReady?: () => unknown,
 ): Promise<void> {
   const { config, taskQueue, concurrency, grace: graceMs, healthPort: port, healthHost: host = '127.0.0.1' } = flags;
+  if (graceMs && graceMs > LONGEST_GRACE_MS) throw new UsageError('--grace: must be at most 24h.');
   const stop = once(stopSignal(), 'abort');
   const log = createLog(secrets, process.stdout, process.env.PAWL_LOG_LEVEL);
   installTemporalRuntime(log);
