@@ -12,3 +12,10 @@ for source in "$scratch/$tarball" "git+file://$checkout"; do
   (cd "$project" && npm install --silent "$source" && npx --no pawl demo 2>demo.log | grep '^Fixed') ||
     { cat "$project/demo.log"; exit 1; }
 done
+
+# The published types compile without pawl's development dependencies, and with no declaration skipped.
+cd "$project"
+npm install --silent @types/node@20
+cp "$checkout/test/client/consumer.mts" .
+"$checkout/node_modules/.bin/tsc" --strict --module nodenext --target es2023 --types node consumer.mts
+timeout 120 node consumer.mjs
