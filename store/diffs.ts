@@ -51,6 +51,16 @@ export async function saveCheckpoint(
     .execute();
 }
 
+/** The diff at `revision` has no checkpoint. One from earlier in the same call must not be confirmed along with it. */
+export async function holdCheckpointBack({ db, turn }: TurnTransaction, revision: number): Promise<void> {
+  await db
+    .updateTable('checkpoints')
+    .set({ revision: revision - 1 })
+    .where('thread_id', '=', turn.threadId)
+    .where('revision', '=', revision)
+    .execute();
+}
+
 /** Marks the saved diff, and the checkpoint taken with it, as still true at `revision`. False if the files differ. */
 export async function confirmDiff({ db, turn }: TurnTransaction, { tree, revision }: Pick<Diff, 'tree' | 'revision'>) {
   const saved = await db

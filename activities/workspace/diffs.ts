@@ -1,5 +1,5 @@
 import { describeError } from '../../protocol/errors.ts';
-import { confirmDiff, saveCheckpoint, saveDiff } from '../../store/diffs.ts';
+import { confirmDiff, holdCheckpointBack, saveCheckpoint, saveDiff } from '../../store/diffs.ts';
 import type { Store } from '../../store/store.ts';
 import type { TurnTransaction } from '../../store/transaction.ts';
 import type { Place, Turn } from '../../store/turn.ts';
@@ -95,8 +95,10 @@ export class Diffs {
     await update(async (tx) => {
       await saveDiff(tx, { revision, tree, ...own });
       if (!earlier) return;
-      if (own.truncated || earlier.truncated) tx.warnOnce(TOO_LARGE);
-      else await saveCheckpoint(tx, { revision, earlier: earlier.patch, own: own.patch });
+      if (!own.truncated && !earlier.truncated)
+        return saveCheckpoint(tx, { revision, earlier: earlier.patch, own: own.patch });
+      tx.warnOnce(TOO_LARGE);
+      await holdCheckpointBack(tx, revision);
     });
   }
 }

@@ -3,19 +3,19 @@ import { existsSync, readFileSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { LRUCache } from 'lru-cache';
 import type { Config } from '../../protocol/config.ts';
-import { readCheckpoint } from '../../store/diffs.ts';
+import { describeError } from '../../protocol/errors.ts';
+import { readCheckpoint, type Checkpoint } from '../../store/diffs.ts';
 import type { Store } from '../../store/store.ts';
 import type { Place, Turn } from '../../store/turn.ts';
-import type { Host } from '../host/host.ts';
+import type { Host, Log } from '../host/host.ts';
 import type { SandboxPolicy } from '../sandbox/policy.ts';
 import type { Clones } from './clones.ts';
 import { foldersOf, removeTree, resolveFolder } from './folders.ts';
-import { GitError } from './git.ts';
 import { Snapshots } from './snapshots.ts';
 
 export interface Prepared {
   place: Place;
-  /** Set when the thread's files had to be rebuilt: the revision that they were brought to. */
+  /** Set when the thread's files had to be rebuilt: the revision that they were brought to, or 0 for a bare clone. */
   restored?: number;
 }
 
@@ -27,13 +27,27 @@ export class Workspaces {
   readonly #config: Config;
   readonly #store: Store;
   readonly #clones: Clones;
+  readonly #log: Log;
   readonly #snapshots = new LRUCache<string, Snapshots>({ max: 2000 });
 
-  constructor({ host, config, store, clones }: { host: Host; config: Config; store: Store; clones: Clones }) {
+  constructor({
+    host,
+    config,
+    store,
+    clones,
+    log,
+  }: {
+    host: Host;
+    config: Config;
+    store: Store;
+    clones: Clones;
+    log: Log;
+  }) {
     this.#host = host;
     this.#config = config;
     this.#store = store;
     this.#clones = clones;
+    this.#log = log;
   }
 
   /** Whether the files at `place` are on this host's disk. */
@@ -103,29 +117,39 @@ export class Workspaces {
   /** A fresh clone, brought to the thread's checkpoint if the thread has worked elsewhere. */
   async #clone(turn: Turn, source: { url: string; ref?: string }, last: Place | undefined, signal: AbortSignal) {
     const { root, clone, copyFile } = foldersOf(this.#host, turn);
-    await removeTree(root);
-    await mkdir(root, { recursive: true, mode: 0o700 });
-    await this.#clones.clone({ ...source, commit: last?.baseCommit ?? undefined }, clone, signal);
-    const files = { ...(await this.#inPlace(turn, clone, undefined)), copy: randomUUID() };
-    const restored = last && (await this.#restore(turn, files));
-    await writeFile(copyFile, files.copy);
-    return { ...files, restored };
+    const cloneAfresh = async () => {
+      await removeTree(root);
+      await mkdir(root, { recursive: true, mode: 0o700 });
+      await this.#clones.clone({ ...source, commit: last?.baseCommit ?? undefined }, clone, signal);
+      return this.#inPlace(turn, clone, undefined);
+    };
+    const checkpoint =
+      last && (await this.#store.throughOutage(() => readCheckpoint(this.#store.db, turn.threadId), signal));
+    const fresh = await cloneAfresh();
+    const rebuilt = checkpoint ? await this.#restore(turn, fresh, checkpoint) : { ...fresh, restored: last && 0 };
+    // Part of a checkpoint matches no revision, so none of it is kept.
+    const files = rebuilt ?? { ...(await cloneAfresh()), restored: 0 };
+    const copy = randomUUID();
+    await writeFile(copyFile, copy);
+    return { ...files, copy };
   }
 
-  async #restore(turn: Turn, files: Files): Promise<number> {
-    const checkpoint = await readCheckpoint(this.#store.db, turn.threadId);
-    if (!checkpoint) return 0;
+  /** Undefined if a patch does not fit, as after a key in it was redacted. The files may then hold the other patch. */
+  async #restore(turn: Turn, files: Files, { turnId, revision, earlier, own }: Checkpoint) {
     const snapshots = this.snapshotsOf(turn, files.path);
-    try {
-      await snapshots.apply(checkpoint.earlier);
-      files.startTree = await snapshots.take();
-      await snapshots.apply(checkpoint.own);
-      if (checkpoint.turnId !== turn.id) files.startTree = await snapshots.take();
-      return checkpoint.revision;
-    } catch (error) {
-      // Redacting a key can leave a patch that no longer fits. Then nothing is claimed to be restored.
-      if (error instanceof GitError && error.exitCode === 1) return 0;
-      throw error;
-    }
+    const fits = (patch: Buffer) =>
+      snapshots.apply(patch).then(
+        () => true,
+        (error: unknown) => {
+          // A failing disk says nothing about the patch, and the next attempt may restore it.
+          if (error instanceof Error && 'syscall' in error) throw error;
+          this.#log.warn({ turnId: turn.id, error: describeError(error) }, 'a checkpoint does not fit');
+          return false;
+        },
+      );
+    if (!(await fits(earlier))) return undefined;
+    const beforeOwn = await snapshots.take();
+    if (!(await fits(own))) return undefined;
+    return { ...files, startTree: turnId === turn.id ? beforeOwn : await snapshots.take(), restored: revision };
   }
 }
