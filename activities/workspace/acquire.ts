@@ -2,6 +2,7 @@ import { activityInfo } from '@temporalio/activity';
 import type { Item, UserMessage } from '../../protocol/items.ts';
 import { lastPlace } from '../../store/admission.ts';
 import { startTurn } from '../../store/opening.ts';
+import type { TurnTransaction } from '../../store/transaction.ts';
 import { isLive, type Turn } from '../../store/turn.ts';
 import { TurnStopped } from '../failures.ts';
 import { checkSandbox, checkWorkspace } from '../host/limits.ts';
@@ -25,15 +26,24 @@ export function acquireWorkspace(runtime: Runtime, turnId: string): Promise<stri
   }
 
   return oversee(runtime, turnId, { heartbeatMs: 1000, drain: draining }, async (signal) => {
-    const { settings, workspace, isSeated, host: current, threadUid } = await liveTurn(signal);
+    const { settings, workspace, place, threadUid } = await liveTurn(signal);
     checkSandbox(host, settings.sandbox);
     checkWorkspace(host, workspace);
     await runtime.sandbox.probe(settings.sandbox);
-    const moveIn = () => runtime.oneAtATime(threadUid, async () => settleIn(runtime, await liveTurn(signal), signal));
     const priority = activityInfo().priority?.priorityKey || DEFAULT_PRIORITY;
-    try {
-      await (isSeated && current === host.id ? moveIn() : seats.enter(priority, signal, moveIn));
+    async function moveIn() {
+      const turn = await liveTurn(signal);
+      // An attempt that Temporal gave up on must not take the turn from the host that got it since.
+      if (turn.host !== host.id && turn.place?.copy !== place?.copy) return null;
+      await settleIn(runtime, turn, signal);
       return host.queue;
+    }
+    try {
+      // The seat is looked at only after earlier attempts have ended, or a turn could wait for the one that it holds.
+      return await runtime.oneAtATime(threadUid, async () => {
+        const { isSeated, host: current } = await liveTurn(signal);
+        return isSeated && current === host.id ? moveIn() : seats.enter(priority, signal, moveIn);
+      });
     } catch (error) {
       if (draining.aborted) return null;
       throw error;
@@ -43,9 +53,13 @@ export function acquireWorkspace(runtime: Runtime, turnId: string): Promise<stri
 
 async function settleIn(runtime: Runtime, turn: Turn, signal: AbortSignal): Promise<void> {
   const { store, host, workspaces } = runtime;
-  const { place, restored } = await workspaces.prepare(turn, await lastPlace(store.db, turn), signal);
-  const { prefix, environment, warnings } = await contextFor(runtime, { ...turn, place });
-  await store.update(turn.id, async (tx) => {
+  const last = await store.throughOutage(() => lastPlace(store.db, turn), signal);
+  const { place, restored } = await workspaces.prepare(turn, last, signal);
+  const { prefix, environment, warnings } = await store.throughOutage(
+    () => contextFor(runtime, { ...turn, place }),
+    signal,
+  );
+  const record = async (tx: TurnTransaction) => {
     if (!isLive(tx.turn)) throw new TurnStopped();
     if (tx.turn.place?.copy !== turn.place?.copy) throw new Error('another host has taken the workspace meanwhile');
     Object.assign(tx.turn, { place, host: host.id, isSeated: true });
@@ -58,7 +72,8 @@ async function settleIn(runtime: Runtime, turn: Turn, signal: AbortSignal): Prom
     if (restored !== undefined) await noteRestore(tx, restored);
     tx.waitOn('worker');
     tx.alert();
-  });
+  };
+  await store.throughOutage(() => store.update(turn.id, record), signal);
   runtime.tenants.add(turn.id);
   if (restored !== undefined) await runtime.diffs.save(turn.id);
 }
