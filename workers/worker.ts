@@ -17,6 +17,7 @@ import type { Setup } from './setup.ts';
 
 /** Seats bound the work, so slots only have to be too many to run out. */
 const ACTIVITY_SLOTS = 10_000;
+const SEATS_A_POLL = 8;
 const ABANDONED_SWEEP_MS = 10_000;
 const IDLE_SWEEP_MS = 10 * 60_000;
 
@@ -117,6 +118,8 @@ async function createPollers(
   target: Pick<TemporalOptions, 'connection' | 'namespace'>,
 ): Promise<Worker[]> {
   const { host, seats } = runtime;
+  // Each open poll of a frozen worker swallows a task until that times out, so there are no more than the seats need.
+  const polls = Math.max(2, Math.ceil(host.limits.maxActiveTurns / SEATS_A_POLL));
   const common = {
     ...target,
     identity: `${process.pid}@${host.id}`,
@@ -130,6 +133,8 @@ async function createPollers(
     taskQueue: host.taskQueue,
     workflowBundle: { codePath: builtFile('workflow-bundle.js') },
     maxConcurrentActivityTaskExecutions: ACTIVITY_SLOTS,
+    maxConcurrentActivityTaskPolls: polls,
+    maxConcurrentWorkflowTaskPolls: polls * 2,
     // A dead worker's sticky queue would otherwise hold the next workflow task for 10 s.
     stickyQueueScheduleToStartTimeout: '1s',
   });
