@@ -1,0 +1,42 @@
+import { storeLocation } from '../../store/location.ts';
+import { Shell } from '../support/cli.ts';
+import { until } from '../support/scratch.ts';
+import { done, fleet, longCall } from './fleet.ts';
+
+/** A worker process is in a long command, and a second worker stands by. */
+async function midCommand() {
+  const lab = await fleet([longCall, done], { lease_ms: 2000 });
+  const shell = await Shell.create();
+  const env = { ...lab.env, PAWL_STORE: storeLocation(lab.env), TEMPORAL_ADDRESS: process.env.TEST_TEMPORAL_ADDRESS };
+  const { child } = shell.pawl(['worker', '--task-queue', lab.taskQueue], env);
+  const turn = await lab.begin();
+  await until('output', () => turn.all('ToolOutputDelta').length && lab.lines('ticks'));
+  await lab.startWorker({ host: 'b' });
+  return { lab, turn, child };
+}
+
+async function expectLost(lab, turn) {
+  await turn.ended;
+  expect(turn.end('c1')).toMatchObject({ outcome: 'lost', executed: true });
+  expect(turn.last.error).toMatchObject({ code: 'Fatal', lost: { callId: 'c1', output: 'started-up\n' } });
+  expect(turn.all('TurnDiff')).toMatchObject([{ stale: true }]);
+  expect([await lab.isTicking(), lab.lines('marks'), lab.requests.length]).toEqual([false, 1, 1]);
+}
+
+test('a killed worker loses its call, which is not run again', async () => {
+  const { lab, turn, child } = await midCommand();
+  child.kill('SIGKILL');
+  await expectLost(lab, turn);
+  await expect(turn.workflow.result()).rejects.toMatchObject({ cause: { type: 'Fatal' } });
+});
+
+test('a frozen worker loses its call, and cannot change the verdict when it thaws', async () => {
+  const { lab, turn, child } = await midCommand();
+  child.kill('SIGSTOP');
+  await expectLost(lab, turn);
+  child.kill('SIGCONT');
+  const next = await lab.run({ resume: turn.id });
+  expect([next.last.error, lab.lines('marks')]).toEqual([null, 1]);
+  const outputs = (await lab.items(turn.id)).filter(({ type }) => type === 'output');
+  expect(outputs).toMatchObject([{ success: false, text: expect.stringContaining('unknown') }]);
+});
