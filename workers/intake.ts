@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { WorkerTuner } from '@temporalio/worker';
 import type { Seats } from '../activities/host/seats.ts';
 
-const POLL_MS = 50;
+const POLL_MS = 25;
 
 /**
  * Lets a worker poll the intake queue only while its host has a free seat. Waiting turns so stay with Temporal, which
@@ -19,7 +19,10 @@ export function intakeTuner(seats: Seats): WorkerTuner {
       type: 'custom',
       async reserveSlot(_, signal) {
         const hasRoom = async () => !polling.size && (await seats.free().catch(() => 0)) > 0 && !polling.size;
-        while (!(await hasRoom())) await sleep(polling.size ? 5 : POLL_MS, undefined, { signal });
+        while (!(await hasRoom())) {
+          await sleep(POLL_MS);
+          signal.throwIfAborted();
+        }
         const permit = {};
         polling.add(permit);
         return permit;

@@ -16,7 +16,10 @@ export interface ClaimedCall {
 
 /** The lease ends here a little before it does in the store, so a command is dead before its row can be fenced. */
 const MARGIN = 0.05;
-const RENEWALS_A_LEASE = 5;
+const RENEWALS_A_LEASE = 7;
+
+/** An outage may begin just before a renewal is due, so a claim must last longer than the outage it is to survive. */
+export const claimLength = (leaseMs: number) => Math.round(leaseMs * 1.3);
 
 /** Keeps a claim alive, and the output so far in the store with it. */
 export class HeldLease implements Lease {

@@ -5,7 +5,7 @@ import * as ledger from '../../store/ledger.ts';
 import { oversee } from '../oversight.ts';
 import type { Runtime } from '../runtime.ts';
 import { attempt } from './attempt.ts';
-import { HeldLease } from './lease.ts';
+import { claimLength, HeldLease } from './lease.ts';
 import { monotonicMs } from './tool.ts';
 import { validate } from './validate.ts';
 
@@ -17,7 +17,7 @@ export function runTool(runtime: Runtime, turnId: string, key: CallKey): Promise
   const { store, config, toolbox, workspaces } = runtime;
   return oversee(runtime, turnId, { heartbeatMs: HEARTBEAT_MS, drain: runtime.graceOver }, async (signal) => {
     const owner = randomUUID();
-    const leaseMs = config.worker.lease_ms;
+    const leaseMs = claimLength(config.worker.lease_ms);
     const { claim, turn, askedAt } = await store.throughOutage(() => {
       const asked = monotonicMs();
       return store.update(turnId, async (tx) => ({
