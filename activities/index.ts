@@ -1,11 +1,12 @@
 import { activityInfo, ApplicationFailure } from '@temporalio/activity';
 import type { AbortReason } from '../protocol/events.ts';
 import { stopTurn } from '../store/closing.ts';
+import { concludeTurn, steerTurn } from '../store/inbox.ts';
 import { activityFailure, diagnose } from './failures.ts';
 import type { Runtime } from './runtime.ts';
 import { sampleModel } from './sampling/sample-model.ts';
 import { runTool, settleCall } from './tools/run-tool.ts';
-import { closeTurn, openTurn } from './turns.ts';
+import { awaitThread, closeTurn, openTurn, pauseTurn } from './turns.ts';
 import { acquireWorkspace } from './workspace/acquire.ts';
 import { findHost } from './workspace/find-host.ts';
 
@@ -27,11 +28,17 @@ export function createActivities(runtime: Runtime) {
 
   return {
     openTurn: activity(openTurn),
+    awaitThread: activity(awaitThread),
     findHost: activity(findHost),
     acquireWorkspace: activity(acquireWorkspace),
     sampleModel: activity(sampleModel),
     runTool: activity(runTool),
     settleCall: activity(settleCall),
+    pauseTurn: activity(pauseTurn),
+    steerTurn: activity(({ store }, turnId, message: { id: string; text: string }) =>
+      steerTurn(store, turnId, message),
+    ),
+    concludeTurn: activity(({ store }, turnId, step: number) => concludeTurn(store, turnId, step)),
     stopTurn: activity(({ store }, turnId, reason: AbortReason) => stopTurn(store, turnId, reason)),
     closeTurn: activity(closeTurn),
   };

@@ -33,7 +33,7 @@ const results = await Promise.all(turns.map((turn) => turn.result()));
 
 // The first few had their seats before the rest were queued.
 const queued = order.slice(concurrency);
-const sorted = queued.toSorted();
+const sorted = queued.toSorted((a, b) => a - b);
 console.log({
   completed: results.filter(({ status }) => status === 'completed').length,
   mostActive,

@@ -23,6 +23,8 @@ export function label(text: string, earlier: Record<string, string> = {}): Recor
   return { ...earlier, [name]: value };
 }
 
+export const repeated = (value: string, earlier: string[] = []) => [...earlier, value];
+
 export const withJson = (command: Command, what = 'one event a line') => command.option('--json', `print ${what}`);
 
 export const withConfig = (command: Command) =>
@@ -42,6 +44,14 @@ export const withTurnFlags = (command: Command) =>
     .optionsGroup('Model:')
     .option('--model <name>', 'the model')
     .option('--provider <name>', 'a provider of the configuration')
+    .option('--reasoning-effort <level>', 'none, minimal, low, medium, high, xhigh or max')
+    .option('--image <file>', 'an image to go with the prompt; may be repeated', repeated)
+    .option('--output-schema <file>', 'a JSON Schema that the final answer must fit')
+    .optionsGroup('Budgets:')
+    .option('--max-steps <count>', 'default: 500', integer(1, 1e9))
+    .option('--token-budget <count>', 'uncached input plus output (default: none)', integer(1, 1e15))
+    .option('--timeout <duration>', 'time on the model and on tools (default: 2h)')
+    .option('--wait-for-provider <duration>', 'sleep up to this long in all while the provider is unavailable')
     .optionsGroup('Queueing:')
     .option('--task-queue <name>', 'default: $PAWL_TASK_QUEUE, else pawl')
     .option('--priority <1-5>', '1 goes first (default: 3)', integer(1, 5))

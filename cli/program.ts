@@ -35,6 +35,17 @@ export function createProgram(exitWith: (code: number) => void): Command {
       "start the next turn of a thread, with the thread's workspace and settings",
       async () => (await import('./commands/run.ts')).resume,
     ),
+  ).addOption(
+    new Option('--if-busy <what>', 'if a turn of the thread is still running (default: reject)').choices([
+      'reject',
+      'queue',
+      'replace',
+    ]),
+  );
+  command(
+    'steer <id> <text>',
+    "add a message before a turn's next step",
+    async () => (await import('./commands/steer.ts')).steer,
   );
   withConfig(
     withJson(

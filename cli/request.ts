@@ -4,9 +4,13 @@ import { pathToFileURL } from 'node:url';
 import { UsageError } from '../protocol/errors.ts';
 import type { Workspace } from '../protocol/events.ts';
 import { parseStart, type Scheduling, type TurnOptions, type TurnRequest } from '../protocol/request.ts';
+import { readImage, readSchema } from './files.ts';
 import type { CommonFlags } from './session.ts';
 
-export interface TurnFlags extends CommonFlags, TurnOptions, Scheduling {
+export interface TurnFlags
+  extends CommonFlags, Omit<TurnOptions, 'outputSchema'>, Pick<TurnRequest, 'ifBusy'>, Scheduling {
+  outputSchema?: string;
+  image?: string[];
   id?: string;
   cd?: string;
   repo?: string;
@@ -24,7 +28,13 @@ export function workspaceFrom({ cd, repo, ref }: TurnFlags): Workspace | undefin
   return { git: { url: existsSync(repo) ? pathToFileURL(repo).href : repo, ...(ref !== undefined && { ref }) } };
 }
 
-export function startFrom(flags: TurnFlags, fields: TurnRequest) {
-  const { json, config, cd, repo, ref, detach, label, ...named } = flags;
-  return parseStart({ ...named, labels: label, ...fields });
+export async function startFrom(flags: TurnFlags, fields: TurnRequest) {
+  const { json, config, cd, repo, ref, detach, label, image, outputSchema, ...named } = flags;
+  return parseStart({
+    ...named,
+    labels: label,
+    images: image && (await Promise.all(image.map(readImage))),
+    outputSchema: outputSchema === undefined ? undefined : await readSchema(outputSchema),
+    ...fields,
+  });
 }

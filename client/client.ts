@@ -1,4 +1,6 @@
+import { z } from 'zod';
 import type { Workspace } from '../protocol/events.ts';
+import type { JsonSchema } from '../protocol/output-schema.ts';
 import { parseStart, turnFilterSchema, type Scheduling, type TurnRequest } from '../protocol/request.ts';
 import { Secrets } from '../protocol/secrets.ts';
 import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
@@ -16,12 +18,15 @@ export interface ClientOptions {
   taskQueue?: string;
 }
 
-export interface ResumeOptions extends Omit<TurnRequest, 'workspace' | 'resume'>, Scheduling {
+export interface ResumeOptions<Output = unknown>
+  extends Omit<TurnRequest, 'workspace' | 'resume' | 'outputSchema'>, Scheduling {
+  /** What the final answer must fit. A zod schema also types the result's `output`. */
+  outputSchema?: z.ZodType<Output> | JsonSchema;
   /** An idempotency key: the same id with the same request runs once, and with another is refused. */
   id?: string;
 }
 
-export interface StartOptions extends ResumeOptions {
+export interface StartOptions<Output = unknown> extends ResumeOptions<Output> {
   prompt: string;
   workspace: Workspace;
 }
@@ -34,17 +39,17 @@ export class PawlClient {
   }
 
   /** Queues the first turn of a new thread. */
-  start(options: StartOptions): Promise<TurnHandle> {
+  start<Output = unknown>(options: StartOptions<Output>): Promise<TurnHandle<Output>> {
     return this.#start(options);
   }
 
   /** Starts a turn and waits for its end. */
-  async run(options: StartOptions): Promise<TurnResult> {
+  async run<Output = unknown>(options: StartOptions<Output>): Promise<TurnResult<Output>> {
     return (await this.start(options)).result();
   }
 
   /** Queues the next turn of the thread that turn `id` is in. */
-  resume(id: string, options: ResumeOptions = {}): Promise<TurnHandle> {
+  resume<Output = unknown>(id: string, options: ResumeOptions<Output> = {}): Promise<TurnHandle<Output>> {
     return this.#start({ ...options, resume: id });
   }
 
@@ -61,10 +66,12 @@ export class PawlClient {
     return this.#gateway.close();
   }
 
-  async #start(options: ResumeOptions & TurnRequest): Promise<TurnHandle> {
-    const { id = newTurnId(), request, scheduling } = parseStart(options);
+  async #start<Output>(options: ResumeOptions<Output> & { resume?: string }): Promise<TurnHandle<Output>> {
+    const schema = options.outputSchema instanceof z.ZodType ? (options.outputSchema as z.ZodType<Output>) : undefined;
+    const given = schema ? { ...options, outputSchema: { ...z.toJSONSchema(schema, { io: 'input' }) } } : options;
+    const { id = newTurnId(), request, scheduling } = parseStart(given);
     await this.#gateway.start(id, request, scheduling);
-    return this.get(id);
+    return new TurnHandle(this.#gateway, id, schema);
   }
 }
 

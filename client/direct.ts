@@ -1,18 +1,20 @@
+import { randomUUID } from 'node:crypto';
 import type { Client } from '@temporalio/client';
 import { parseDuration } from '../protocol/duration.ts';
 import type { TurnEvent } from '../protocol/events.ts';
 import type { Scheduling, TurnRequest } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
-import { admitPastAbandoned, closeAbandoned, workflowState } from '../store/abandoned.ts';
+import { abortWorkflow, admitPastAbandoned, closeAbandoned, workflowState } from '../store/abandoned.ts';
 import { closeTurn, stopTurn } from '../store/closing.ts';
+import { steerTurn } from '../store/inbox.ts';
 import { Store } from '../store/store.ts';
 import { listTurns, summaryOf } from '../store/summaries.ts';
 import type { Turn } from '../store/turn.ts';
 import { follow } from './follow.ts';
 import { noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
 import { stallOf } from './stalls.ts';
-import { isNamed, startWorkflow, unopenedRequest } from './workflows.ts';
+import { startWorkflow, unopenedRequest } from './workflows.ts';
 
 /** A Temporal server, reached only when it is needed, which it is not to read a finished turn. */
 export interface TemporalAccess {
@@ -83,14 +85,15 @@ export class DirectGateway implements Gateway {
     if (turn.status !== 'running') return;
     // The store first: that stops running work at once, even while no worker can take a workflow task.
     await stopTurn(this.store, id, 'interrupted');
-    try {
-      await (await this.#access.temporal()).workflow.getHandle(id).signal('abort');
-      // A turn that no worker has opened has nothing to stop, and may have no worker to close it.
-      if (turn.settings || !this.#access.isShared) return;
-    } catch (error) {
-      if (!isNamed(error, 'WorkflowNotFoundError')) throw error;
-    }
-    await closeTurn(this.store, id, { type: 'aborted', reason: 'interrupted' });
+    await abortWorkflow(this.store, await this.#access.temporal(), id, 'interrupted');
+    // A turn that no worker has opened has nothing to stop, and may have no worker to close it.
+    if (!turn.settings && this.#access.isShared)
+      await closeTurn(this.store, id, { type: 'aborted', reason: 'interrupted' });
+  }
+
+  async steer(id: string, text: string): Promise<void> {
+    await this.#turn(id);
+    await steerTurn(this.store, id, { id: randomUUID(), text });
   }
 
   async close(): Promise<void> {

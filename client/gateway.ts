@@ -19,6 +19,7 @@ export interface Gateway {
   list(filter: TurnFilter): Promise<TurnSummary[]>;
   events(id: string, options: FollowOptions): AsyncGenerator<TurnEvent>;
   abort(id: string): Promise<void>;
+  steer(id: string, text: string): Promise<void>;
   close(): Promise<void>;
 }
 

@@ -1,27 +1,44 @@
-import { UsageError, type TurnError } from '../protocol/errors.ts';
+import type { z } from 'zod';
+import { turnError, UsageError, type TurnError } from '../protocol/errors.ts';
 import { isEnvelope, type Envelope, type EventOf, type TurnEvent } from '../protocol/events.ts';
 import type { TurnSummary } from '../protocol/status.ts';
+import { describeIssues } from '../protocol/validation.ts';
+import { flawOfSteering } from '../protocol/workflow.ts';
 import { getTurn, noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
 
 /** A turn's envelope, tagged by how it ended. A failed turn is a value, not an exception. */
-export type TurnResult =
-  | ({ status: 'completed'; error: null } & EventOf<'TurnComplete'>)
+export type TurnResult<Output = unknown> =
+  | ({ status: 'completed'; error: null; output: Output } & Omit<EventOf<'TurnComplete'>, 'output'>)
   | ({ status: 'failed'; error: TurnError } & EventOf<'TurnComplete'>)
   | ({ status: 'aborted' } & EventOf<'TurnAborted'>);
 
-function resultOf(envelope: Envelope): TurnResult {
+async function resultOf<Output>(
+  envelope: Envelope,
+  schema: z.ZodType<Output> | undefined,
+): Promise<TurnResult<Output>> {
   if (envelope.type === 'TurnAborted') return { status: 'aborted', ...envelope };
-  const { error } = envelope;
-  return error ? { status: 'failed', ...envelope, error } : { status: 'completed', ...envelope, error };
+  if (envelope.error) return { status: 'failed', ...envelope, error: envelope.error };
+  const parsed = await schema?.safeParseAsync(envelope.output);
+  // Only a refinement can fail here: the worker has checked all that a JSON Schema can say.
+  if (parsed?.error) {
+    return {
+      status: 'failed',
+      ...envelope,
+      error: turnError('CheckFailed', `The answer breaks the schema: ${describeIssues(parsed.error)}`),
+    };
+  }
+  return { status: 'completed', ...envelope, error: null, output: parsed ? parsed.data : (envelope.output as Output) };
 }
 
-export class TurnHandle {
+export class TurnHandle<Output = unknown> {
   readonly id: string;
   readonly #gateway: Gateway;
+  readonly #schema: z.ZodType<Output> | undefined;
 
-  constructor(gateway: Gateway, id: string) {
+  constructor(gateway: Gateway, id: string, schema?: z.ZodType<Output>) {
     this.#gateway = gateway;
     this.id = id;
+    this.#schema = schema;
   }
 
   /** From the first event, or from after a `seq`, up to the envelope. */
@@ -36,10 +53,18 @@ export class TurnHandle {
   }
 
   /** Waits for the turn's end. */
-  async result(options: Omit<FollowOptions, 'after'> = {}): Promise<TurnResult> {
+  async result(options: Omit<FollowOptions, 'after'> = {}): Promise<TurnResult<Output>> {
     const after = Math.max(0, (await this.status()).lastSeq - 1);
-    for await (const event of this.events({ ...options, after })) if (isEnvelope(event)) return resultOf(event);
+    for await (const event of this.events({ ...options, after }))
+      if (isEnvelope(event)) return resultOf(event, this.#schema);
     throw noSuchTurn(this.id);
+  }
+
+  /** Adds a message before the next sampling. Once this resolves, the turn cannot succeed without the model reading it. */
+  async steer(text: string): Promise<void> {
+    const flaw = flawOfSteering(text);
+    if (flaw) throw new UsageError(flaw);
+    await this.#gateway.steer(this.id, text);
   }
 
   /** Asks the turn to stop. `result` says when it has. */

@@ -18,6 +18,8 @@ export async function stallOf(store: Store, turn: Turn, state: WorkflowState | u
   if (!(await liveHosts(store, taskQueue)).length) {
     return `Turn ${id} is waiting for a worker: none is serving task queue "${taskQueue}" with this store. Start one with: pawl worker`;
   }
+  if (turn.ordinal > 1 && turn.nextItem === null)
+    return `Turn ${id} is waiting for an earlier turn of its thread to end.`;
   if (waitingOn === 'worker' && !turn.started) return `Turn ${id} is waiting in the queue for a worker to have room.`;
   if (waitingOn === 'host' && (!place || (await absenceOf(store.db, place.hostQueue, now)))) {
     return `Turn ${id} is waiting for the host that has its workspace${place ? `, ${place.hostName}` : ''}.`;

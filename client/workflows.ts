@@ -10,8 +10,6 @@ import type { Turn } from '../store/turn.ts';
 /** A larger request goes to the workflow by reference. */
 const INLINE_REQUEST_CHARACTERS = 16 * 1024;
 
-export const isNamed = (error: unknown, name: string) => (error as Error | undefined)?.name === name;
-
 /** Starts the workflow of an admitted turn, unless it has one. */
 export async function startWorkflow(
   client: Client,
@@ -36,7 +34,7 @@ export async function startWorkflow(
       workflowIdReusePolicy: isNew ? 'ALLOW_DUPLICATE' : 'REJECT_DUPLICATE',
     });
   } catch (error) {
-    if (!isNamed(error, 'WorkflowExecutionAlreadyStartedError')) throw error;
+    if ((error as Error).name !== 'WorkflowExecutionAlreadyStartedError') throw error;
   }
 }
 

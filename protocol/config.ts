@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { parseDuration } from './duration.ts';
-import { durationSchema } from './request.ts';
+import { durationSchema, reasoningEfforts } from './request.ts';
 import { sandboxModes } from './sandbox.ts';
 
 const name = z.string().trim().min(1, 'must not be empty');
@@ -15,21 +15,41 @@ export const baseUrlSchema = z
   .url({ protocol: /^https?$/, error: 'must be an http or https URL' })
   .refine((url) => !/^\w+:\/\/[^/]*@/.test(url), 'must not hold credentials; use api_key_env');
 
+const headerName = z.string().regex(/^[\w-]+$/, 'must be the name of a header');
+const price = z.number().min(0);
+
 const providerSchema = z.strictObject({
-  api: z.enum(['responses']).optional(),
+  api: z.enum(['responses', 'chat', 'anthropic']).optional(),
+  websocket: z.boolean().optional(),
   base_url: baseUrlSchema.optional(),
   api_key_env: variable.optional(),
+  api_key_command: name.optional(),
+  /** For a provider that wants the bare key in a header of its own, as Azure does in `api-key`. */
+  api_key_header: headerName.optional(),
+  headers: z.record(headerName, z.string().regex(/^[ -~]*$/, 'must be printable ASCII')).optional(),
+  /** Header names, each with the variable that holds its value. The values are treated as keys. */
+  env_headers: z.record(headerName, variable).optional(),
+  query: z.record(name, z.string()).optional(),
   /** The model to use where a request picks this provider and names none. */
   model: name.optional(),
   max_retries: z.int().min(0).max(100).optional(),
   idle_timeout_ms: z.int().min(100).max(86_400_000).optional(),
   context_window: z.int().min(1000).optional(),
+  max_output_tokens: z.int().min(16).optional(),
+  /** By model, in US dollars for a million tokens. */
+  prices: z
+    .record(
+      name,
+      z.strictObject({ input: price, output: price, cached_input: price.optional(), cache_write: price.optional() }),
+    )
+    .optional(),
 });
 
 /** The configuration file. It belongs to whoever runs the worker. */
 export const configSchema = z.strictObject({
   model: name.optional(),
   provider: name.optional(),
+  reasoning_effort: z.enum(reasoningEfforts).optional(),
   providers: z.record(z.string(), providerSchema).default({}),
   sandbox: z
     .strictObject({

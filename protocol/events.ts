@@ -7,12 +7,20 @@ export interface Usage {
   /** All output, reasoning included. */
   outputTokens: number;
   reasoningTokens: number;
+  /** Input that was written to the cache, where a provider prices that apart. */
+  cacheWriteTokens?: number;
+  /** Where the configuration gives the model's prices. */
+  costUsd?: number;
 }
 
 export const noUsage: Usage = { inputTokens: 0, cachedInputTokens: 0, outputTokens: 0, reasoningTokens: 0 };
 
 export function addUsage(a: Usage, b: Usage): Usage {
+  const sum = (x?: number, y?: number) =>
+    x === undefined && y === undefined ? undefined : Number(((x ?? 0) + (y ?? 0)).toFixed(9));
   return {
+    cacheWriteTokens: sum(a.cacheWriteTokens, b.cacheWriteTokens),
+    costUsd: sum(a.costUsd, b.costUsd),
     inputTokens: a.inputTokens + b.inputTokens,
     cachedInputTokens: a.cachedInputTokens + b.cachedInputTokens,
     outputTokens: a.outputTokens + b.outputTokens,
@@ -30,6 +38,8 @@ export type ToolOutcome =
   | 'blocked'
   | 'aborted'
   | 'lost';
+
+export type Transport = 'websocket' | 'http';
 
 export type AbortReason = 'interrupted' | 'replaced' | 'terminated';
 
@@ -56,14 +66,33 @@ interface EventFields {
     exitCode?: number;
   };
   /** A transport retry: the same step is sampled again after `delayMs`. */
-  StreamError: { message: string; attempt: number; maxRetries: number; delayMs: number; error: TurnError };
-  Warning: { message: string };
+  StreamError: {
+    message: string;
+    attempt: number;
+    maxRetries: number;
+    delayMs: number;
+    error: TurnError;
+    transport: Transport;
+  };
+  /** `retryAt` is set when the turn sleeps until the provider may be back. */
+  Warning: { message: string; retryAt?: string };
+  /** A steering message, at the moment when the model gets it. */
+  UserMessage: { text: string };
+  ContextCompacted: { tokensBefore: number; tokensAfter: number };
   /** `usage` is the turn's so far, `last` and `durationMs` are the latest response's. */
-  TokenCount: { usage: Usage; last: Usage; durationMs: number; contextWindow: number };
+  TokenCount: {
+    usage: Usage;
+    last: Usage;
+    durationMs: number;
+    contextWindow: number;
+    rateLimits?: Record<string, string>;
+  };
   TurnDiff: { diff: string; truncated: boolean; stale: boolean };
   Error: { error: TurnError };
   TurnComplete: {
     lastAgentMessage: string | null;
+    /** The answer as a value, where the turn has an output schema and succeeded. */
+    output?: unknown;
     usage: Usage;
     baseCommit: string | null;
     changedFiles: string[];

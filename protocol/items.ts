@@ -1,3 +1,5 @@
+import type { Image } from './images.ts';
+
 /** Fields that only the provider and model that wrote them understand, kept to be sent back untouched. */
 export interface Native {
   origin: string;
@@ -7,8 +9,9 @@ export interface Native {
 export interface UserMessage {
   type: 'user';
   text: string;
-  /** Set where pawl speaks rather than a person. */
-  note?: 'environment' | 'runtime';
+  images?: Image[];
+  /** Set where pawl speaks rather than a person. A `task` note adds to the user's task, and outlasts a compaction. */
+  note?: 'environment' | 'task' | 'runtime';
 }
 
 export interface AgentMessage {
@@ -42,6 +45,7 @@ export interface ToolOutput {
   callId: string;
   payload: PayloadKind;
   text: string;
+  images?: Image[];
   success: boolean;
 }
 
@@ -64,10 +68,22 @@ export interface ReasoningDropped {
   type: 'reasoningDropped';
 }
 
+/** How many tokens the conversation has up to here, by the provider's count. */
+export interface ContextSize {
+  type: 'contextSize';
+  tokens: number;
+}
+
+/** From here on the model sees `items` in place of all that came before. */
+export interface Compaction {
+  type: 'compaction';
+  items: UserMessage[];
+}
+
 export type ModelItem = AgentMessage | Reasoning | ToolCall;
 export type PromptItem = UserMessage | ModelItem | ToolOutput;
 
 /** One entry of a thread's rollout. Entries are never edited. */
-export type Item = PromptItem | Prefix | ReasoningDropped;
+export type Item = PromptItem | Prefix | ReasoningDropped | ContextSize | Compaction;
 
 export const runtimeNote = (text: string): UserMessage => ({ type: 'user', text, note: 'runtime' });

@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import { parseDuration } from './duration.ts';
 import type { Workspace } from './events.ts';
+import { imageSchema } from './images.ts';
+import { flawOf } from './output-schema.ts';
 import { refSchema, repositoryUrlSchema } from './repository.ts';
 import { sandboxModes, type SandboxMode } from './sandbox.ts';
 import { turnStatuses } from './status.ts';
@@ -12,6 +14,9 @@ export const durationSchema = z
     (text) => (parseDuration(text) ?? Infinity) <= 365 * 86_400_000,
     'must be a duration of up to a year, such as 90s, 10m or 2h',
   );
+
+export const reasoningEfforts = ['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
+export type ReasoningEffort = (typeof reasoningEfforts)[number];
 
 export const MAX_PROMPT_CHARACTERS = 4_000_000;
 
@@ -63,6 +68,19 @@ const optionsSchema = z.object({
   model: name.optional(),
   provider: name.optional(),
   sandbox: z.enum(sandboxModes).optional(),
+  reasoningEffort: z.enum(reasoningEfforts).optional(),
+  maxSteps: z.int().min(1).optional(),
+  /** Uncached input plus output. */
+  tokenBudget: z.int().min(1).optional(),
+  timeout: durationSchema.refine((text) => parseDuration(text) !== 0, 'must not be zero').optional(),
+  waitForProvider: durationSchema.optional(),
+  outputSchema: z
+    .record(z.string(), z.unknown(), 'must be a JSON Schema object')
+    .superRefine((schema, context) => {
+      const message = flawOf(schema);
+      if (message) context.addIssue({ code: 'custom', message });
+    })
+    .optional(),
 });
 
 export const turnRequestSchema = z
@@ -75,6 +93,9 @@ export const turnRequestSchema = z
     workspace: workspaceSchema.optional(),
     /** The id of any turn of the thread to continue. */
     resume: turnReference.optional(),
+    /** What to do if a turn of that thread is still running. */
+    ifBusy: z.enum(['reject', 'queue', 'replace']).optional(),
+    images: z.array(imageSchema).max(10).optional(),
     labels: labelsSchema.optional(),
     ...optionsSchema.shape,
   })
@@ -101,9 +122,9 @@ export interface TurnSettings extends TurnOptions {
   sandbox: SandboxMode;
 }
 
-/** A model name means nothing to another provider, so it is inherited only with its own. */
+/** A model name means nothing to another provider, and an output schema belongs to one prompt. */
 export function inheritOptions(earlier: TurnOptions, own: TurnOptions): TurnOptions {
-  const { model, ...rest } = earlier;
+  const { model, outputSchema, ...rest } = earlier;
   const keepsProvider = own.provider === undefined || own.provider === earlier.provider;
   const given = Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined));
   return { ...rest, ...(keepsProvider && model && { model }), ...given };

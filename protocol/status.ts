@@ -17,6 +17,8 @@ export interface TurnSummary {
   waitingOn: WaitingOn | null;
   /** When it began to wait for that, or ended. ISO 8601. */
   since: string;
+  /** When a wait for the provider ends. */
+  retryAt: string | null;
   createdAt: string;
   step: number;
   usage: Usage;

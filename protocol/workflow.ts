@@ -15,6 +15,12 @@ export interface Progress {
   step: number;
   /** What is carried over while no response has completed. */
   unfinished?: Sampled['unfinished'];
+  /** The error that ends the turn once the latest step's calls have run. */
+  error?: TurnError;
+  fellBack?: true;
+  /** Of the waits for the provider. */
+  waitedMs?: number;
+  waitsInARow?: number;
   hostQueue?: string;
 }
 
@@ -53,7 +59,9 @@ export interface Sampled {
   answered?: true;
   /** No response has completed: the attempts used up so far, and how long to wait before the next. */
   unfinished?: { spent: number; delayMs: number };
-  /** The retry budget is spent. The calls still run, and then the turn ends with this. */
+  /** The rest of the turn uses HTTP in place of a WebSocket. */
+  fellBack?: true;
+  /** No retry or repair is left. The calls still run, and then the turn ends with this. */
   error?: TurnError;
 }
 
@@ -66,3 +74,13 @@ export type Ending =
   | { type: 'answered' }
   | { type: 'failed'; error: TurnError }
   | { type: 'aborted'; reason: AbortReason };
+
+const MAX_STEERING_CHARACTERS = 64_000;
+
+/** Checked by hand, because an update's validator runs in the workflow, where zod is not loaded. */
+export function flawOfSteering(text: unknown): string | undefined {
+  if (typeof text !== 'string' || !text.trim()) return 'text: must be a message that is not empty';
+  return text.length > MAX_STEERING_CHARACTERS
+    ? `text: must be at most ${MAX_STEERING_CHARACTERS} characters`
+    : undefined;
+}

@@ -1,6 +1,7 @@
 import type { Client } from '@temporalio/client';
+import type { AbortReason } from '../protocol/events.ts';
 import { admit, ThreadBusy, type Admission } from './admission.ts';
-import { closeTurn } from './closing.ts';
+import { closeTurn, stopTurn } from './closing.ts';
 import type { Store } from './store.ts';
 
 const DESCRIBE_DEADLINE_MS = 5000;
@@ -40,5 +41,16 @@ export async function admitPastAbandoned(store: Store, temporal: () => Promise<C
       if (!(error instanceof ThreadBusy && (await closeIfAbandoned(store, await temporal(), error.turnId))))
         throw error;
     }
+  }
+}
+
+/** Stops a turn, and tells its workflow. If there is none left to close the turn, it is closed here. */
+export async function abortWorkflow(store: Store, client: Client, turnId: string, reason: AbortReason): Promise<void> {
+  await stopTurn(store, turnId, reason);
+  try {
+    await client.workflow.getHandle(turnId).signal('abort');
+  } catch (error) {
+    if ((error as Error).name !== 'WorkflowNotFoundError') throw error;
+    await closeTurn(store, turnId, { type: 'aborted', reason });
   }
 }

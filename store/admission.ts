@@ -33,7 +33,10 @@ export class ThreadBusy extends UsageError {
   readonly turnId: string;
 
   constructor(turnId: string) {
-    super(`Turn ${turnId} of this thread is still running. Wait for it, or: pawl abort ${turnId}`, 'conflict');
+    super(
+      `Turn ${turnId} of this thread is still running. Wait for it, or pass --if-busy queue or --if-busy replace.`,
+      'conflict',
+    );
     this.turnId = turnId;
   }
 }
@@ -50,7 +53,9 @@ export async function admit(
     if (known && known.fingerprint !== fingerprint) throw anotherRequest(id);
     if (known) return { turn: turnFromRow(known), isNew: false };
 
-    const place = request.resume ? await joinThread(db, request.resume) : await startThread(db, id, request);
+    const place = request.resume
+      ? await joinThread(db, request.resume, request.ifBusy)
+      : await startThread(db, id, request);
     const { now } = await db.selectNoFrom(store.backend.now.as('now')).executeTakeFirstOrThrow();
     const turn: Turn = {
       ...place,
@@ -80,6 +85,13 @@ export async function admit(
       labels: request.labels ?? {},
       closing: null,
       usage: noUsage,
+      activeMs: 0,
+      hasPrompt: request.prompt !== undefined,
+      steerIds: [],
+      hasFallenBack: false,
+      compaction: { inARow: 0, limit: null },
+      answerRepairs: 0,
+      retryAt: null,
       stop: null,
       fatal: false,
       error: null,
@@ -110,7 +122,7 @@ async function startThread(db: Kysely<Schema>, id: string, { workspace }: TurnRe
   return { threadId: id, threadUid, ordinal: 1, workspace };
 }
 
-async function joinThread(db: Kysely<Schema>, resumedId: string) {
+async function joinThread(db: Kysely<Schema>, resumedId: string, ifBusy: TurnRequest['ifBusy'] = 'reject') {
   const row = await db.selectFrom('turns').selectAll().where('id', '=', resumedId).executeTakeFirst();
   if (!row) throw new UsageError(`There is no turn ${resumedId} to resume.`, 'notFound');
   const { threadId, threadUid, workspace } = turnFromRow(row);
@@ -121,7 +133,7 @@ async function joinThread(db: Kysely<Schema>, resumedId: string) {
     .returning('turns')
     .executeTakeFirstOrThrow();
   const busy = (await turnsOf(db, threadId)).findLast((turn) => turn.status === 'running');
-  if (busy) throw new ThreadBusy(busy.id);
+  if (busy && ifBusy === 'reject') throw new ThreadBusy(busy.id);
   return { threadId, threadUid, ordinal, workspace };
 }
 

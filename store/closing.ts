@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { AbortReason, Envelope } from '../protocol/events.ts';
 import { runtimeNote } from '../protocol/items.ts';
+import { readAnswer } from '../protocol/output-schema.ts';
 import { headOf } from '../protocol/text.ts';
 import type { Ending } from '../protocol/workflow.ts';
 import { readDiff } from './diffs.ts';
@@ -71,10 +72,11 @@ async function writeEnd(tx: TurnTransaction, ending: Ending): Promise<void> {
     if (error) tx.emit({ type: 'Error', error });
     const lastAgentMessage = (await lastEvent(db, turn.id, 'AgentMessage'))?.text ?? null;
     const baseCommit = turn.place?.baseCommit ?? null;
-    tx.emit({ type: 'TurnComplete', lastAgentMessage, usage, baseCommit, changedFiles, error });
+    const output = turn.settings?.outputSchema && !error ? readAnswer(lastAgentMessage ?? '')?.value : undefined;
+    tx.emit({ type: 'TurnComplete', lastAgentMessage, output, usage, baseCommit, changedFiles, error });
   }
   turn.isSeated = false;
-  turn.closing = null;
+  turn.closing = turn.retryAt = null;
   tx.waitOn(null);
   tx.alert();
   const deltas = ['AgentMessageDelta', 'ToolOutputDelta'];

@@ -4,6 +4,8 @@ import { countItems } from './rollout.ts';
 import type { TurnTransaction } from './transaction.ts';
 import type { Turn } from './turn.ts';
 
+const SCHEMA_NOTE =
+  'For this task, your final message must be one JSON value and nothing else. It must fit this JSON Schema:';
 const RESUME_PROMPT = 'Check where things stand in the workspace, then continue the task until it is done.';
 
 /** Makes the turn its thread's only writer, unless an earlier one is still open. Returns the earlier turns. */
@@ -26,6 +28,8 @@ export async function startTurn(tx: TurnTransaction, context: Item[] = []): Prom
   tx.emit({ type: 'TurnStarted', model, provider, sandbox, workspace: turn.workspace });
   await takeThread(tx);
   if (turn.nextItem === null) return;
-  const { prompt } = await requestOf(tx.db, turn.id);
-  tx.append(...context, prompt ? { type: 'user', text: prompt } : runtimeNote(RESUME_PROMPT));
+  const { prompt, images } = await requestOf(tx.db, turn.id);
+  tx.append(...context, prompt ? { type: 'user', text: prompt, images } : { ...runtimeNote(RESUME_PROMPT), images });
+  const schema = turn.settings?.outputSchema;
+  if (schema) tx.append({ type: 'user', note: 'task', text: `${SCHEMA_NOTE}\n${JSON.stringify(schema)}` });
 }

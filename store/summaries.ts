@@ -14,6 +14,7 @@ export function summaryOf(turn: Turn): TurnSummary {
     waitingOn,
     since: new Date(turn.since).toISOString(),
     createdAt: new Date(turn.createdAt).toISOString(),
+    retryAt: turn.retryAt,
     step: turn.step.number,
     usage,
     workspace,

@@ -4,7 +4,7 @@ import type { Item } from '../protocol/items.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import type { WaitingOn } from '../protocol/workflow.ts';
 import type { Schema } from './schema.ts';
-import { turnFromRow, turnToRow, type Turn } from './turn.ts';
+import { activeMsOf, turnFromRow, turnToRow, type Turn } from './turn.ts';
 import type { Change } from './watchers.ts';
 
 /** One atomic change to a turn, made under its row's lock. Changes to `turn` are saved with it. */
@@ -40,10 +40,12 @@ export class TurnTransaction {
     this.#push(event, { seq: ++this.turn.lastSeq });
   }
 
-  warnOnce(message: string): void {
-    if (this.turn.warned.includes(message)) return;
+  /** False if the turn has had this warning before. */
+  warnOnce(message: string): boolean {
+    if (this.turn.warned.includes(message)) return false;
     this.turn.warned.push(message);
     this.emit({ type: 'Warning', message });
+    return true;
   }
 
   emitDelta(delta: DeltaBody): void {
@@ -60,6 +62,7 @@ export class TurnTransaction {
 
   waitOn(what: WaitingOn | null): void {
     if (this.turn.waitingOn === what) return;
+    this.turn.activeMs = activeMsOf(this.turn, this.now);
     this.turn.waitingOn = what;
     this.turn.since = this.now;
   }

@@ -52,6 +52,17 @@ export interface TurnState {
   warned: string[];
   labels: Record<string, string>;
   usage: Usage;
+  /** Time spent on the model and on tools, up to `since`. */
+  activeMs: number;
+  hasPrompt: boolean;
+  steerIds: string[];
+  /** From WebSocket to HTTP. */
+  hasFallenBack: boolean;
+  /** `limit`: how many tokens of steps a summary request may hold, after a longer one overflowed. */
+  compaction: { inARow: number; limit: number | null };
+  answerRepairs: number;
+  /** When a wait for the provider ends. */
+  retryAt: string | null;
   /** Set once the turn is to be aborted. From then on nothing new starts. */
   stop: AbortReason | null;
   /** A call went Fatal. Running ones finish, and no other starts. */
@@ -79,6 +90,15 @@ export interface Turn extends TurnState {
 
 /** Whether new work may start. */
 export const isLive = (turn: Turn) => turn.status === 'running' && !turn.stop && !turn.closing;
+
+/** Waiting for a worker, a host, an approval or the provider does not count against a turn's time. */
+export const activeMsOf = ({ activeMs, waitingOn, since }: Turn, now: number) =>
+  activeMs + (waitingOn === 'model' || waitingOn === 'tool' ? Math.max(0, now - since) : 0);
+
+export function settingsOf({ id, settings }: Turn): TurnSettings {
+  if (!settings) throw new Error(`Turn ${id} has not been opened.`);
+  return settings;
+}
 
 export function turnFromRow(row: Schema['turns']): Turn {
   return {

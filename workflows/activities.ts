@@ -24,8 +24,8 @@ const persistently = { initialInterval: '200ms', maximumInterval: '5s' } as cons
 /** Idempotent, for any worker, and tried until the store answers. */
 export const bookkeeping = (summary: string) => withOptions({ summary, retry: persistently });
 
-/** A local activity has slots of its own, so an abort never queues behind the work that it is to stop. */
-export const urgent = proxyLocalActivities<Pick<Activities, 'stopTurn'>>({
+/** Single writes to the store, as local activities: an abort never queues behind the work that it is to stop. */
+export const urgent = proxyLocalActivities<Pick<Activities, 'stopTurn' | 'steerTurn' | 'pauseTurn' | 'concludeTurn'>>({
   startToCloseTimeout: '5s',
   retry: persistently,
 });

@@ -1,12 +1,14 @@
 import {
+  allHandlersFinished,
   ApplicationFailure,
   CancellationScope,
   CancelledFailure,
+  condition,
   continueAsNew,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { Opened } from '../activities/turns.ts';
-import type { TurnError } from '../protocol/errors.ts';
+import type { Opened, Plan } from '../activities/turns.ts';
+import { TurnFailure, type TurnError } from '../protocol/errors.ts';
 import { noUsage, type Envelope } from '../protocol/events.ts';
 import type { Ending, TurnInput } from '../protocol/workflow.ts';
 import { bookkeeping, urgent } from './activities.ts';
@@ -16,10 +18,13 @@ import type { TurnState } from './state.ts';
 const LONGEST_HISTORY = 3000;
 
 /** Not cancellable, so that an abort always has a turn to record itself in. */
-export async function open(input: TurnInput): Promise<Opened> {
+export async function open(state: TurnState, input: TurnInput): Promise<Opened> {
   try {
-    return await CancellationScope.nonCancellable(() => bookkeeping('open the turn').openTurn(input));
+    const opened = await CancellationScope.nonCancellable(() => bookkeeping('open the turn').openTurn(input));
+    state.phase = 'working';
+    return opened;
   } catch (refusal) {
+    state.phase = 'refused';
     // The input is invalid, or the id is another request's. The store stays as it was.
     const error = errorOf(refusal);
     const { workflowId: turnId } = workflowInfo();
@@ -29,16 +34,35 @@ export async function open(input: TurnInput): Promise<Opened> {
   }
 }
 
+export async function awaitPlan(opened: Opened): Promise<Plan> {
+  if ('isQueued' in opened)
+    return awaitPlan(await bookkeeping('wait for the earlier turns of the thread').awaitThread());
+  if ('error' in opened) throw new TurnFailure(opened.error);
+  return opened.plan;
+}
+
+/** Whether the model's answer ends the turn. It does not if a message came in meanwhile. */
+export async function conclude(state: TurnState): Promise<boolean> {
+  state.phase = 'ending';
+  await condition(allHandlersFinished);
+  const isOver = await urgent.concludeTurn(state.progress.step);
+  if (!isOver) state.phase = 'working';
+  return isOver;
+}
+
 /** Between two steps, moves a long turn to a new run. A pending abort keeps it in this one. */
-export async function continueIfLong({ progress }: TurnState, storedRequest: string): Promise<void> {
+export async function continueIfLong({ progress }: TurnState, { fingerprint: storedRequest }: Plan): Promise<void> {
   const { continueAsNewSuggested, historyLength } = workflowInfo();
   if (!continueAsNewSuggested && historyLength < LONGEST_HISTORY) return;
+  await condition(allHandlersFinished);
   await continueAsNew<(input: TurnInput) => Promise<Envelope>>({ storedRequest, carried: progress });
 }
 
 /** Stops what is running, pairs every call, takes the diff, and only then records the envelope. */
 export async function close(state: TurnState, ending: Ending): Promise<Envelope> {
+  state.phase = 'ending';
   const envelope = await CancellationScope.nonCancellable(async () => {
+    await condition(allHandlersFinished);
     if (ending.type === 'aborted') await urgent.stopTurn(ending.reason);
     return bookkeeping('close the turn').closeTurn(ending);
   });

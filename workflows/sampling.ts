@@ -1,20 +1,73 @@
-import { sleep } from '@temporalio/workflow';
+import { isCancellation, sleep } from '@temporalio/workflow';
+import type { Plan } from '../activities/turns.ts';
+import { exitCodeOf, TurnFailure } from '../protocol/errors.ts';
 import type { Sampled } from '../protocol/workflow.ts';
-import { sampling } from './activities.ts';
+import { sampling, urgent } from './activities.ts';
+import { errorOf, isStop } from './failures.ts';
 import type { TurnState } from './state.ts';
+import { acquireWorkspace } from './workspace.ts';
 
-/** Gets the next response, with only the attempts that broken ones before it have left. */
-export async function sample(state: TurnState, maxRetries: number): Promise<Sampled> {
-  const { spent, delayMs } = state.progress.unfinished ?? {};
+const FIRST_WAIT_MS = 5000;
+const LONGEST_WAIT_MS = 60_000;
+
+/** Gets the next response. After a wait for the provider it returns an empty step, and is simply asked again. */
+export async function sample(state: TurnState, plan: Plan): Promise<Sampled> {
+  try {
+    return await sampleWithinBudget(state, plan);
+  } catch (error) {
+    if (isCancellation(error) || isStop(error)) throw error;
+    await waitForProvider(state, plan, error);
+    return { step: state.progress.step, calls: [] };
+  }
+}
+
+/** With only the attempts that broken responses before this one have left. */
+async function sampleWithinBudget(state: TurnState, { maxRetries }: Plan): Promise<Sampled> {
+  const { progress } = state;
+  if (progress.error) throw new TurnFailure(progress.error);
+  const { spent, delayMs } = progress.unfinished ?? {};
   if (delayMs) {
     state.waitingOn = 'provider';
     await sleep(delayMs, { summary: 'backoff before a transport retry' });
   }
   state.waitingOn = 'model';
-  const step = state.progress.step + 1;
+  const step = progress.step + 1;
   const attempts = Math.max(1, maxRetries + 1 - (spent ?? 0));
-  const sampled = await sampling(attempts, `step ${step}`).sampleModel({ step, maxRetries, spent });
-  state.progress.step = sampled.step;
-  state.progress.unfinished = sampled.unfinished;
+  const summary = progress.fellBack ? `step ${step}, after the fallback to HTTP` : `step ${step}`;
+  const sampled = await sampling(attempts, summary).sampleModel({ step, maxRetries, spent });
+  Object.assign(progress, { step: sampled.step, unfinished: sampled.unfinished, error: sampled.error });
+  progress.fellBack ||= sampled.fellBack;
+  if (!sampled.unfinished && !sampled.error) progress.waitsInARow = undefined;
   return sampled;
+}
+
+/** Sleeps on a durable timer where the provider would end the turn with exit 75. Otherwise it lets the turn end. */
+async function waitForProvider(state: TurnState, { waitForProviderMs = 0 }: Plan, thrown: unknown): Promise<void> {
+  const { progress } = state;
+  const { waitedMs = 0, waitsInARow = 0 } = progress;
+  const error = errorOf(thrown);
+  const leftMs = waitForProviderMs - waitedMs;
+  const askedMs = error.retryAt ? Date.parse(error.retryAt) - Date.now() : 0;
+  const isProviders = exitCodeOf(error) === 75 && error.code !== 'WorkerUnavailable';
+  if (!isProviders || leftMs <= 0 || askedMs > leftMs) throw thrown;
+
+  const delayMs =
+    askedMs > 0
+      ? Math.max(askedMs, Math.min(1000, leftMs))
+      : Math.min(FIRST_WAIT_MS * 2 ** waitsInARow, LONGEST_WAIT_MS, leftMs);
+  state.waitingOn = 'provider';
+  state.retryAt = new Date(Date.now() + delayMs).toISOString();
+  await urgent.pauseTurn({
+    cause: `It failed with ${error.code}${error.httpStatus ? ` (${error.httpStatus})` : ''}.`,
+    delayMs,
+  });
+  await sleep(delayMs, { summary: `wait for the provider: ${error.code}` });
+  state.retryAt = undefined;
+  Object.assign(progress, {
+    waitedMs: waitedMs + delayMs,
+    waitsInARow: waitsInARow + 1,
+    unfinished: undefined,
+    error: undefined,
+  });
+  await acquireWorkspace(state);
 }

@@ -11,13 +11,15 @@ import type { Ending, Progress, StoredRequest, TurnInput, WaitingOn } from '../p
 import { errorOf, isStop } from './failures.ts';
 
 const abortSignal = defineSignal('abort');
-const statusQuery = defineQuery<{ step: number; waitingOn: WaitingOn | null }>('status');
+const statusQuery = defineQuery<{ step: number; waitingOn: WaitingOn | null; retryAt?: string }>('status');
 
 /** All that the workflow holds: ids and counters. The conversation is in the store. */
 export class TurnState {
   readonly progress: Progress;
   acquiring: Promise<void> | undefined;
   waitingOn: WaitingOn | null = 'worker';
+  retryAt: string | undefined;
+  phase: 'opening' | 'refused' | 'working' | 'ending' = 'opening';
   readonly #work = new CancellationScope();
   #abortReason: AbortReason | undefined;
 
@@ -25,7 +27,7 @@ export class TurnState {
     // The input is not validated yet, and may be anything.
     this.progress = { step: 0, ...(input as Partial<StoredRequest> | undefined)?.carried };
     setHandler(abortSignal, () => this.abort('interrupted'));
-    setHandler(statusQuery, () => ({ step: this.progress.step, waitingOn: this.waitingOn }));
+    setHandler(statusQuery, () => ({ step: this.progress.step, waitingOn: this.waitingOn, retryAt: this.retryAt }));
   }
 
   abort(reason: AbortReason): void {

@@ -3,6 +3,7 @@ import type { Item, Prefix, PromptItem, ToolOutput } from '../../protocol/items.
 import { readItems } from '../../store/rollout.ts';
 import type { Store } from '../../store/store.ts';
 import type { Turn } from '../../store/turn.ts';
+import { estimateTokens } from './tokens.ts';
 
 const CACHE_CHARACTERS = 128 * 1024 * 1024;
 const CACHE_IDLE_MS = 10 * 60_000;
@@ -13,22 +14,45 @@ export class Conversation {
   /** How many items of the rollout are folded in. */
   length = 0;
   characters = 0;
-  readonly #items: PromptItem[] = [];
+  /** The provider's last count, plus an estimate of what came after it. */
+  tokens = 0;
+  #items: PromptItem[] = [];
   readonly #callOrder = new Map<string, number>();
   #nativeFrom = 0;
 
   add(item: Item): void {
     this.length++;
-    if (item.type === 'prefix' || item.type === 'reasoningDropped') {
-      // Signatures cover the prefix too, so a new one voids them.
-      this.#nativeFrom = this.#items.length;
-      if (item.type === 'prefix') this.prefix = item;
-      return;
+    switch (item.type) {
+      case 'contextSize':
+        this.tokens = item.tokens;
+        break;
+      case 'prefix':
+        this.tokens += estimateTokens(item) - (this.prefix ? estimateTokens(this.prefix) : 0);
+        this.prefix = item;
+        // Signatures cover the prefix too, so a new one voids them.
+        this.#nativeFrom = this.#items.length;
+        break;
+      case 'reasoningDropped':
+        this.#nativeFrom = this.#items.length;
+        break;
+      case 'compaction':
+        this.#items = [];
+        this.characters = this.#nativeFrom = 0;
+        this.tokens = this.prefix ? estimateTokens(this.prefix) : 0;
+        for (const kept of item.items) this.#push(kept);
+        break;
+      default:
+        this.#push(item);
     }
-    this.characters += JSON.stringify(item).length;
-    if (item.type === 'call') this.#callOrder.set(item.callId, this.#callOrder.size);
-    if (item.type === 'output') this.#insertInCallOrder(item);
-    else this.#items.push(item);
+  }
+
+  get items(): readonly PromptItem[] {
+    return this.#items;
+  }
+
+  /** Whether the model has said anything since the last compaction. */
+  get hasSteps(): boolean {
+    return this.#items.some((item) => item.type !== 'user');
   }
 
   hasCall(callId: string): boolean {
@@ -46,6 +70,14 @@ export class Conversation {
       if (index >= this.#nativeFrom && item.native?.origin === origin) return item;
       return item.type === 'reasoning' ? [] : { ...item, native: undefined };
     });
+  }
+
+  #push(item: PromptItem): void {
+    this.characters += JSON.stringify(item).length;
+    this.tokens += estimateTokens(item);
+    if (item.type === 'call') this.#callOrder.set(item.callId, this.#callOrder.size);
+    if (item.type === 'output') this.#insertInCallOrder(item);
+    else this.#items.push(item);
   }
 
   #insertInCallOrder(output: ToolOutput): void {

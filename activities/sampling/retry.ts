@@ -25,7 +25,8 @@ const advice: Partial<Record<ErrorKind, string>> = {
   Unauthorized: 'Check the API key, and that it may use this model.',
   InvalidRequest: "Check the model's name and the provider's settings.",
   InvalidImageRequest: 'Start a new thread without that image.',
-  ContextWindowExceeded: 'Start a new thread with less input, or use a model with a larger window.',
+  ContextWindowExceeded:
+    'Compaction cannot help. Start a new thread with less input, or use a model with a larger window.',
 };
 
 /** The recovery policy of sampling: whether failed attempt number `attempt` gets another, and when. */
@@ -45,6 +46,16 @@ export function judge(api: ApiError, attempt: number, maxRetries: number): Verdi
   }
   const delayMs = api.delayMs === undefined ? backoff(attempt) : Math.max(FIRST_DELAY_MS, api.delayMs);
   return { error: turnError(api.kind, api.message, api.details), delayMs: Math.round(delayMs) };
+}
+
+/** Whether a WebSocket failure moves the turn to HTTP: its budget is spent, or the endpoint does not speak it. */
+export function needsFallback(
+  { kind, codes, details, delayMs: askedMs = 0 }: ApiError,
+  retryDelayMs: number | undefined,
+): boolean {
+  const noSuchEndpoint = codes.includes('upgrade_refused') && [400, 404, 405, 501].includes(details.httpStatus ?? 0);
+  if (details.httpStatus === 426 || noSuchEndpoint) return true;
+  return isRetryable(kind) && retryDelayMs === undefined && askedMs <= LONGEST_DELAY_ASKED_MS;
 }
 
 function backoff(attempt: number): number {

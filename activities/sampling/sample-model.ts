@@ -2,15 +2,19 @@ import { randomUUID } from 'node:crypto';
 import { activityInfo } from '@temporalio/activity';
 import { failure } from '../../protocol/errors.ts';
 import type { Sampled } from '../../protocol/workflow.ts';
-import { isLive, type Turn } from '../../store/turn.ts';
+import { isLive, settingsOf, type Turn } from '../../store/turn.ts';
 import { activityFailure, TurnStopped } from '../failures.ts';
 import { oversee } from '../oversight.ts';
 import type { Runtime } from '../runtime.ts';
+import { deadline, timeLeftOf } from './budget.ts';
+import { needsCompaction, summaryInput } from './compaction.ts';
 import { liveText } from './live-text.ts';
 import { originOf } from './model-client.ts';
-import { knownResult, ownsStep, recordStep, takeStep, type Attempt, type Outcome } from './step.ts';
+import { recordStep, type Outcome } from './record.ts';
+import { knownResult, ownsStep, takeStep, transportOf, type Attempt } from './step.ts';
+import type { Prompt } from './wires/wire.ts';
 
-const HEARTBEAT_MS = 2500;
+export const SAMPLING_HEARTBEAT_MS = 2500;
 
 export interface SampleInput {
   step: number;
@@ -25,56 +29,63 @@ export async function sampleModel(
   turnId: string,
   { step, maxRetries, spent = 0 }: SampleInput,
 ): Promise<Sampled> {
-  const { store } = runtime;
+  const { store, providers, draining: drain } = runtime;
   const attempt: Attempt = { turnId, step, token: randomUUID(), number: spent + activityInfo().attempt, maxRetries };
-
-  const oversight = {
-    heartbeatMs: HEARTBEAT_MS,
-    drain: runtime.draining,
-    isOver: (turn: Turn) => isTaken && !ownsStep(turn, attempt),
-  };
   let isTaken = false;
-  return oversee(runtime, turnId, oversight, async (signal) => {
+  const isOver = (turn: Turn) => isTaken && !ownsStep(turn, attempt);
+
+  return oversee(runtime, turnId, { heartbeatMs: SAMPLING_HEARTBEAT_MS, drain, isOver }, async (signal) => {
     const begin = () =>
       store.update(turnId, (tx) => {
-        if (!isLive(tx.turn)) throw new TurnStopped();
-        const known = knownResult(tx.turn, step);
-        if (!known) takeStep(tx, attempt);
-        return { known, turn: tx.turn };
+        const { turn, now } = tx;
+        if (!isLive(turn)) throw new TurnStopped();
+        const known = knownResult(turn, step);
+        if (!known) takeStep(tx, attempt, transportOf(turn, providers.get(settingsOf(turn).provider)));
+        return { known, turn, timeLeftMs: timeLeftOf(turn, now) };
       });
-    const { known, turn } = await store.throughOutage(begin, signal);
+    const { known, turn, timeLeftMs } = await store.throughOutage(begin, signal);
     if (known) return known;
     isTaken = true;
 
-    const outcome = await request(runtime, turn, attempt, signal);
-    const recorded = await store.throughOutage(
-      () => store.update(turnId, (tx) => recordStep(tx, attempt, outcome)),
-      signal,
+    const timeUp = deadline(timeLeftMs);
+    const outcome = await request(runtime, turn, attempt, AbortSignal.any([signal, timeUp.signal])).finally(
+      timeUp.cancel,
     );
+    const recorded = await store.throughOutage(() => store.update(turnId, (tx) => recordStep(tx, outcome)), signal);
     if ('sampled' in recorded) return recorded.sampled;
     throw activityFailure(recorded.error, { retry: recorded.delayMs !== undefined, delayMs: recorded.delayMs });
   });
 }
 
+/** Asks for the next step, or first for a summary if the window is nearly full. */
 async function request(runtime: Runtime, turn: Turn, attempt: Attempt, signal: AbortSignal): Promise<Outcome> {
   const { store, providers, conversations, models } = runtime;
   const conversation = await store.throughOutage(() => conversations.of(turn), signal);
-  if (!turn.settings || !conversation.prefix)
-    throw failure('Fatal', `Turn ${turn.id} was sampled before it was opened.`);
-  const { model } = turn.settings;
-  const provider = providers.get(turn.settings.provider);
-  const { instructions, tools } = conversation.prefix;
-  const cacheKey = turn.threadId.length <= 64 ? turn.threadId : turn.threadUid;
-  const prompt = { model, instructions, tools, cacheKey, items: conversation.itemsFor(originOf(provider, model)) };
+  if (!conversation.prefix) throw failure('Fatal', `Turn ${turn.id} was sampled before it had a workspace.`);
+  const { model, reasoningEffort, outputSchema, ...settings } = settingsOf(turn);
+  const provider = providers.get(settings.provider);
+  const items = conversation.itemsFor(originOf(provider, model));
+  const summary = needsCompaction(conversation, turn, provider.context_window)
+    ? summaryInput(items, turn.compaction.limit)
+    : undefined;
+  const prompt: Prompt = {
+    model,
+    reasoningEffort,
+    maxOutputTokens: provider.max_output_tokens,
+    instructions: conversation.prefix.instructions,
+    tools: conversation.prefix.tools,
+    cacheKey: turn.threadId.length <= 64 ? turn.threadId : turn.threadUid,
+    ...(summary ? { items: summary.items, forbidsCalls: true } : { items, outputSchema }),
+  };
 
+  const transport = transportOf(turn, provider);
   const live = liveText(store, attempt);
+  const onText = (text: string) => void (summary ?? live.push(text));
   const started = performance.now();
-  try {
-    const reply = await models.ask({ provider, prompt, signal, onText: (text) => live.push(text) });
-    const durationMs = Math.round(performance.now() - started);
-    const sentReasoning = prompt.items.some((item) => item.type === 'reasoning');
-    return { reply, conversation, sentReasoning, durationMs, contextWindow: provider.context_window };
-  } finally {
-    await live.end();
-  }
+  const reply = await models
+    .ask({ provider, prompt, transport, turnId: turn.id, signal, onText })
+    .finally(() => live.end());
+  const sentReasoning = prompt.items.some((item) => item.type === 'reasoning');
+  const durationMs = Math.round(performance.now() - started);
+  return { attempt, reply, conversation, provider, model, transport, sentReasoning, summary, durationMs };
 }

@@ -19,8 +19,9 @@ export interface Lost {
 
 const PARTLY = 'It may have partly run.';
 
-const earlyEnds: Record<Interruption | 'lapsed', Pick<CallResult, 'outcome' | 'text'>> = {
+const earlyEnds: Record<Interruption | 'timeUp' | 'lapsed', Pick<CallResult, 'outcome' | 'text'>> = {
   stopped: { outcome: 'aborted', text: `Aborted: the turn was stopped during this call. ${PARTLY}` },
+  timeUp: { outcome: 'timedOut', text: `Timed out: the turn's time budget ran out during this call. ${PARTLY}` },
   drained: { outcome: 'failed', text: `Failed: the call was stopped because its worker shut down. ${PARTLY}` },
   lapsed: {
     outcome: 'failed',
@@ -37,11 +38,7 @@ export async function attempt(
   const signal = AbortSignal.any([conditions.signal, lease.lapsed]);
   const earlyEnd = () => earlyEnds[conditions.signal.aborted ? (conditions.signal.reason as Interruption) : 'lapsed'];
   if (signal.aborted)
-    return {
-      outcome: earlyEnd().outcome,
-      executed: false,
-      text: 'The call was stopped before it started. It was not run.',
-    };
+    return { outcome: 'aborted', executed: false, text: 'The call was stopped before it started. It was not run.' };
 
   let result: ToolResult | undefined;
   try {

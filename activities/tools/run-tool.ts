@@ -4,6 +4,7 @@ import type { CallEnded, CallKey } from '../../protocol/workflow.ts';
 import * as ledger from '../../store/ledger.ts';
 import { oversee } from '../oversight.ts';
 import type { Runtime } from '../runtime.ts';
+import { deadline, timeLeftOf } from '../sampling/budget.ts';
 import { attempt } from './attempt.ts';
 import { claimLength, HeldLease } from './lease.ts';
 import { monotonicMs } from './tool.ts';
@@ -18,24 +19,31 @@ export function runTool(runtime: Runtime, turnId: string, key: CallKey): Promise
   return oversee(runtime, turnId, { heartbeatMs: HEARTBEAT_MS, drain: runtime.graceOver }, async (signal) => {
     const owner = randomUUID();
     const leaseMs = claimLength(config.worker.lease_ms);
-    const { claim, turn, askedAt } = await store.throughOutage(() => {
+    const { claim, turn, askedAt, timeLeftMs } = await store.throughOutage(() => {
       const asked = monotonicMs();
       return store.update(turnId, async (tx) => ({
         claim: workspaces.has(tx.turn) ? await ledger.claimCall(tx, key, owner, leaseMs) : undefined,
         turn: tx.turn,
         askedAt: asked,
+        timeLeftMs: timeLeftOf(tx.turn, tx.now),
       }));
     }, signal);
     if (claim?.state !== 'won') return claim?.state === 'finished' ? claim.ended : null;
 
     const { call } = claim;
     const lease = new HeldLease(store, { turnId, key, callId: call.callId, owner, leaseMs, askedAt });
+    const timeUp = deadline(timeLeftMs);
     try {
       const valid = validate(call, toolbox);
       const result =
         'outcome' in valid
           ? valid
-          : await attempt(valid, { signal, lease, leaseMs, sandbox: workspaces.policyOf(turn) });
+          : await attempt(valid, {
+              signal: AbortSignal.any([signal, timeUp.signal]),
+              lease,
+              leaseMs,
+              sandbox: workspaces.policyOf(turn),
+            });
       // However long the store is away, the result is kept for it.
       return await store.throughOutage(() =>
         store.update(turnId, (tx) =>
@@ -47,6 +55,7 @@ export function runTool(runtime: Runtime, turnId: string, key: CallKey): Promise
         ),
       );
     } finally {
+      timeUp.cancel();
       lease.release();
       runtime.diffs.schedule(turnId);
     }

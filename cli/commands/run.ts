@@ -16,12 +16,12 @@ import { abortTurn } from './abort.ts';
 
 export async function run(prompt: string | undefined, flags: TurnFlags, env = process.env): Promise<number> {
   const workspace = workspaceFrom(flags) ?? { path: process.cwd() };
-  const start = startFrom(flags, { prompt: await readPrompt(prompt), workspace });
+  const start = await startFrom(flags, { prompt: await readPrompt(prompt), workspace });
   return withSession(flags, (session) => startAndFollow(session, flags, start), env);
 }
 
 export async function resume(earlierId: string, prompt: string | undefined, flags: TurnFlags): Promise<number> {
-  const start = startFrom(flags, {
+  const start = await startFrom(flags, {
     resume: earlierId,
     prompt: prompt === undefined ? prompt : await readPrompt(prompt),
   });

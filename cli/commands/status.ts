@@ -13,13 +13,14 @@ export function status(id: string, flags: CommonFlags): Promise<number> {
   });
 }
 
-function describe({ turnId, status: state, waitingOn, since, step, host, error }: TurnSummary): string {
+function describe({ turnId, status: state, waitingOn, since, step, host, error, retryAt }: TurnSummary): string {
   const age = formatDuration(Math.max(0, Date.now() - Date.parse(since)));
   return [
     waitingOn
       ? `Turn ${turnId} is running, and has waited ${age} on: ${waitingOn}`
       : `Turn ${turnId} ${state} ${age} ago`,
     `Step ${step}${host ? `, on host ${host}` : ''}`,
+    ...(retryAt ? [`It will try the provider again at ${retryAt}`] : []),
     ...(error ? [`${error.code}: ${error.message}`] : []),
   ].join('\n');
 }

@@ -2,8 +2,17 @@ import { fstatSync } from 'node:fs';
 import type { TurnError } from '../../protocol/errors.ts';
 import { isEnvelope, type Envelope, type TurnEvent } from '../../protocol/events.ts';
 import { callBeginLines, callEndLines, callTitle } from './calls.ts';
+import { jsonLine } from './json-view.ts';
 import type { Line } from './line.ts';
-import { messageLines, reasoningLines, retryLines, startLines, warningLines } from './messages.ts';
+import {
+  compactionLines,
+  steeringLines,
+  messageLines,
+  reasoningLines,
+  retryLines,
+  startLines,
+  warningLines,
+} from './messages.ts';
 import { plainText } from './plain-text.ts';
 import { FRAME_MS, Progress } from './progress.ts';
 import { Screen } from './screen.ts';
@@ -66,7 +75,12 @@ export class HumanView implements View {
       case 'ToolCallEnd':
         return callEndLines(this.#progress.titleOf(event), event);
       case 'StreamError':
-        return retryLines(event);
+        // A WebSocket that has gone stale reconnects once as a matter of course.
+        return event.transport === 'websocket' && event.attempt === 1 ? [] : retryLines(event);
+      case 'UserMessage':
+        return steeringLines(event.text);
+      case 'ContextCompacted':
+        return compactionLines(event);
       case 'Warning':
         return warningLines(event.message);
       case 'TurnDiff':
@@ -84,8 +98,9 @@ export class HumanView implements View {
     const completed = envelope.type === 'TurnComplete' ? envelope : undefined;
     if (completed?.error) this.#heldError = undefined;
     this.close();
-    const answer = completed?.error ? undefined : completed?.lastAgentMessage;
-    const alreadyShown = this.#sharedOutput && answer === this.#lastMessage;
+    const asJson = completed?.output === undefined ? undefined : jsonLine(completed.output);
+    const answer = completed?.error ? undefined : (asJson ?? completed?.lastAgentMessage);
+    const alreadyShown = this.#sharedOutput && completed?.lastAgentMessage === this.#lastMessage;
     if (answer && !alreadyShown) this.#stdout.write(plainText(answer).replace(/\n?$/, '\n'));
     this.#draw(summaryLines(envelope, this.#facts));
   }

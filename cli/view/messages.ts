@@ -37,3 +37,11 @@ export function retryLines({ attempt, maxRetries, delayMs, error }: EventOf<'Str
 export function warningLines(message: string): Line[] {
   return [{ lead: '! ', leadTone: 'yellow', text: message }];
 }
+
+export function steeringLines(text: string): Line[] {
+  return [blank, { lead: '> ', leadTone: 'cyan', text }, blank];
+}
+
+export function compactionLines({ tokensBefore, tokensAfter }: EventOf<'ContextCompacted'>): Line[] {
+  return [{ text: `Compacted the conversation from ${tokensBefore} to about ${tokensAfter} tokens.`, tone: 'dim' }];
+}

@@ -38,6 +38,9 @@ export class Progress {
         this.#draft = '';
         this.#retryAt = localTimeOf(event) + event.delayMs;
         break;
+      case 'Warning':
+        if (event.retryAt) this.#retryAt = Date.parse(event.retryAt);
+        break;
       case 'ToolCallBegin':
         this.#calls.set(event.callId, { title: callTitle(event), since: localTimeOf(event), output: '' });
         this.#draft = '';

@@ -57,7 +57,7 @@ function lostLines(lost: LostCall): Line[] {
 const compact = (count: number) =>
   count < 1000 ? `${count}` : count < 999_950 ? `${+(count / 1e3).toFixed(1)}k` : `${+(count / 1e6).toFixed(1)}M`;
 
-function usageText({ inputTokens, cachedInputTokens, outputTokens }: Usage): string {
+function usageText({ inputTokens, cachedInputTokens, outputTokens, costUsd }: Usage): string {
   const cached = cachedInputTokens > 0 ? ` (${compact(cachedInputTokens)} cached)` : '';
-  return `${compact(inputTokens)} tokens in${cached}, ${compact(outputTokens)} out`;
+  return `${compact(inputTokens)} tokens in${cached}, ${compact(outputTokens)} out${costUsd === undefined ? '' : `, $${costUsd.toFixed(costUsd < 1 ? 4 : 2)}`}`;
 }

@@ -1,0 +1,61 @@
+import { formatDuration, parseDuration } from '../../protocol/duration.ts';
+import { failure } from '../../protocol/errors.ts';
+import { runtimeNote } from '../../protocol/items.ts';
+import type { TurnTransaction } from '../../store/transaction.ts';
+import { activeMsOf, type Turn } from '../../store/turn.ts';
+
+const DEFAULT_MAX_STEPS = 500;
+const DEFAULT_TIMEOUT_MS = 2 * 3_600_000;
+/** The model is warned when this share of a budget is left, or less than two average steps would use. */
+const WARNING_SHARE = 0.2;
+
+const timeLimitOf = ({ settings }: Turn) => parseDuration(settings?.timeout ?? '') ?? DEFAULT_TIMEOUT_MS;
+
+export const timeLeftOf = (turn: Turn, now: number) => timeLimitOf(turn) - activeMsOf(turn, now);
+
+function budgetsOf(turn: Turn, steps: number, now: number) {
+  const { inputTokens, cachedInputTokens, outputTokens } = turn.usage;
+  const { maxSteps = DEFAULT_MAX_STEPS, tokenBudget = Infinity } = turn.settings ?? {};
+  const tokens = inputTokens - cachedInputTokens + outputTokens;
+  return [
+    { budget: 'steps', flag: '--max-steps', used: steps, limit: maxSteps, show: (count: number) => `${count} step(s)` },
+    {
+      budget: 'tokens',
+      flag: '--token-budget',
+      used: tokens,
+      limit: tokenBudget,
+      show: (count: number) => `${count} tokens`,
+    },
+    { budget: 'time', flag: '--timeout', used: activeMsOf(turn, now), limit: timeLimitOf(turn), show: formatDuration },
+  ] as const;
+}
+
+/** The one place where budgets are checked: before each request, when `steps` steps are done. */
+export function checkBudgets(tx: TurnTransaction, steps: number): void {
+  for (const { budget, flag, used, limit, show } of budgetsOf(tx.turn, steps, tx.now)) {
+    const left = limit - used;
+    if (left <= 0) {
+      const message = `The turn has used its budget of ${show(limit)} (${flag}). Its work is kept: resume it to go on.`;
+      throw failure('SessionBudgetExceeded', message, { budget });
+    }
+    const isNear = steps > 0 && limit < Infinity && (left <= limit * WARNING_SHARE || left < (2 * used) / steps);
+    if (isNear && tx.warnOnce(`The turn's ${budget} budget (${flag}) is nearly used up.`)) {
+      const advice = 'Finish what matters most, leave the workspace in a working state, and give your final report.';
+      tx.append(
+        runtimeNote(
+          `<budget_warning>\nThis turn's budget is nearly spent: ${show(left)} left. ${advice}\n</budget_warning>`,
+        ),
+      );
+    }
+  }
+}
+
+/** Fires when `ms` have passed, unless it is cancelled first. */
+export function deadline(ms: number): { signal: AbortSignal; cancel: () => void } {
+  const controller = new AbortController();
+  const timeUp = () => controller.abort('timeUp');
+  // A longer delay would overflow, and fire at once.
+  const timer = setTimeout(timeUp, Math.min(Math.max(ms, 0) + 1, 2 ** 31 - 1));
+  if (ms <= 0) timeUp();
+  return { signal: controller.signal, cancel: () => clearTimeout(timer) };
+}

@@ -1,0 +1,42 @@
+import { UsageError } from '../protocol/errors.ts';
+import type { Store } from './store.ts';
+import type { TurnTransaction } from './transaction.ts';
+import { isLive, type Turn } from './turn.ts';
+
+const MOST_WAITING = 32;
+const IDS_KEPT = 100;
+
+const steeringIn = ({ inbox }: Turn) => inbox.filter(({ note }) => !note);
+
+/** Queues a user's message for the turn's next sampling. The same `id` is taken once. */
+export function steerTurn(store: Store, turnId: string, { id, text }: { id: string; text: string }): Promise<void> {
+  return store.update(turnId, ({ turn }) => {
+    if (turn.steerIds.includes(id)) return;
+    if (!isLive(turn))
+      throw new UsageError(`Turn ${turnId} has ended. Send the message with: pawl resume ${turnId}`, 'conflict');
+    if (steeringIn(turn).length >= MOST_WAITING) {
+      throw new UsageError(
+        `Turn ${turnId} already has ${MOST_WAITING} messages that the model has not read.`,
+        'conflict',
+      );
+    }
+    turn.inbox.push({ type: 'user', text });
+    turn.steerIds = [...turn.steerIds.slice(1 - IDS_KEPT), id];
+  });
+}
+
+/** Moves what is waiting into the rollout. Only between steps: nothing may come between a call and its output. */
+export function deliverInbox(tx: TurnTransaction): void {
+  for (const { text } of steeringIn(tx.turn)) tx.emit({ type: 'UserMessage', text });
+  tx.append(...tx.turn.inbox.splice(0));
+}
+
+/** Decides that the answer of `step` ends the turn, unless a message has come in. After this none is accepted. */
+export function concludeTurn(store: Store, turnId: string, step: number): Promise<boolean> {
+  return store.update(turnId, ({ turn, now }) => {
+    if (turn.status !== 'running' || turn.closing) return true;
+    if (turn.step.number !== step || steeringIn(turn).length) return false;
+    turn.closing = { ending: { type: 'answered' }, at: now };
+    return true;
+  });
+}

@@ -1,0 +1,44 @@
+import { exec, fault, reply, say, withUsage } from '../../testing/index.ts';
+import { Lab } from '../support/lab.ts';
+
+const done = reply(say('Done.'));
+const summary = reply(say('THE SUMMARY'));
+const overflow = fault.status(400, { code: 'context_length_exceeded', message: 'Too long.' });
+const work = (id, bytes = 4000) => reply(exec(id, `echo x >> marks; yes ${id}-output | head -c ${bytes}`));
+const nearlyFull = (step) => withUsage(step, { inputTokens: 91_000, outputTokens: 10 });
+const provider = { context_window: 100_000 };
+
+test('before the window is full, the context becomes the messages of the user and a summary', async () => {
+  const lab = await Lab.start([done, nearlyFull(work('c1')), fault.cut(), summary, work('c1'), done], { provider });
+  lab.write('AGENTS.md', 'a project rule');
+  const first = await lab.run({ prompt: 'First task.' });
+  const turn = await lab.run({ resume: first.id, prompt: 'Second task.' });
+
+  const [, before, , asked, after] = lab.requests;
+  expect(asked.body.input.slice(0, before.body.input.length)).toEqual(before.body.input);
+  expect(after.text).toMatch(/a project rule[^]*First task\.[^]*Second task\.[^]*THE SUMMARY/);
+  expect([after.body.instructions, after.outputOf('c1')]).toEqual([before.body.instructions, undefined]);
+  expect(turn.all('ContextCompacted')).toEqual([expect.objectContaining({ tokensBefore: expect.any(Number) })]);
+  expect(turn.all('AgentMessage').map(({ text }) => text)).toEqual(['Done.']);
+  expect([turn.last.error, lab.lines('marks')]).toEqual([null, 2]);
+  expect(JSON.stringify(await lab.items(first.id))).toContain('c1-output');
+});
+
+test('a summary request that overflows loses whole steps: an oversized one, then the oldest', async () => {
+  const steps = [work('c1'), work('c2'), work('huge', 39_000), work('c4')];
+  const lab = await Lab.start([...steps, overflow, overflow, overflow, summary, done], { provider });
+  const turn = await lab.run();
+  const kept = (request) => ['c1', 'c2', 'huge', 'c4'].filter((id) => request.outputOf(id));
+  expect(lab.requests.slice(5, 8).map(kept)).toEqual([['c1', 'c2', 'huge', 'c4'], ['c1', 'c2', 'c4'], ['c4']]);
+  expect([turn.last.error, turn.all('StreamError').length]).toEqual([null, 0]);
+});
+
+test.each([
+  ['there is nothing to fold away', [overflow], 1],
+  ['the summary itself does not fit', [work('c1'), overflow, summary, overflow], 4],
+  ['no summary request fits', [work('c1'), overflow, overflow, overflow], 4],
+  ['three compactions leave the window full', [1, 2, 3, 4].flatMap((n) => [nearlyFull(work(`c${n}`)), summary]), 7],
+])('the turn ends when %s', async (_, script, requests) => {
+  const lab = await Lab.start(script, { provider });
+  expect([(await lab.run()).last.error.code, lab.requests.length]).toEqual(['ContextWindowExceeded', requests]);
+});
