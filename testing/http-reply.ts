@@ -29,13 +29,13 @@ export async function sendReply(reply: Reply, exchange: Exchange): Promise<void>
   if (reply.type === 'status') {
     const { status, error } = reply;
     if (typeof error === 'string') return void head(status, 'text/plain; charset=utf-8').end(error);
-    const body = wire.errorBody({ message: STATUS_CODES[status] ?? 'Error', ...error });
+    const body = wire.errorBody({ message: STATUS_CODES[status] ?? 'Error', ...error }, status);
     return void head(status, 'application/json').end(JSON.stringify(body));
   }
 
   head(200, EVENT_STREAM);
   for await (const frames of framesOf(reply, wire.encoder(request), requestBytes, closed)) {
-    await write(frames.map(serverSentEvent).join(''), exchange);
+    await write(frames.map(wire.eventText ?? serverSentEvent).join(''), exchange);
   }
   if (reply.ending.type === 'cut') await resetOnceRead(exchange);
   else if (reply.ending.type !== 'stall') response.end();

@@ -1,30 +1,24 @@
 import { z } from 'zod';
 import type { Usage } from '../protocol/events.ts';
+import { contentSchema, readOrThrow } from './content.ts';
 import type { OutputPart } from './parts.ts';
 import type { Verdict } from './replies.ts';
 import type { Item, ModelRequest } from './request.ts';
 import type { Encoder, Frame, Wire } from './wire.ts';
 
-const contentText = z.union([
-  z.string(),
-  z
-    .array(z.object({ type: z.string(), text: z.string().optional() }))
-    .transform((blocks) => blocks.map((block) => block.text ?? `[${block.type}]`).join('\n')),
-]);
-
 const inputItem = z.discriminatedUnion('type', [
   z.object({
     type: z.literal('message').optional(),
     role: z.enum(['system', 'developer', 'user', 'assistant']),
-    content: contentText,
+    content: contentSchema,
   }),
-  z.object({ type: z.literal('reasoning'), summary: contentText, encrypted_content: z.string().nullish() }),
+  z.object({ type: z.literal('reasoning'), summary: contentSchema, encrypted_content: z.string().nullish() }),
   z.object({ type: z.literal('function_call'), call_id: z.string(), name: z.string(), arguments: z.string() }),
   z.object({ type: z.literal('custom_tool_call'), call_id: z.string(), name: z.string(), input: z.string() }),
   z.object({
     type: z.enum(['function_call_output', 'custom_tool_call_output']),
     call_id: z.string(),
-    output: contentText,
+    output: contentSchema,
   }),
 ]);
 
@@ -38,16 +32,16 @@ const requestBody = z.object({
 function neutralItem(item: z.output<typeof inputItem>): Item {
   switch (item.type) {
     case 'reasoning':
-      return { type: 'reasoning', text: item.summary, opaque: item.encrypted_content ?? undefined };
+      return { type: 'reasoning', text: item.summary.text, opaque: item.encrypted_content ?? undefined };
     case 'function_call':
       return { type: 'call', callId: item.call_id, name: item.name, freeform: false, text: item.arguments };
     case 'custom_tool_call':
       return { type: 'call', callId: item.call_id, name: item.name, freeform: true, text: item.input };
     case 'function_call_output':
     case 'custom_tool_call_output':
-      return { type: 'output', callId: item.call_id, freeform: item.type.startsWith('custom'), text: item.output };
+      return { type: 'output', callId: item.call_id, freeform: item.type.startsWith('custom'), ...item.output };
     default:
-      return { type: 'message', role: item.role, text: item.content };
+      return { type: 'message', role: item.role, ...item.content };
   }
 }
 
@@ -130,7 +124,7 @@ class ResponsesEncoder implements Encoder {
       incomplete_details: limited ? { reason: 'max_output_tokens' } : null,
       usage: {
         input_tokens: usage.inputTokens,
-        input_tokens_details: { cached_tokens: usage.cachedInputTokens },
+        input_tokens_details: { cached_tokens: usage.cachedInputTokens, cache_write_tokens: usage.cacheWriteTokens },
         output_tokens: usage.outputTokens,
         output_tokens_details: { reasoning_tokens: usage.reasoningTokens },
         total_tokens: usage.inputTokens + usage.outputTokens,
@@ -173,11 +167,7 @@ class ResponsesEncoder implements Encoder {
 /** OpenAI's Responses API. */
 export const responsesWire: Wire = {
   path: '/v1/responses',
-  readItems(body) {
-    const parsed = requestBody.safeParse(body);
-    if (!parsed.success) throw new Error(z.prettifyError(parsed.error));
-    return parsed.data.input.map(neutralItem);
-  },
+  readItems: (body) => readOrThrow(requestBody, body).input.map(neutralItem),
   encoder: (request) => new ResponsesEncoder(request),
   errorBody: (error) => ({ error: { param: null, code: null, ...error } }),
 };

@@ -24,5 +24,10 @@ export interface Wire {
   /** Throws if the body is not a request of this API. */
   readItems(body: unknown): Item[];
   encoder(request: ModelRequest): Encoder;
-  errorBody(error: ProviderError): unknown;
+  /** For an API whose server-sent events are not the frame itself, named by its type. */
+  eventText?: (frame: Frame) => string;
+  errorBody(error: ProviderError, status?: number): unknown;
 }
+
+/** A freeform call's text, for an API that has only function calls. */
+export const functionArguments = ({ text }: OutputPart) => JSON.stringify({ input: text });

@@ -40,9 +40,12 @@ const kindsByMessage: [ErrorKind, who: string, RegExp][] = [
   ['ContextWindowExceeded', 'OpenAI', /exceeds the context window/i],
   ['ContextWindowExceeded', 'OpenAI, vLLM, OpenRouter', /maximum context length is/i],
   ['ContextWindowExceeded', 'Anthropic', /prompt is too long/i],
+  ['ContextWindowExceeded', 'Anthropic', /input length and `max_tokens` exceed context limit/i],
+  ['ContextWindowExceeded', 'vLLM', /longer than the maximum model length/i],
   ['ContextWindowExceeded', 'llama.cpp', /exceeds the available context size/i],
   ['ContextWindowExceeded', 'Gemini', /exceeds the maximum number of tokens/i],
-  ['QuotaExceeded', 'Anthropic', /credit balance is too low/i],
+  ['QuotaExceeded', 'Anthropic', /credit balance is too low|reached your specified (workspace )?API usage limits/i],
+  ['Unauthorized', 'Gemini, in a 400', /API key (not valid|expired)/i],
 ];
 
 const kindsByStatus: Record<number, ErrorKind> = {
@@ -55,6 +58,16 @@ const kindsByStatus: Record<number, ErrorKind> = {
   422: 'InvalidRequest',
   500: 'InternalServerError',
 };
+
+/** Inside a stream, Anthropic gives only the type that goes with a status. */
+const statusesByType = new Map([
+  ['invalid_request_error', 400],
+  ['authentication_error', 401],
+  ['permission_error', 403],
+  ['not_found_error', 404],
+  ['request_too_large', 413],
+  ['api_error', 500],
+]);
 
 /** The request that failed, and the headers of its response if any came. */
 export interface Exchange {
@@ -106,7 +119,7 @@ function fromBody(raw: unknown, status: number | undefined, headers: ResponseHea
   return { kind, message, codes: body.codes, delayMs, details };
 }
 
-function rateLimitsIn(headers: ResponseHeaders = {}): Record<string, string> | undefined {
+export function rateLimitsIn(headers: ResponseHeaders = {}): Record<string, string> | undefined {
   const limits = Object.keys(headers)
     .filter((name) => /rate-?limit|-(primary|secondary)-(used|window|reset)/.test(name))
     .slice(0, MOST_RATE_LIMITS)
@@ -120,7 +133,7 @@ function kindOf({ codes, message, status: inBody }: ErrorBody, httpStatus: numbe
     const [kind] = kindsByCode.find(([, pattern]) => pattern.test(code)) ?? [];
     if (kind) return kind;
   }
-  const status = httpStatus ?? inBody;
+  const status = httpStatus ?? inBody ?? statusesByType.get(codes[0] ?? '');
   // A limit on tokens a minute can be worded much like an overflow.
   const isRateLimit = status === 429 || /rate.?limit/i.test(`${codes.join()} ${message}`);
   const [worded] = (!isRateLimit && kindsByMessage.find(([, , pattern]) => pattern.test(message))) || [];

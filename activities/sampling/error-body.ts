@@ -25,9 +25,11 @@ export function readErrorBody(body: unknown): ErrorBody {
   const codes = [details.error_code, details.code, error.code, error.type, error.status, outer.error];
   const text =
     typeof body === 'string' ? body.replace(/<(style|script)[^]*?<\/\1>|<[^<>]*>/gi, ' ') : JSON.stringify(body);
+  // OpenRouter's own message says only that the provider behind it failed.
+  const message = [[error.message, outer.error, error.detail, text].find(isText), fieldsOf(error.metadata).raw];
   return {
     codes: codes.filter(isText).map((code) => code.toLowerCase()),
-    message: ([error.message, outer.error, error.detail, text].find(isText) ?? '').replace(/\s+/g, ' ').trim(),
+    message: message.filter(isText).join(': ').replace(/\s+/g, ' ').trim(),
     status: [error.code, error.status].map(Number).find((status) => status >= 400 && status < 600),
     resetsAt: Number(error.resets_at) || undefined,
   };

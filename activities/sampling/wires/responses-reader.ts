@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { ModelItem, ToolCall } from '../../../protocol/items.ts';
 import type { Frame } from '../http.ts';
 import { reported, unreadable } from '../transport-error.ts';
-import { expectShape, parseFrame, type Completion, type Reader } from './wire.ts';
+import { expectShape, parseEvent, type Completion, type Reader } from './wire.ts';
 
 /** What is sent back with an item, beside its text. */
 export interface NativeFields {
@@ -40,7 +40,7 @@ const responseSchema = z.object({
     .object({
       input_tokens: count,
       output_tokens: count,
-      input_tokens_details: z.object({ cached_tokens: count }).nullish(),
+      input_tokens_details: z.object({ cached_tokens: count, cache_write_tokens: count }).nullish(),
       output_tokens_details: z.object({ reasoning_tokens: count }).nullish(),
     })
     .nullish(),
@@ -59,10 +59,8 @@ export class ResponsesReader implements Reader {
 
   read(frame: Frame): string | undefined {
     if (frame.data === '[DONE]' || !frame.data.trim()) return undefined;
-    const event = parseFrame(frame);
+    const event = parseEvent(frame);
     const type = event.type ?? frame.name;
-    if (type === 'error' || frame.name === 'error' || event.error) throw reported(event);
-    if (!type && event.message && event.code) throw reported(event);
     if (type === 'response.output_text.delta') return expectShape(z.string(), event.delta);
     if (type === 'response.output_item.done') this.items.push(...this.#itemsOf(event.item));
     if (type === 'response.completed' || type === 'response.incomplete' || type === 'response.failed') {
@@ -80,6 +78,7 @@ export class ResponsesReader implements Reader {
     this.#merge((output ?? []).flatMap((item) => this.#itemsOf(item)));
     const last = this.items.at(-1);
     if (cut && last?.type === 'call' && this.#unconfirmed.has(last)) last.cut = true;
+    const cacheWriteTokens = usage?.input_tokens_details?.cache_write_tokens;
     this.completion = {
       cut,
       usage: {
@@ -87,6 +86,7 @@ export class ResponsesReader implements Reader {
         cachedInputTokens: usage?.input_tokens_details?.cached_tokens ?? 0,
         outputTokens: usage?.output_tokens ?? 0,
         reasoningTokens: usage?.output_tokens_details?.reasoning_tokens ?? 0,
+        ...(cacheWriteTokens && { cacheWriteTokens }),
       },
     };
   }

@@ -1,8 +1,12 @@
-import type { PromptItem } from '../../../protocol/items.ts';
+import type { PromptItem, ToolOutput, UserMessage } from '../../../protocol/items.ts';
+import { dataUrl, portableItems } from './history.ts';
 import { ResponsesReader, type NativeFields } from './responses-reader.ts';
-import { jsonArguments, type Prompt, type Wire } from './wire.ts';
+import { bearer, jsonArguments, type Prompt, type Wire } from './wire.ts';
 
-export function responsesBody({ model, instructions, tools, items, cacheKey }: Prompt) {
+const MAX_ID_LENGTH = 64;
+
+export function responsesBody(prompt: Prompt) {
+  const { model, instructions, tools, cacheKey, reasoningEffort, maxOutputTokens, outputSchema: schema } = prompt;
   const usedIds = new Set<string>();
   return {
     model,
@@ -18,8 +22,23 @@ export function responsesBody({ model, instructions, tools, items, cacheKey }: P
     store: false,
     include: ['reasoning.encrypted_content' as const],
     prompt_cache_key: cacheKey,
-    input: items.flatMap((item) => inputItem(item, usedIds) ?? []),
+    reasoning: reasoningEffort && { effort: reasoningEffort },
+    max_output_tokens: maxOutputTokens,
+    tool_choice: prompt.forbidsCalls ? ('none' as const) : undefined,
+    // Strict mode refuses most schemas, and no mode takes a root that is not an object.
+    text:
+      schema?.type === 'object'
+        ? { format: { type: 'json_schema' as const, name: 'answer', schema, strict: false } }
+        : undefined,
+    input: portableItems(prompt, MAX_ID_LENGTH).flatMap((item) => inputItem(item, usedIds) ?? []),
   };
+}
+
+function contentOf({ text, images = [] }: UserMessage | ToolOutput) {
+  return [
+    { type: 'input_text' as const, text },
+    ...images.map((image) => ({ type: 'input_image' as const, image_url: dataUrl(image), detail: 'auto' as const })),
+  ];
 }
 
 function inputItem(item: PromptItem, usedIds: Set<string>) {
@@ -27,12 +46,12 @@ function inputItem(item: PromptItem, usedIds: Set<string>) {
     return {
       type: 'message' as const,
       role: 'user' as const,
-      content: [{ type: 'input_text' as const, text: item.text }],
+      content: contentOf(item),
     };
   }
   if (item.type === 'output') {
     const type = item.payload === 'freeform' ? ('custom_tool_call_output' as const) : ('function_call_output' as const);
-    return { type, call_id: item.callId, output: item.text };
+    return { type, call_id: item.callId, output: item.images?.length ? contentOf(item) : item.text };
   }
 
   const { id: given, phase, summary = [], content, encrypted_content }: NativeFields = item.native?.fields ?? {};
@@ -66,7 +85,7 @@ function inputItem(item: PromptItem, usedIds: Set<string>) {
 
 export const responses: Wire = {
   path: '/responses',
-  headers: (key): Record<string, string> => (key ? { authorization: `Bearer ${key}` } : {}),
+  headers: bearer,
   body: responsesBody,
   reader: (origin) => new ResponsesReader(origin),
 };

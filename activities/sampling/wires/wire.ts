@@ -2,9 +2,11 @@ import type { z } from 'zod';
 import { parseJsonObject } from '../../../protocol/calls.ts';
 import type { Usage } from '../../../protocol/events.ts';
 import type { ModelItem, Prefix, PromptItem, ToolCall } from '../../../protocol/items.ts';
+import type { JsonSchema } from '../../../protocol/output-schema.ts';
+import type { ReasoningEffort } from '../../../protocol/request.ts';
 import { describeIssues } from '../../../protocol/validation.ts';
 import type { Frame } from '../http.ts';
-import { unreadable } from '../transport-error.ts';
+import { reported, unreadable } from '../transport-error.ts';
 
 export interface Prompt extends Omit<Prefix, 'type'> {
   model: string;
@@ -12,6 +14,12 @@ export interface Prompt extends Omit<Prefix, 'type'> {
   cacheKey: string;
   /** Only native fields that this provider and model wrote are left on them. */
   items: PromptItem[];
+  reasoningEffort?: ReasoningEffort;
+  maxOutputTokens?: number;
+  /** A hint for wires that can take one. The items already ask for it, and the answer is validated either way. */
+  outputSchema?: JsonSchema;
+  /** The tools stay listed, so that the prefix is the same, but the answer must be text. */
+  forbidsCalls?: boolean;
 }
 
 export interface Completion {
@@ -39,9 +47,14 @@ export interface Wire {
   reader(origin: string): Reader;
 }
 
-export function parseFrame({ data }: Frame): Record<string, unknown> {
+export const bearer: Wire['headers'] = (key): Record<string, string> => (key ? { authorization: `Bearer ${key}` } : {});
+
+/** Throws for an error, which may be flat, nested under `error`, named only by the stream, or have no type. */
+export function parseEvent({ data, name }: Frame): Record<string, unknown> {
   const event = parseJsonObject(data);
   if (!event) throw unreadable(`a frame is not a JSON object: ${data}`);
+  const isUntyped = !(event.type ?? name) && event.message && event.code;
+  if ([event.type, event.object, name].includes('error') || event.error || isUntyped) throw reported(event);
   return event;
 }
 
