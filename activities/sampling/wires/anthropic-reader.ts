@@ -69,20 +69,23 @@ export class AnthropicReader implements Reader {
     const event = parseEvent(frame);
     switch (event.type ?? frame.name) {
       case 'message_start':
-        return void this.#count(expectShape(events.messageStart, event).message.usage);
+        this.#count(expectShape(events.messageStart, event).message.usage);
+        break;
       case 'content_block_start':
         return this.#begin(expectShape(events.blockStart, event));
       case 'content_block_delta':
         return this.#extend(expectShape(events.blockDelta, event));
       case 'content_block_stop':
-        return void this.#close(expectShape(events.blockStop, event).index);
+        this.#close(expectShape(events.blockStop, event).index);
+        break;
       case 'message_delta':
-        return void this.#stop(expectShape(events.messageDelta, event));
+        this.#stop(expectShape(events.messageDelta, event));
+        break;
       case 'message_stop':
-        return void this.#end();
-      default:
-        return undefined;
+        this.#end();
+        break;
     }
+    return undefined;
   }
 
   #begin({ index, content_block: block }: z.infer<typeof events.blockStart>): string | undefined {

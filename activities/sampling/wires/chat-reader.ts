@@ -34,8 +34,8 @@ export class ChatReader implements Reader {
 
   read(frame: Frame): string | undefined {
     const data = frame.data.trim();
-    if (!data) return undefined;
-    if (data === '[DONE]') return void this.#end();
+    if (data === '[DONE]') this.#end();
+    if (!data || this.completion) return undefined;
     const { choices, usage } = expectShape(chunkSchema, parseEvent(frame));
     const { delta, finish_reason: reason, error } = choices?.[0] ?? {};
     if (error) throw reported({ error });

@@ -50,8 +50,10 @@ function inputItem(item: PromptItem, usedIds: Set<string>) {
     };
   }
   if (item.type === 'output') {
-    const type = item.payload === 'freeform' ? ('custom_tool_call_output' as const) : ('function_call_output' as const);
-    return { type, call_id: item.callId, output: item.images?.length ? contentOf(item) : item.text };
+    const result = { call_id: item.callId, output: item.images?.length ? contentOf(item) : item.text };
+    return item.payload === 'freeform'
+      ? { type: 'custom_tool_call_output' as const, ...result }
+      : { type: 'function_call_output' as const, ...result };
   }
 
   const { id: given, phase, summary = [], content, encrypted_content }: NativeFields = item.native?.fields ?? {};
@@ -60,6 +62,8 @@ function inputItem(item: PromptItem, usedIds: Set<string>) {
   if (id) usedIds.add(id);
   switch (item.type) {
     case 'assistant': {
+      // The API's full form of a message requires an id.
+      if (!id) return { type: 'message' as const, role: 'assistant' as const, content: item.text, phase };
       const text = { type: 'output_text' as const, text: item.text, annotations: [] };
       return {
         type: 'message' as const,
