@@ -67,7 +67,7 @@ export class AnthropicReader implements Reader {
   read(frame: Frame): string | undefined {
     if (frame.data === '[DONE]' || !frame.data.trim()) return undefined;
     const event = parseEvent(frame);
-    switch (event.type ?? frame.name) {
+    switch (typeof event.type === 'string' ? event.type : (frame.name ?? '')) {
       case 'message_start':
         this.#count(expectShape(events.messageStart, event).message.usage);
         break;
