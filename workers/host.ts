@@ -41,7 +41,7 @@ export function openHost({ env, config, configFile }: Setup, role: Role, taskQue
 }
 
 function limitsOf(worker: Config['worker'], role: Role): Limits {
-  if (role === 'local') return { maxSandbox: 'danger-full-access', maxActiveTurns: Infinity };
+  if (role === 'local') return { maxSandbox: 'danger-full-access', maxActiveTurns: 1 };
   return {
     maxSandbox: worker.max_sandbox ?? (role === 'dev' ? 'danger-full-access' : 'workspace-write'),
     maxActiveTurns: worker.max_active_turns,
