@@ -3,11 +3,14 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import type { AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { describeError } from '../protocol/errors.ts';
+import { anthropicWire } from './anthropic-wire.ts';
+import { chatWire } from './chat-wire.ts';
 import { sendReply } from './http-reply.ts';
 import { whyMalformed } from './malformed.ts';
 import { fault, type Reply } from './replies.ts';
 import { modelRequest, type ModelRequest } from './request.ts';
 import { responsesWire } from './responses-wire.ts';
+import { SocketServer, type Arrival } from './socket-server.ts';
 import type { Wire } from './wire.ts';
 
 export type Step = Reply | ((request: ModelRequest) => Reply | Promise<Reply>);
@@ -15,7 +18,7 @@ export type Step = Reply | ((request: ModelRequest) => Reply | Promise<Reply>);
 /** One step for each request in turn, or a single step for all of them. */
 export type Script = Step | readonly Step[];
 
-const wires = [responsesWire];
+const wires = [responsesWire, chatWire, anthropicWire];
 
 /** A model provider on loopback that answers from a script and records what it was asked. */
 export class ScriptedModel {
@@ -24,6 +27,16 @@ export class ScriptedModel {
   readonly requests: ModelRequest[] = [];
   /** For each request that was refused as malformed, why. */
   readonly malformed: string[] = [];
+  /** How many WebSocket upgrades were asked for, refused ones included. */
+  upgrades = 0;
+  /** A status, or a `fault.status`, with which to refuse them. */
+  refuseUpgrades: number | Reply | undefined;
+  /** Sent with an accepted upgrade. A streamed reply's own headers have no place on a WebSocket. */
+  handshakeHeaders: Record<string, string> = {};
+  readonly #sockets = new SocketServer({
+    answer: (arrival) => this.#answer(responsesWire, arrival),
+    handshakeHeaders: () => this.handshakeHeaders,
+  });
   readonly #server: Server;
   #script: Script;
   #stepsTaken = 0;
@@ -42,6 +55,19 @@ export class ScriptedModel {
     server.on('request', (incoming, response) => {
       this.#serve(incoming, response).catch(() => response.destroy());
     });
+    server.on('upgrade', (incoming, connection, head) => {
+      this.upgrades++;
+      this.#sockets.upgrade(incoming, connection, head, this.refuseUpgrades);
+    });
+  }
+
+  get openSockets(): number {
+    return this.#sockets.size;
+  }
+
+  /** Ends every WebSocket with no close frame. */
+  dropSockets(): void {
+    this.#sockets.hangUp();
   }
 
   get script(): Script {
@@ -58,11 +84,12 @@ export class ScriptedModel {
   async close(): Promise<void> {
     const closed = new Promise((resolve) => this.#server.close(resolve));
     this.#server.closeAllConnections();
+    this.dropSockets();
     await closed;
   }
 
   async #serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
-    const { method, headers, url = '' } = incoming;
+    const { method, url = '' } = incoming;
     const wire = wires.find(({ path }) => method === 'POST' && url.split('?')[0] === path);
     if (!wire) return void response.writeHead(404).end(`The scripted model does not serve ${method} ${url}.`);
 
@@ -70,14 +97,27 @@ export class ScriptedModel {
     const closing = new AbortController();
     response.once('close', () => closing.abort());
     const bytes = await buffer(incoming);
+    const { request, reply } = await this.#answer(wire, {
+      incoming,
+      bytes,
+      at,
+      transport: 'http',
+      closed: closing.signal,
+    });
+    await sendReply(reply, { wire, request, requestBytes: bytes.length, response, closed: closing.signal });
+  }
+
+  async #answer(wire: Wire, { incoming, bytes, closed, ...arrival }: Arrival) {
+    const { headers, url = '' } = incoming;
     const { body, items, flaw } = readBody(bytes, wire);
-    const request = modelRequest({ index: this.requests.length, at, headers, url, body, items }, closing.signal);
+    const index = this.requests.length;
+    const request = modelRequest({ index, headers, url, body, items, itemsSent: items.length, ...arrival }, closed);
     this.requests.push(request);
 
     const step = this.#takeStep();
     if (flaw) this.malformed.push(flaw);
     const reply = flaw ? refusal(`Malformed request: ${flaw}`) : await replyOf(step, request);
-    await sendReply(reply, { wire, request, requestBytes: bytes.length, response, closed: closing.signal });
+    return { request, reply };
   }
 
   #takeStep(): Step {

@@ -33,8 +33,8 @@ export async function loadSetup(options: SetupOptions): Promise<Setup> {
     typeof options.config === 'object'
       ? { config: parseOrRefuse(configSchema, options.config, 'configuration'), file: undefined }
       : await loadConfig(env, options.config);
-  const providers = new Providers(config, env, secrets);
   const configFolder = configFile ? path.dirname(configFile) : process.cwd();
+  const providers = new Providers(config, env, secrets, configFolder);
   for (const name of ['TEMPORAL_API_KEY', 'PGPASSWORD', 'PAWL_API_TOKEN']) secrets.add(env[name]);
   return {
     env,
@@ -49,7 +49,7 @@ export async function loadSetup(options: SetupOptions): Promise<Setup> {
 /** Refuses, before anything starts, a turn that this set-up could not run. */
 export async function checkSetup({ providers, sandbox }: Setup, options: TurnOptions): Promise<void> {
   try {
-    providers.keyOf(providers.choose(options).provider);
+    await providers.credentials.of(providers.choose(options).provider);
     await sandbox.probe(options.sandbox ?? 'workspace-write');
   } catch (error) {
     throw error instanceof TurnFailure ? new UsageError(error.message) : error;

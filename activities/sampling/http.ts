@@ -5,7 +5,7 @@ import { describeError, errorCodeOf } from '../../protocol/errors.ts';
 import { headerOf, reported, TransportFailure, unreadable, type ResponseHeaders } from './transport-error.ts';
 
 export const MAX_RESPONSE_BYTES = 128 * 1024 * 1024;
-const ERROR_BODY_BYTES = 64 * 1024;
+export const ERROR_BODY_BYTES = 64 * 1024;
 const LINGER_MS = 1000;
 
 export interface ModelRequest {

@@ -3,11 +3,12 @@ import { failure, UsageError } from '../../protocol/errors.ts';
 import type { TurnOptions } from '../../protocol/request.ts';
 import type { Secrets } from '../../protocol/secrets.ts';
 import { parseOrRefuse } from '../../protocol/validation.ts';
+import { Credentials } from './credentials.ts';
 
 const defaults = { api: 'responses', max_retries: 5, idle_timeout_ms: 300_000, context_window: 200_000 } as const;
 
 export type Provider = ProviderConfig &
-  Required<Pick<ProviderConfig, keyof typeof defaults | 'base_url'>> & { name: string };
+  Required<Pick<ProviderConfig, keyof typeof defaults | 'base_url' | 'websocket'>> & { name: string };
 
 type Env = NodeJS.ProcessEnv;
 
@@ -19,21 +20,40 @@ const builtIn: Record<string, ProviderConfig & { baseUrlEnv?: string }> = {
     model: 'gpt-5.5',
     context_window: 272_000,
   },
+  anthropic: {
+    api: 'anthropic',
+    base_url: 'https://api.anthropic.com/v1',
+    baseUrlEnv: 'ANTHROPIC_BASE_URL',
+    api_key_env: 'ANTHROPIC_API_KEY',
+    model: 'claude-opus-5-6',
+  },
+  ollama: { api: 'chat', base_url: 'http://127.0.0.1:11434/v1', context_window: 32_768 },
 };
+
+const CONNECTION_HEADERS =
+  /^(connection|content-length|expect|keep-alive|transfer-encoding|upgrade|sec-websocket-.*)$/i;
 
 /** The providers that a worker offers. A request picks among them, and can never set a URL or a key. */
 export class Providers {
+  readonly credentials: Credentials;
   readonly #config: Config;
   readonly #env: Env;
 
-  constructor(config: Config, env: Env, secrets: Secrets) {
+  /** Key commands run in `configFolder`. */
+  constructor(config: Config, env: Env, secrets: Secrets, configFolder = process.cwd()) {
     this.#config = config;
     this.#env = env;
-    for (const { api_key_env } of [...Object.values(builtIn), ...Object.values(config.providers)]) {
-      if (!api_key_env) continue;
-      secrets.add(env[api_key_env]?.trim());
-      if (config.sandbox.pass_env.includes(api_key_env)) {
-        throw new UsageError(`sandbox.pass_env: ${api_key_env} holds a provider's key, which no command may see.`);
+    this.credentials = new Credentials(env, secrets, configFolder);
+    const variables = [...Object.values(builtIn), ...Object.values(config.providers)].flatMap(
+      ({ api_key_env, env_headers = {} }) => Object.values(env_headers).concat(api_key_env ?? []),
+    );
+    for (const variable of variables) {
+      const value = env[variable]?.trim();
+      secrets.add(value);
+      // A provider that quotes a token leaves out its scheme.
+      secrets.add(value?.replace(/^(bearer|basic) +/i, ''));
+      if (config.sandbox.pass_env.includes(variable)) {
+        throw new UsageError(`sandbox.pass_env: ${variable} holds a provider's key, which no command may see.`);
       }
     }
     for (const name of Object.keys(config.providers)) this.get(name);
@@ -49,15 +69,34 @@ export class Providers {
     }
     const { baseUrlEnv = '', ...base } = builtIn[name] ?? {};
     const own = this.#config.providers[name];
-    const fromEnv = this.#env[baseUrlEnv];
-    const base_url = own?.base_url ?? (fromEnv ? parseOrRefuse(baseUrlSchema, fromEnv, baseUrlEnv) : base.base_url);
+    const base_url = own?.base_url ?? this.#urlIn(baseUrlEnv) ?? base.base_url;
     if (!base_url) throw new UsageError(`providers.${name}.base_url: is required`);
-    return { ...defaults, ...base, ...own, base_url, name };
+    if (own?.api_key_command) delete base.api_key_env;
+    const merged = { ...defaults, ...base, ...own, base_url, name };
+    const isOpenAi = name === 'openai' && merged.api === 'responses' && base_url.replace(/\/+$/, '') === base.base_url;
+    return checked({ ...merged, websocket: own?.websocket ?? isOpenAi });
+  }
+
+  #urlIn(variable: string): string | undefined {
+    const given = this.#env[variable];
+    if (!given) return undefined;
+    const url = new URL(parseOrRefuse(baseUrlSchema, given, variable));
+    // Anthropic's SDK adds the version itself, so its users leave it out.
+    if (variable === 'ANTHROPIC_BASE_URL') url.pathname = url.pathname.replace(/(\/v1)?\/*$/, '/v1');
+    return url.href;
+  }
+
+  /** `openai`, unless nothing points to it and Anthropic's key is set. */
+  get #usual(): string {
+    const { provider, model, providers } = this.#config;
+    const isSet = (variable: string) => Boolean(this.#env[variable]?.trim());
+    const meansOpenAi = model || providers.openai || isSet('OPENAI_API_KEY') || isSet('OPENAI_BASE_URL');
+    return provider ?? (!meansOpenAi && isSet('ANTHROPIC_API_KEY') ? 'anthropic' : 'openai');
   }
 
   /** The provider and model of a turn: its own, else the file's, else the provider's. */
   choose(options: TurnOptions): { provider: Provider; model: string } {
-    const usual = this.#config.provider ?? 'openai';
+    const usual = this.#usual;
     const provider = this.get(options.provider ?? usual);
     const preferences =
       provider.name === usual ? [this.#config.model, provider.model] : [provider.model, this.#config.model];
@@ -70,17 +109,19 @@ export class Providers {
     }
     return { provider, model };
   }
+}
 
-  keyOf({ name, api_key_env: variable }: Provider): string | undefined {
-    if (!variable) return undefined;
-    const key = this.#env[variable]?.trim();
-    if (!key) {
-      throw failure(
-        'EnvVar',
-        `${variable} is not set. Give it the API key of provider "${name}": export ${variable}=...`,
-      );
-    }
-    if (/[^ -~]/.test(key)) throw failure('EnvVar', `${variable} holds a character that no API key has. Set it again.`);
-    return key;
+function checked(provider: Provider): Provider {
+  const { name, api, websocket, api_key_env, api_key_command, api_key_header, headers, env_headers } = provider;
+  const refusal = (key: string, why: string) => new UsageError(`providers.${name}.${key}: ${why}`);
+  if (websocket && api !== 'responses') throw refusal('websocket', `needs api = "responses", not "${api}"`);
+  if (api_key_env && api_key_command) throw refusal('api_key_command', 'cannot be set together with api_key_env');
+  if (api_key_header && !api_key_env && !api_key_command) {
+    throw refusal('api_key_header', 'needs api_key_env or api_key_command');
   }
+  for (const [key, table] of Object.entries({ headers, env_headers })) {
+    const header = Object.keys(table ?? {}).find((given) => CONNECTION_HEADERS.test(given));
+    if (header) throw refusal(`${key}.${header}`, 'belongs to the connection and cannot be set');
+  }
+  return provider;
 }

@@ -7,7 +7,7 @@ export const headerOf = (headers: ResponseHeaders | undefined, name: string): st
 export type TransportError =
   | { type: 'connect'; cause: string }
   | { type: 'noHeaders'; waitedMs: number }
-  | { type: 'status'; status: number; headers: ResponseHeaders; body: string }
+  | { type: 'status'; status: number; headers: ResponseHeaders; body: string; refusesUpgrade?: true }
   | { type: 'idle'; waitedMs: number }
   | { type: 'reset'; cause: string }
   /** The bytes came, but are not a whole response. `problem` is uncut, so that a key in it can be redacted. */
