@@ -37,7 +37,9 @@ export class Credentials {
     signal?.throwIfAborted();
     const known = this.#printed.get(name);
     const printed = known ?? this.#run(command, name);
-    const expire = () => void (this.#printed.get(name) === printed && this.#printed.delete(name));
+    const expire = () => {
+      if (this.#printed.get(name) === printed) this.#printed.delete(name);
+    };
     if (!known) {
       this.#printed.set(name, printed);
       printed.catch(expire);

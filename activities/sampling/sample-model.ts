@@ -80,7 +80,7 @@ async function request(runtime: Runtime, turn: Turn, attempt: Attempt, signal: A
 
   const transport = transportOf(turn, provider);
   const live = liveText(store, attempt);
-  const onText = (text: string) => void (summary ?? live.push(text));
+  const onText = summary ? () => {} : (text: string) => live.push(text);
   const started = performance.now();
   const reply = await models
     .ask({ provider, prompt, transport, turnId: turn.id, signal, onText })
