@@ -2,6 +2,10 @@ import type { Envelope } from './protocol/events.ts';
 import type { TurnRequest } from './protocol/request.ts';
 import type { PawlWorker, WorkerOptions } from './workers/create-worker.ts';
 
+export type { HookFunctions } from './protocol/hooks.ts';
+export { defineTool } from './activities/tools/define-tool.ts';
+export { RespondToModel } from './activities/tools/tool.ts';
+export type { CustomTool } from './activities/tools/define-tool.ts';
 export { connect } from './client/client.ts';
 export type { ClientOptions, PawlClient, ResumeOptions, StartOptions } from './client/client.ts';
 export type { FollowOptions } from './client/gateway.ts';

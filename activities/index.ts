@@ -1,11 +1,16 @@
 import { activityInfo, ApplicationFailure } from '@temporalio/activity';
+import { decisionSchema, type Decision } from '../protocol/approvals.ts';
 import type { AbortReason } from '../protocol/events.ts';
+import { parseOrRefuse } from '../protocol/validation.ts';
+import { decideApproval } from '../store/approvals.ts';
 import { stopTurn } from '../store/closing.ts';
 import { concludeTurn, steerTurn } from '../store/inbox.ts';
+import { awaitAgent } from './agents/agents.ts';
+import { reviewCall } from './approvals/guardian.ts';
 import { activityFailure, diagnose } from './failures.ts';
 import type { Runtime } from './runtime.ts';
 import { sampleModel } from './sampling/sample-model.ts';
-import { runTool, settleCall } from './tools/run-tool.ts';
+import { closeApproval, runTool, settleCall } from './tools/run-tool.ts';
 import { awaitThread, closeTurn, openTurn, pauseTurn } from './turns.ts';
 import { acquireWorkspace } from './workspace/acquire.ts';
 import { findHost } from './workspace/find-host.ts';
@@ -34,6 +39,12 @@ export function createActivities(runtime: Runtime) {
     sampleModel: activity(sampleModel),
     runTool: activity(runTool),
     settleCall: activity(settleCall),
+    reviewCall: activity(reviewCall),
+    decideApproval: activity(({ store, temporal }, turnId, decision: Decision) =>
+      decideApproval(store, async () => temporal, turnId, parseOrRefuse(decisionSchema, decision, 'decision')),
+    ),
+    closeApproval: activity(closeApproval),
+    awaitAgent: activity(awaitAgent),
     pauseTurn: activity(pauseTurn),
     steerTurn: activity(({ store }, turnId, message: { id: string; text: string }) =>
       steerTurn(store, turnId, message),

@@ -3,12 +3,17 @@ import path from 'node:path';
 import type { Client } from '@temporalio/client';
 import type { Config } from '../protocol/config.ts';
 import { describeError } from '../protocol/errors.ts';
+import type { HookFunctions } from '../protocol/hooks.ts';
 import type { Store } from '../store/store.ts';
+import { ShellRules } from './approvals/rules.ts';
+import { Sessions } from './commands/sessions.ts';
 import { Supervisor } from './commands/supervisor.ts';
+import { Hooks } from './hooks/hooks.ts';
 import type { Host, Log } from './host/host.ts';
 import { Presence } from './host/presence.ts';
 import { Seats } from './host/seats.ts';
 import { Tenants } from './host/tenants.ts';
+import { McpServers } from './mcp/servers.ts';
 import { Conversations } from './sampling/conversation.ts';
 import { ModelClient } from './sampling/model-client.ts';
 import type { Providers } from './sampling/providers.ts';
@@ -33,6 +38,7 @@ export interface RuntimeOptions {
   log: Log;
   /** Beside the built-in ones. */
   tools?: Tool[];
+  hooks?: HookFunctions;
 }
 
 /** What the activities of one worker share. */
@@ -50,11 +56,15 @@ export class Runtime {
   readonly workspaces: Workspaces;
   readonly diffs: Diffs;
   readonly clones: Clones;
+  readonly sessions: Sessions;
+  readonly mcp: McpServers;
+  readonly hooks: Hooks;
+  readonly rules: ShellRules;
   readonly presence: Presence;
   readonly seats: Seats;
   readonly tenants = new Tenants(this);
   readonly #queues = new Map<string, Promise<unknown>>();
-  readonly #supervisor: Supervisor;
+  readonly supervisor: Supervisor;
   readonly #draining = new AbortController();
   readonly #graceOver = new AbortController();
   readonly #background = new Set<Promise<unknown>>();
@@ -70,6 +80,7 @@ export class Runtime {
     env,
     log,
     tools = [],
+    hooks,
   }: RuntimeOptions) {
     this.store = store;
     this.temporal = temporal;
@@ -78,10 +89,9 @@ export class Runtime {
     this.providers = providers;
     this.sandbox = sandbox;
     this.log = log;
-    this.#supervisor = new Supervisor(store.secrets);
+    this.supervisor = new Supervisor(store.secrets);
     this.models = new ModelClient(providers, store.secrets, env);
     this.conversations = new Conversations(store);
-    this.toolbox = new Toolbox([...builtInTools({ supervisor: this.#supervisor, sandbox }), ...tools]);
     this.clones = new Clones({
       cacheFolder: path.join(host.home, 'repositories'),
       credentialCommand: config.git.credential_command,
@@ -93,6 +103,12 @@ export class Runtime {
     this.presence = new Presence(store, host, config.worker.lease_ms, log);
     this.seats = new Seats(store, host);
     this.diffs = new Diffs(store, this.workspaces, log);
+    const { supervisor, presence: hostLease } = this;
+    this.sessions = new Sessions({ supervisor, sandbox, hostLease });
+    this.mcp = new McpServers({ servers: config.mcp_servers, folder: configFolder, env, secrets: store.secrets });
+    this.hooks = new Hooks({ commands: config.hooks, functions: hooks, folder: configFolder, env, supervisor });
+    this.rules = new ShellRules(config.approval);
+    this.toolbox = new Toolbox([...builtInTools(this), ...tools], this.mcp);
     setMaxListeners(0, this.draining, this.graceOver);
   }
 
@@ -123,6 +139,7 @@ export class Runtime {
   }
 
   async start(): Promise<void> {
+    this.toolbox.checkNames();
     await this.presence.start();
     await this.tenants.inherit();
   }
@@ -133,7 +150,7 @@ export class Runtime {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.diffs.saveAll(), this.#supervisor.close(), this.models.close()]);
+    await Promise.all([this.diffs.saveAll(), this.supervisor.close(), this.models.close(), this.mcp.close()]);
     while (this.#background.size) await Promise.all(this.#background);
     this.tenants.close();
     await this.presence.stop();

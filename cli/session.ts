@@ -21,8 +21,8 @@ export interface Session {
 }
 
 /** Local mode, if the turn is one that only a command can work on. */
-export const localModeOf = ({ local }: Session, { taskQueue }: TurnSummary) =>
-  isLocalQueue(taskQueue) ? local : undefined;
+export const localModeOf = ({ local }: Session, { taskQueue, parentTurnId }: TurnSummary) =>
+  isLocalQueue(taskQueue) && !parentTurnId ? local : undefined;
 
 export async function withSession<Result>(
   flags: CommonFlags,

@@ -1,11 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import type { Client } from '@temporalio/client';
+import { decisionSchema, type Decision } from '../protocol/approvals.ts';
 import { parseDuration } from '../protocol/duration.ts';
 import type { TurnEvent } from '../protocol/events.ts';
 import type { Scheduling, TurnRequest } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
+import { parseOrRefuse } from '../protocol/validation.ts';
 import { abortWorkflow, admitPastAbandoned, closeAbandoned, workflowState } from '../store/abandoned.ts';
+import { decideApproval } from '../store/approvals.ts';
 import { closeTurn, stopTurn } from '../store/closing.ts';
 import { steerTurn } from '../store/inbox.ts';
 import { Store } from '../store/store.ts';
@@ -94,6 +97,11 @@ export class DirectGateway implements Gateway {
   async steer(id: string, text: string): Promise<void> {
     await this.#turn(id);
     await steerTurn(this.store, id, { id: randomUUID(), text });
+  }
+
+  async decide(id: string, decision: Decision): Promise<void> {
+    await this.#turn(id);
+    await decideApproval(this.store, this.#access.temporal, id, parseOrRefuse(decisionSchema, decision, 'decision'));
   }
 
   async close(): Promise<void> {

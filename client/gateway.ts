@@ -1,3 +1,4 @@
+import type { Decision } from '../protocol/approvals.ts';
 import { UsageError } from '../protocol/errors.ts';
 import type { TurnEvent } from '../protocol/events.ts';
 import type { Scheduling, TurnRequest } from '../protocol/request.ts';
@@ -20,6 +21,7 @@ export interface Gateway {
   events(id: string, options: FollowOptions): AsyncGenerator<TurnEvent>;
   abort(id: string): Promise<void>;
   steer(id: string, text: string): Promise<void>;
+  decide(id: string, decision: Decision): Promise<void>;
   close(): Promise<void>;
 }
 

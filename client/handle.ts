@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import type { Decision } from '../protocol/approvals.ts';
 import { turnError, UsageError, type TurnError } from '../protocol/errors.ts';
 import { isEnvelope, type Envelope, type EventOf, type TurnEvent } from '../protocol/events.ts';
 import type { TurnSummary } from '../protocol/status.ts';
@@ -29,6 +30,8 @@ async function resultOf<Output>(
   }
   return { status: 'completed', ...envelope, error: null, output: parsed ? parsed.data : (envelope.output as Output) };
 }
+
+type Answer = Omit<Decision, 'approvalId' | 'decision'>;
 
 export class TurnHandle<Output = unknown> {
   readonly id: string;
@@ -65,6 +68,15 @@ export class TurnHandle<Output = unknown> {
     const flaw = flawOfSteering(text);
     if (flaw) throw new UsageError(flaw);
     await this.#gateway.steer(this.id, text);
+  }
+
+  /** Answers an `ApprovalRequested` event. An unknown or settled one is refused. */
+  approve(approvalId: string, answer: Answer = {}): Promise<void> {
+    return this.#gateway.decide(this.id, { by: 'the client', ...answer, approvalId, decision: 'approve' });
+  }
+
+  deny(approvalId: string, answer: Answer = {}): Promise<void> {
+    return this.#gateway.decide(this.id, { by: 'the client', ...answer, approvalId, decision: 'deny' });
   }
 
   /** Asks the turn to stop. `result` says when it has. */

@@ -32,7 +32,8 @@ export function inputOf(call: Call): Record<string, unknown> | undefined {
 
 /** What a call acts on, in one line: its command, or the files of its patch. */
 export function summaryOf(call: Call): string {
-  const { cmd, input } = inputOf(call) ?? {};
+  const { cmd, input, message } = inputOf(call) ?? {};
+  if (call.tool === 'spawn_agent' && typeof message === 'string') return oneLine(message, SUMMARY_BYTES);
   if (typeof cmd === 'string') return oneLine(cmd, SUMMARY_BYTES);
   if (call.tool !== 'apply_patch' || typeof input !== 'string') return oneLine(call.arguments, SUMMARY_BYTES);
   const files = Array.from(input.matchAll(/^\*\*\* (?:Add|Delete|Update) File: (.+)$/gm), ([, file]) => file);

@@ -1,5 +1,7 @@
 import { z } from 'zod';
 import { parseDuration } from './duration.ts';
+import { hooksSchema } from './hooks.ts';
+import { mcpServerSchema } from './mcp.ts';
 import { durationSchema, reasoningEfforts } from './request.ts';
 import { sandboxModes } from './sandbox.ts';
 
@@ -54,8 +56,15 @@ export const configSchema = z.strictObject({
   sandbox: z
     .strictObject({
       pass_env: z.array(variable).default([]),
+      allow_hosts: z.array(name).default([]),
+      writable_roots: z.array(name).default([]),
+      hidden_paths: z.array(name).default([]),
+      git_write: z.boolean().default(false),
     })
     .prefault({}),
+  approval: z.strictObject({ allow: z.array(name).default([]), deny: z.array(name).default([]) }).prefault({}),
+  hooks: hooksSchema.prefault({}),
+  mcp_servers: z.record(name, mcpServerSchema).default({}),
   git: z.strictObject({ credential_command: name.optional() }).prefault({}),
   worker: z
     .strictObject({

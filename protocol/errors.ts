@@ -48,6 +48,7 @@ const taxonomy = {
   CyberPolicy: final('PolicyViolation'),
   MisalignmentPolicyViolation: final('PolicyViolation'),
   ContentPolicy: final('PolicyViolation'),
+  GuardianDenied: final('PolicyViolation'),
   Unauthorized: final('Unauthorized'),
   RefreshTokenFailed: final('Unauthorized'),
   EnvVar: final('Unauthorized'),

@@ -1,3 +1,4 @@
+import type { ApprovalRequest, Resolution } from './approvals.ts';
 import { exitCodeOf, type TurnError } from './errors.ts';
 
 export interface Usage {
@@ -49,6 +50,11 @@ export type Workspace = { path: string } | { git: { url: string; ref?: string } 
 export const describeWorkspace = (workspace: Workspace) =>
   'path' in workspace ? workspace.path : [workspace.git.url, workspace.git.ref].filter(Boolean).join(' at ');
 
+export interface PlanStep {
+  step: string;
+  status: 'pending' | 'in_progress' | 'completed';
+}
+
 interface EventFields {
   TurnStarted: { model: string; workspace: Workspace; provider: string; sandbox: string };
   AgentMessage: { text: string };
@@ -65,6 +71,13 @@ interface EventFields {
     durationMs: number;
     exitCode?: number;
   };
+  ApprovalRequested: ApprovalRequest;
+  ApprovalResolved: Pick<ApprovalRequest, 'approvalId' | 'callId'> & Resolution;
+  /** An escalation attempt: the same call runs again, with what an approval has granted. */
+  EscalationAttempt: Pick<ApprovalRequest, 'callId' | 'grant'>;
+  PlanUpdated: { plan: PlanStep[] };
+  /** A `spawn_agent` call has started a turn, whose events can be followed under its own id. */
+  AgentSpawned: { callId: string; agentTurnId: string };
   /** A transport retry: the same step is sampled again after `delayMs`. */
   StreamError: {
     message: string;

@@ -54,6 +54,7 @@ export interface ToolSpec {
   description: string;
   parameters: Record<string, unknown>;
   overlaps: boolean;
+  readOnly?: boolean;
 }
 
 /** What heads every request, stored as rendered: prompt caches and signatures depend on its exact bytes. */

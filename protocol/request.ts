@@ -63,12 +63,24 @@ export const schedulingSchema = z.object({
 
 export type Scheduling = z.infer<typeof schedulingSchema>;
 
+const shellCommand = z
+  .string()
+  .trim()
+  .min(1, 'must not be empty')
+  .max(16_000)
+  .regex(/^[^\0]*$/, 'must not hold a NUL');
+
 /** What a later turn of the thread inherits unless it says otherwise. */
 const optionsSchema = z.object({
   model: name.optional(),
   provider: name.optional(),
   sandbox: z.enum(sandboxModes).optional(),
   reasoningEffort: z.enum(reasoningEfforts).optional(),
+  approval: z.enum(['never', 'on-request', 'on-failure', 'always']).optional(),
+  reviewer: z.enum(['user', 'guardian']).optional(),
+  approvalTimeout: durationSchema.optional(),
+  setup: shellCommand.optional(),
+  check: shellCommand.optional(),
   maxSteps: z.int().min(1).optional(),
   /** Uncached input plus output. */
   tokenBudget: z.int().min(1).optional(),

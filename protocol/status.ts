@@ -1,3 +1,4 @@
+import type { ApprovalRequest } from './approvals.ts';
 import type { TurnError } from './errors.ts';
 import type { Usage, Workspace } from './events.ts';
 import type { TurnOptions } from './request.ts';
@@ -19,6 +20,10 @@ export interface TurnSummary {
   since: string;
   /** When a wait for the provider ends. */
   retryAt: string | null;
+  /** The requests that wait for an answer, a sub-agent's included. */
+  approvals: Omit<ApprovalRequest, 'input'>[];
+  /** Set for a sub-agent's turn. */
+  parentTurnId: string | null;
   createdAt: string;
   step: number;
   usage: Usage;

@@ -43,3 +43,6 @@ export function oneLine(text: string, bytes: number): string {
 
 /** The rule of thumb used wherever no tokenizer's count is at hand. */
 export const BYTES_PER_TOKEN = 4;
+
+/** One word of shell text, whatever it holds. */
+export const shellQuoted = (text: string): string => `'${text.replaceAll("'", String.raw`'\''`)}'`;

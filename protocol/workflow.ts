@@ -26,7 +26,7 @@ export interface Progress {
 
 export type TurnInput = TurnRequest | StoredRequest;
 
-export type WaitingOn = 'worker' | 'host' | 'model' | 'provider' | 'tool';
+export type WaitingOn = 'worker' | 'host' | 'model' | 'provider' | 'tool' | 'approval';
 
 export const DEFAULT_TASK_QUEUE = 'pawl';
 
@@ -67,8 +67,26 @@ export interface Sampled {
 
 export interface CallEnded {
   outcome: ToolOutcome;
+  /** Ends the turn. */
   fatal?: TurnError;
 }
+
+export interface PendingApproval {
+  id: string;
+  reviewer: 'user' | 'guardian';
+  leftMs: number;
+}
+
+export interface RunningAgent {
+  turnId: string;
+  fingerprint: string;
+}
+
+/** A call has ended, or is parked until something else has. */
+export type CallStanding = CallEnded | { approval: PendingApproval } | { agent: RunningAgent };
+
+/** Tells a workflow that the store has an answer to one of its approval requests. */
+export const DECIDED_SIGNAL = 'approvalDecided';
 
 export type Ending =
   | { type: 'answered' }

@@ -12,6 +12,8 @@ export interface Admission {
   taskQueue: string;
   request: TurnRequest;
   delayMs?: number;
+  /** A sub-agent's turn gets these from its parent. */
+  agent?: Pick<Turn, 'parent' | 'settings' | 'place'>;
 }
 
 /** The same for the same fields, in whatever order they come. */
@@ -44,7 +46,7 @@ export class ThreadBusy extends UsageError {
 /** Gives a request its id and its place in a thread, once. The client and the workflow both ask; either may be first. */
 export async function admit(
   store: Store,
-  { id, taskQueue, request, delayMs = 0 }: Admission,
+  { id, taskQueue, request, delayMs = 0, agent }: Admission,
 ): Promise<{ turn: Turn; isNew: boolean }> {
   const fingerprint = fingerprintOf(request);
   return store.db.transaction().execute(async (db) => {
@@ -54,7 +56,7 @@ export async function admit(
     if (known) return { turn: turnFromRow(known), isNew: false };
 
     const place = request.resume
-      ? await joinThread(db, request.resume, request.ifBusy)
+      ? await joinThread(db, request.resume, request.ifBusy, agent !== undefined)
       : await startThread(db, id, request);
     const { now } = await db.selectNoFrom(store.backend.now.as('now')).executeTakeFirstOrThrow();
     const turn: Turn = {
@@ -91,10 +93,21 @@ export async function admit(
       hasFallenBack: false,
       compaction: { inARow: 0, limit: null },
       answerRepairs: 0,
+      checkRepairs: 0,
+      duties: 0,
+      dueSetup: null,
+      sessions: [],
+      parent: null,
+      agentSteps: 0,
+      approvals: [],
+      approvalCount: 0,
+      standingAnswers: {},
+      guardianRefusals: 0,
       retryAt: null,
       stop: null,
       fatal: false,
       error: null,
+      ...agent,
     };
     const { fixed, changing } = turnToRow(turn, (state) => store.secrets.stringify(state));
     await db
@@ -122,10 +135,11 @@ async function startThread(db: Kysely<Schema>, id: string, { workspace }: TurnRe
   return { threadId: id, threadUid, ordinal: 1, workspace };
 }
 
-async function joinThread(db: Kysely<Schema>, resumedId: string, ifBusy: TurnRequest['ifBusy'] = 'reject') {
+async function joinThread(db: Kysely<Schema>, resumedId: string, ifBusy: TurnRequest['ifBusy'], isAgent: boolean) {
   const row = await db.selectFrom('turns').selectAll().where('id', '=', resumedId).executeTakeFirst();
   if (!row) throw new UsageError(`There is no turn ${resumedId} to resume.`, 'notFound');
-  const { threadId, threadUid, workspace } = turnFromRow(row);
+  const { threadId, threadUid, workspace, parent } = turnFromRow(row);
+  if (parent && !isAgent) throw new UsageError(`Turn ${resumedId} is a sub-agent's. Resume ${parent.rootId} instead.`);
   const { turns: ordinal } = await db
     .updateTable('threads')
     .set((thread) => ({ turns: thread('turns', '+', 1) }))
@@ -133,7 +147,7 @@ async function joinThread(db: Kysely<Schema>, resumedId: string, ifBusy: TurnReq
     .returning('turns')
     .executeTakeFirstOrThrow();
   const busy = (await turnsOf(db, threadId)).findLast((turn) => turn.status === 'running');
-  if (busy && ifBusy === 'reject') throw new ThreadBusy(busy.id);
+  if (busy && (ifBusy ?? 'reject') === 'reject') throw new ThreadBusy(busy.id);
   return { threadId, threadUid, ordinal, workspace };
 }
 
@@ -161,4 +175,9 @@ export async function requestOf(db: Kysely<Schema>, turnId: string): Promise<Tur
 export async function lastPlace(db: Kysely<Schema>, turn: Turn): Promise<Place | undefined> {
   if (turn.place || turn.ordinal === 1) return turn.place ?? undefined;
   return (await turnsOf(db, turn.threadId)).findLast(({ place }) => place)?.place ?? undefined;
+}
+
+/** The turns of the sub-agents that work for a user's turn, at any depth. */
+export async function agentsOf(db: Kysely<Schema>, rootId: string): Promise<Turn[]> {
+  return (await db.selectFrom('turns').selectAll().where('root_id', '=', rootId).execute()).map(turnFromRow);
 }

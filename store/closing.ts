@@ -4,6 +4,8 @@ import { runtimeNote } from '../protocol/items.ts';
 import { readAnswer } from '../protocol/output-schema.ts';
 import { headOf } from '../protocol/text.ts';
 import type { Ending } from '../protocol/workflow.ts';
+import { agentsOf } from './admission.ts';
+import { cancelApprovals } from './approvals.ts';
 import { readDiff } from './diffs.ts';
 import { absenceOf } from './hosts.ts';
 import { fenceCalls } from './ledger.ts';
@@ -35,16 +37,27 @@ export function stopTurn(store: Store, turnId: string, reason: AbortReason): Pro
  * silent host takes one lease, and for the last diff if the host is there to take it.
  */
 export async function closeTurn(store: Store, turnId: string, ending: Ending): Promise<Envelope> {
-  async function advance(tx: TurnTransaction): Promise<boolean> {
+  async function advance(tx: TurnTransaction): Promise<{ isClosed?: true; agents?: string[] }> {
     const { turn } = tx;
-    if (turn.status !== 'running') return true;
+    if (turn.status !== 'running') return { isClosed: true };
     if (!turn.closing) tx.alert();
     const closing = (turn.closing ??= { ending, at: tx.now });
-    if (!(await fenceCalls(tx)) || (await awaitsHost(tx, closing))) return false;
+    const family = await agentsOf(tx.db, turn.parent?.rootId ?? turnId);
+    const agents = family
+      .filter(({ parent, status }) => parent?.turnId === turnId && status === 'running')
+      .map(({ id }) => id);
+    if (agents.length) return { agents };
+    await cancelApprovals(tx);
+    if (!(await fenceCalls(tx)) || (await awaitsHost(tx, closing))) return {};
     await writeEnd(tx, closing.ending);
-    return true;
+    return { isClosed: true };
   }
-  for (let wait = 10; !(await store.update(turnId, advance)); wait = Math.min(wait * 1.2, 250)) await sleep(wait);
+  const forAgents: Ending = ending.type === 'aborted' ? ending : { type: 'aborted', reason: 'interrupted' };
+  for (let wait = 10; ; wait = Math.min(wait * 1.2, 250)) {
+    const { isClosed, agents = [] } = await store.update(turnId, advance);
+    if (isClosed) break;
+    await Promise.all([sleep(wait), ...agents.map((agent) => closeTurn(store, agent, forAgents))]);
+  }
   return readEnvelope(store.db, turnId);
 }
 
@@ -59,6 +72,7 @@ async function awaitsHost(tx: TurnTransaction, closing: NonNullable<Turn['closin
 async function writeEnd(tx: TurnTransaction, ending: Ending): Promise<void> {
   const { db, turn } = tx;
   await startTurn(tx);
+  reportSessions(tx, turn.sessions, 'was lost with its worker');
   const changedFiles = await emitDiff(tx);
   const { usage } = turn;
   const forNextTurn = [...turn.inbox.splice(0), ...(ending.type === 'aborted' ? [runtimeNote(ABORT_MARKER)] : [])];
@@ -81,6 +95,16 @@ async function writeEnd(tx: TurnTransaction, ending: Ending): Promise<void> {
   tx.alert();
   const deltas = ['AgentMessageDelta', 'ToolOutputDelta'];
   await db.deleteFrom('events').where('turn_id', '=', turn.id).where('type', 'in', deltas).execute();
+}
+
+/** Tells followers, and the thread's next turn, what became of sessions that the model left open. */
+export function reportSessions(tx: TurnTransaction, ids: number[], fate: string): void {
+  const { turn } = tx;
+  for (const id of ids) {
+    tx.emit({ type: 'Warning', message: `Session ${id} ${fate}.` });
+    turn.inbox.push(runtimeNote(`Session ${id} ${fate}.`));
+  }
+  turn.sessions = turn.sessions.filter((id) => !ids.includes(id));
 }
 
 async function emitDiff(tx: TurnTransaction): Promise<string[]> {

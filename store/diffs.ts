@@ -115,7 +115,12 @@ export async function callsAfter(db: Kysely<Schema>, threadId: string, revision:
     .selectFrom('calls')
     .innerJoin('turns', 'turns.id', 'calls.turn_id')
     .select('call')
-    .where('thread_id', '=', threadId)
+    .where(({ or, eb }) =>
+      or([
+        eb('thread_id', '=', threadId),
+        eb('root_id', 'in', db.selectFrom('turns').select('id').where('thread_id', '=', threadId)),
+      ]),
+    )
     .where('calls.revision', '>', revision)
     .orderBy('calls.revision')
     .execute();

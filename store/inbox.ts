@@ -31,11 +31,11 @@ export function deliverInbox(tx: TurnTransaction): void {
   tx.append(...tx.turn.inbox.splice(0));
 }
 
-/** Decides that the answer of `step` ends the turn, unless a message has come in. After this none is accepted. */
+/** Decides that the answer of `step` ends the turn, unless a check has objected or a message has come in. After this none is accepted. */
 export function concludeTurn(store: Store, turnId: string, step: number): Promise<boolean> {
   return store.update(turnId, ({ turn, now }) => {
     if (turn.status !== 'running' || turn.closing) return true;
-    if (turn.step.number !== step || steeringIn(turn).length) return false;
+    if (turn.step.number !== step || !turn.step.result?.answered || steeringIn(turn).length) return false;
     turn.closing = { ending: { type: 'answered' }, at: now };
     return true;
   });

@@ -1,79 +1,71 @@
-import { inputOf, summaryOf } from '../protocol/calls.ts';
-import { turnError, type TurnError } from '../protocol/errors.ts';
-import type { ToolOutcome } from '../protocol/events.ts';
-import type { ToolCall } from '../protocol/items.ts';
-import { tailOf } from '../protocol/text.ts';
-import type { CallEnded, CallKey } from '../protocol/workflow.ts';
-import type { Schema } from './schema.ts';
+import type { CallEnded, CallKey, CallStanding } from '../protocol/workflow.ts';
+import { announceCall, endCall, lostResult, touchFiles } from './call-ends.ts';
+import {
+  callOf,
+  parkingOf,
+  readRow,
+  rowsOf,
+  waitOnCalls,
+  writeRow,
+  type CallResult,
+  type LedgerCall,
+  type Parking,
+  type Row,
+} from './call-rows.ts';
 import type { TurnTransaction } from './transaction.ts';
 import { isLive } from './turn.ts';
 
-type Row = Schema['calls'];
-
-export interface CallResult {
-  outcome: ToolOutcome;
-  executed: boolean;
-  /** What the model reads. */
-  text: string;
-  exitCode?: number;
-  fatal?: TurnError;
-}
-
-export type Claim =
-  | { state: 'won'; call: ToolCall }
-  /** Another handler has it, and its lease is alive. */
+export type Standing =
+  | { state: 'unclaimed' }
+  /** A handler has it, and its lease is alive. */
   | { state: 'claimed' }
-  | { state: 'finished'; ended: CallEnded };
+  | { state: 'parked' | 'finished'; standing: CallStanding };
 
-const LOST_OUTPUT_BYTES = 2048;
+export type Claim = Standing | { state: 'won'; call: LedgerCall; parking?: Parking };
 
-const callOf = (row: Row) => JSON.parse(row.call) as ToolCall;
-const endOf = (row: Row) => JSON.parse(row.result ?? 'null') as CallEnded;
+const NOT_RUN: CallResult = {
+  outcome: 'aborted',
+  executed: false,
+  text: 'Aborted: the turn ended before this call started. It was not run.',
+};
+const AGENT_STOPPED: CallResult = {
+  outcome: 'aborted',
+  executed: true,
+  text: 'Aborted: the sub-agent was stopped. It may have done part of its work.',
+};
 
-function rowsOf({ db, turn }: TurnTransaction, step: number) {
-  return db.selectFrom('calls').selectAll().where('turn_id', '=', turn.id).where('step', '=', step);
-}
-
-function read(tx: TurnTransaction, { step, position }: CallKey): Promise<Row> {
-  return rowsOf(tx, step).where('position', '=', position).executeTakeFirstOrThrow();
-}
-
-async function write({ db, turn }: TurnTransaction, { step, position }: CallKey, change: Partial<Row>): Promise<void> {
-  await db
-    .updateTable('calls')
-    .set(change)
-    .where('turn_id', '=', turn.id)
-    .where('step', '=', step)
-    .where('position', '=', position)
-    .execute();
-}
-
-/** Gives each call of a response its row. */
-export async function enterCalls(tx: TurnTransaction, step: number, calls: ToolCall[]): Promise<void> {
-  if (!calls.length) return;
-  const rows = calls.map((call, position) => ({
-    turn_id: tx.turn.id,
-    step,
-    position,
-    state: 'unclaimed' as const,
-    call: tx.encode({ ...call, native: undefined }),
-  }));
-  await tx.db.insertInto('calls').values(rows).execute();
-}
+const finished = (standing: CallEnded) => ({ state: 'finished', standing }) as const;
 
 /** Takes the sole right to run a call. Asking again as the same `owner` is safe, so an unsure commit can be repeated. */
 export async function claimCall(tx: TurnTransaction, key: CallKey, owner: string, leaseMs: number): Promise<Claim> {
-  const row = await read(tx, key);
-  const isOwn = row.state === 'claimed' && row.owner === owner;
-  if (row.state !== 'unclaimed' && !isOwn) return settle(tx, row);
-  if (!isOwn) {
-    if (!isLive(tx.turn) || tx.turn.fatal) return { state: 'finished', ended: await skip(tx, row) };
-    begin(tx, callOf(row));
-    tx.turn.revision++;
+  const { turn, now } = tx;
+  const row = await readRow(tx, key);
+  const [call, parking] = [callOf(row), parkingOf(row)];
+  if (row.state !== 'claimed' || row.owner !== owner) {
+    const isFree = row.state === 'unclaimed' || (row.state === 'parked' && (await agentHasEnded(tx, parking)));
+    if (!isFree) return standingOf(tx, row);
+    if (!parking?.agent && (!isLive(turn) || turn.fatal)) return finished(await endCall(tx, row, NOT_RUN));
+    if (row.claimed_at === null) announceCall(tx, call);
+    if (parking?.approval && parking.deniedOutput !== undefined) {
+      tx.emit({ type: 'EscalationAttempt', callId: call.callId, grant: parking.approval.grant });
+    }
+    if (!call.readOnly) await touchFiles(tx);
     tx.waitOn('tool');
   }
-  await write(tx, key, { state: 'claimed', owner, claimed_at: tx.now, lease_until: tx.now + leaseMs });
-  return { state: 'won', call: callOf(row) };
+  await writeRow(tx, key, {
+    state: 'claimed',
+    owner,
+    claimed_at: parking?.agent ? row.claimed_at : now,
+    lease_until: now + leaseMs,
+  });
+  return { state: 'won', call, parking };
+}
+
+async function agentHasEnded({ db }: TurnTransaction, parking: Parking | undefined): Promise<boolean> {
+  const agent =
+    parking?.agent &&
+    (await db.selectFrom('turns').select('status').where('id', '=', parking.agent.turnId).executeTakeFirst());
+  return agent !== undefined && agent.status !== 'running';
 }
 
 /** Extends a claim and saves the output so far. False once the row has been fenced. */
@@ -82,102 +74,62 @@ export async function renewLease(
   key: CallKey,
   lease: { owner: string; leaseMs: number; outputSoFar?: string },
 ): Promise<boolean> {
-  const row = await read(tx, key);
+  const row = await readRow(tx, key);
   if (row.state !== 'claimed' || row.owner !== lease.owner) return false;
   const output = lease.outputSoFar === undefined ? {} : { output_so_far: tx.encode(lease.outputSoFar) };
-  await write(tx, key, { lease_until: tx.now + lease.leaseMs, ...output });
+  await writeRow(tx, key, { lease_until: tx.now + lease.leaseMs, ...output });
   return true;
 }
 
 /** Records the result of a claimed call. If the row was fenced meanwhile, that verdict stands. */
 export async function finishCall(tx: TurnTransaction, key: CallKey, result: CallResult): Promise<CallEnded> {
-  const row = await read(tx, key);
-  return row.state === 'finished' ? endOf(row) : finish(tx, row, result);
+  const row = await readRow(tx, key);
+  return row.state === 'finished' ? (JSON.parse(row.result ?? '') as CallEnded) : endCall(tx, row, result);
 }
 
-/** What became of a call whose activity failed or timed out. */
-export async function settleCall(tx: TurnTransaction, key: CallKey) {
-  const row = await read(tx, key);
-  return row.state === 'unclaimed' ? { state: row.state } : settle(tx, row);
+/** Gives up a claim with nothing running. The call waits, with no lease, to be claimed again. */
+export async function parkCall(tx: TurnTransaction, key: CallKey, parking: Parking): Promise<void> {
+  await writeRow(tx, key, { state: 'parked', parking: tx.encode(parking), lease_until: null, output_so_far: null });
+  await waitOnCalls(tx);
+}
+
+/** Where a call stands. One whose lease has lapsed is fenced, and lost. */
+export async function settleCall(tx: TurnTransaction, key: CallKey): Promise<Standing> {
+  return standingOf(tx, await readRow(tx, key));
 }
 
 /** Fences every call of the latest step that no live handler has. True if none is left open. */
 export async function fenceCalls(tx: TurnTransaction): Promise<boolean> {
-  const open = await rowsOf(tx, tx.turn.step.number).where('state', '!=', 'finished').orderBy('position').execute();
   let isQuiet = true;
-  for (const row of open) {
-    if (row.state === 'unclaimed') await skip(tx, row);
-    else if ((await settle(tx, row)).state === 'claimed') isQuiet = false;
+  for (const row of await rowsOf(tx).where('state', '!=', 'finished').execute()) {
+    if (row.state !== 'claimed') await endCall(tx, row, parkingOf(row)?.agent ? AGENT_STOPPED : NOT_RUN);
+    else if ((await standingOf(tx, row)).state === 'claimed') isQuiet = false;
   }
   return isQuiet;
 }
 
-/** Answers the calls of the latest step that have not started, without running them. */
+/** Answers the model's calls of the latest step that have not started, without running them. */
 export async function rejectUnstarted(tx: TurnTransaction, reason: string): Promise<void> {
-  for (const row of await rowsOf(tx, tx.turn.step.number)
-    .where('state', '=', 'unclaimed')
-    .orderBy('position')
-    .execute()) {
-    await skip(tx, row, { outcome: 'rejected', text: `The call was rejected and not run: ${reason}` });
+  for (const row of await rowsOf(tx).where('state', '=', 'unclaimed').execute()) {
+    if (callOf(row).duty === 'setup') continue;
+    await endCall(tx, row, {
+      outcome: 'rejected',
+      executed: false,
+      text: `The call was rejected and not run: ${reason}`,
+    });
   }
 }
 
-/** The result of a call that started and whose end nobody knows. */
-export function lostResult(tx: TurnTransaction, call: ToolCall, cause: string, output: string): CallResult {
-  const { callId, tool } = call;
-  const lost = { callId, tool, summary: summaryOf(call), host: tx.turn.place?.hostName ?? 'unknown' };
-  const message =
-    `Lost the call ${callId} (${tool}: ${lost.summary}) on host ${lost.host}: ${cause}. ` +
-    `It may have had effects, and it was not run again. Look at the workspace, then: pawl resume ${tx.turn.id}`;
-  return {
-    outcome: 'lost',
-    executed: true,
-    text:
-      `The outcome of this call is unknown: it started, but ${cause}. It may have run in part or in full. ` +
-      `Check the state of things before you repeat it.\nOutput so far:\n${output || '(none)'}`,
-    fatal: turnError('Fatal', message, { lost: { ...lost, output: tailOf(output, LOST_OUTPUT_BYTES) } }),
-  };
-}
-
-async function settle(tx: TurnTransaction, row: Row): Promise<Exclude<Claim, { state: 'won' }>> {
-  if (row.state === 'finished') return { state: 'finished', ended: endOf(row) };
+async function standingOf(tx: TurnTransaction, row: Row): Promise<Standing> {
+  if (row.state === 'unclaimed') return { state: row.state };
+  if (row.state === 'finished') return finished(JSON.parse(row.result ?? '') as CallEnded);
+  const { approval, agent } = parkingOf(row) ?? {};
+  if (row.state === 'parked' && agent) return { state: row.state, standing: { agent } };
+  if (row.state === 'parked' && approval) {
+    const { id, reviewer, expiresAt } = approval;
+    return { state: row.state, standing: { approval: { id, reviewer, leftMs: Math.max(1, expiresAt - tx.now) } } };
+  }
   if ((row.lease_until ?? 0) > tx.now) return { state: 'claimed' };
   const output = JSON.parse(row.output_so_far ?? '""') as string;
-  const ended = await finish(tx, row, lostResult(tx, callOf(row), 'its worker died or fell silent', output));
-  return { state: 'finished', ended };
-}
-
-const ENDED_FIRST = {
-  outcome: 'aborted',
-  text: 'Aborted: the turn ended before this call started. It was not run.',
-} as const;
-
-function skip(
-  tx: TurnTransaction,
-  row: Row,
-  why: Pick<CallResult, 'outcome' | 'text'> = ENDED_FIRST,
-): Promise<CallEnded> {
-  begin(tx, callOf(row));
-  return finish(tx, row, { ...why, executed: false });
-}
-
-function begin(tx: TurnTransaction, call: ToolCall): void {
-  const { callId, tool } = call;
-  tx.emit({ type: 'ToolCallBegin', callId, tool, input: inputOf(call) ?? call.arguments, summary: summaryOf(call) });
-}
-
-/** The row, the rollout item and the event commit together, so a call has exactly one output. */
-async function finish(tx: TurnTransaction, row: Row, result: CallResult): Promise<CallEnded> {
-  const { callId, tool, payload } = callOf(row);
-  const { outcome, executed, exitCode, fatal, text } = result;
-  const success = outcome === 'completed';
-  const durationMs = tx.now - (row.claimed_at ?? tx.now);
-  tx.append({ type: 'output', callId, payload, text, success });
-  tx.emit({ type: 'ToolCallEnd', callId, tool, outcome, success, executed, output: text, durationMs, exitCode });
-  const ended = tx.encode({ outcome, fatal });
-  const revision = executed ? ++tx.turn.revision : null;
-  await write(tx, row, { state: 'finished', lease_until: null, output_so_far: null, result: ended, revision });
-  if (fatal) tx.turn.fatal = true;
-  if (!(await rowsOf(tx, row.step).where('state', '=', 'claimed').limit(1).executeTakeFirst())) tx.waitOn('worker');
-  return JSON.parse(ended) as CallEnded;
+  return finished(await endCall(tx, row, lostResult(tx, callOf(row), 'its worker died or fell silent', output)));
 }

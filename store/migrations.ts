@@ -11,6 +11,7 @@ const migrations: ((types: Backend['types']) => string[])[] = [
       id text primary key,
       thread_id text not null references threads on delete cascade,
       ordinal integer not null,
+      root_id text,
       fingerprint text not null,
       task_queue text not null,
       status text not null,
@@ -25,6 +26,7 @@ const migrations: ((types: Backend['types']) => string[])[] = [
       unique (thread_id, ordinal))`,
     `create index turns_by_age on turns (created_at, id)`,
     `create index turns_by_status on turns (status, created_at)`,
+    `create index turns_by_root on turns (root_id) where root_id is not null`,
     `create index turns_seated on turns (host) where seated = 1`,
     `create table labels (
       turn_id text not null references turns on delete cascade,
@@ -61,6 +63,7 @@ const migrations: ((types: Backend['types']) => string[])[] = [
       claimed_at bigint,
       lease_until bigint,
       output_so_far text,
+      parking text,
       result text,
       revision integer,
       primary key (turn_id, step, position))`,

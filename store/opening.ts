@@ -14,6 +14,10 @@ export async function takeThread(tx: TurnTransaction): Promise<Turn[]> {
   const earlier = (await turnsOf(db, turn.threadId)).filter(({ ordinal }) => ordinal < turn.ordinal);
   if (turn.nextItem === null && earlier.every(({ status }) => status !== 'running')) {
     turn.nextItem = await countItems(db, turn.threadId);
+    turn.standingAnswers = Object.assign(
+      {},
+      ...earlier.map(({ standingAnswers }) => standingAnswers),
+    ) as Turn['standingAnswers'];
     turn.revision = turn.startRevision = Math.max(0, ...earlier.map(({ revision }) => revision));
   }
   return earlier;

@@ -1,7 +1,7 @@
 import type { TurnStatus } from '../protocol/status.ts';
 import type { WaitingOn } from '../protocol/workflow.ts';
 
-export type CallState = 'unclaimed' | 'claimed' | 'finished';
+export type CallState = 'unclaimed' | 'claimed' | 'parked' | 'finished';
 
 /** JSON is kept as text: libsql cuts raw text at a NUL, and PostgreSQL's jsonb refuses one. */
 type Json = string;
@@ -14,6 +14,8 @@ export interface Schema {
     id: string;
     thread_id: string;
     ordinal: number;
+    /** For a sub-agent's turn: the user's turn that it works for. */
+    root_id: string | null;
     fingerprint: string;
     task_queue: string;
     status: TurnStatus;
@@ -44,6 +46,7 @@ export interface Schema {
     claimed_at: Milliseconds | null;
     lease_until: Milliseconds | null;
     output_so_far: Json | null;
+    parking: Json | null;
     result: Json | null;
     /** The revision of the files that it may have brought about. */
     revision: number | null;

@@ -60,21 +60,26 @@ export class Store {
   async update<Result>(turnId: string, change: (tx: TurnTransaction) => Result | Promise<Result>): Promise<Result> {
     const { backend } = this;
     const { result, changes } = await this.db.transaction().execute(async (db) => {
-      const row = await db
-        .selectFrom('turns')
-        .selectAll()
-        .select(backend.now.as('now'))
-        .where('id', '=', turnId)
-        .modifyEnd(backend.forUpdate)
-        .executeTakeFirst();
-      if (!row) throw failure('ThreadNotFound', `Turn ${turnId} is not in this worker's store. Check PAWL_STORE.`);
-      const tx = new TurnTransaction(db, row, row.now, this.secrets);
+      const tx = await this.#lock(db, turnId);
       const done = { result: await change(tx), changes: await tx.flush() };
       for (const each of done.changes) await backend.announce(db, each);
       return done;
     });
     for (const each of changes) this.#watchers.notify(each);
     return result;
+  }
+
+  async #lock(db: Kysely<Schema>, turnId: string): Promise<TurnTransaction> {
+    const { now, forUpdate } = this.backend;
+    const row = await db
+      .selectFrom('turns')
+      .selectAll()
+      .select(now.as('now'))
+      .where('id', '=', turnId)
+      .modifyEnd(forUpdate)
+      .executeTakeFirst();
+    if (!row) throw failure('ThreadNotFound', `Turn ${turnId} is not in this worker's store. Check PAWL_STORE.`);
+    return new TurnTransaction(db, row, this.secrets, (other) => this.#lock(db, other));
   }
 
   /** Repeats an idempotent operation for as long as the database is away. */

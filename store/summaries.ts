@@ -15,6 +15,8 @@ export function summaryOf(turn: Turn): TurnSummary {
     since: new Date(turn.since).toISOString(),
     createdAt: new Date(turn.createdAt).toISOString(),
     retryAt: turn.retryAt,
+    approvals: turn.approvals.map(({ request }) => request),
+    parentTurnId: turn.parent?.turnId ?? null,
     step: turn.step.number,
     usage,
     workspace,
@@ -25,12 +27,12 @@ export function summaryOf(turn: Turn): TurnSummary {
   };
 }
 
-/** Newest first. */
+/** Newest first. A sub-agent's turns are listed only under their own thread. */
 export async function listTurns(db: Kysely<Schema>, filter: TurnFilter): Promise<TurnSummary[]> {
   const { status, threadId, labels = {}, before, limit = 100 } = filter;
   let query = db.selectFrom('turns').selectAll().orderBy('created_at', 'desc').orderBy('id', 'desc').limit(limit);
   if (status) query = query.where('status', '=', status);
-  if (threadId) query = query.where('thread_id', '=', threadId);
+  query = threadId ? query.where('thread_id', '=', threadId) : query.where('root_id', 'is', null);
   for (const [name, value] of Object.entries(labels)) {
     query = query.where(
       'id',

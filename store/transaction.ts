@@ -15,15 +15,29 @@ export class TurnTransaction {
   readonly now: number;
   readonly #row: Schema['turns'];
   readonly #secrets: Secrets;
+  readonly #lock: (turnId: string) => Promise<TurnTransaction>;
+  #root: TurnTransaction | undefined;
   readonly #events: Schema['events'][] = [];
   readonly #items: Schema['items'][] = [];
 
-  constructor(db: Kysely<Schema>, row: Schema['turns'], now: number, secrets: Secrets) {
+  constructor(
+    db: Kysely<Schema>,
+    row: Schema['turns'] & { now: number },
+    secrets: Secrets,
+    lock: (turnId: string) => Promise<TurnTransaction>,
+  ) {
     this.db = db;
     this.turn = turnFromRow(row);
-    this.now = now;
+    this.now = row.now;
     this.#row = row;
     this.#secrets = secrets;
+    this.#lock = lock;
+  }
+
+  /** For a sub-agent, the user's turn, changed in this same transaction. Locks are only ever taken in this order. */
+  async root(): Promise<TurnTransaction> {
+    const { parent } = this.turn;
+    return parent ? (this.#root ??= await this.#lock(parent.rootId)) : this;
   }
 
   /** Everything that is stored passes through here, so no key is. */
@@ -82,7 +96,7 @@ export class TurnTransaction {
       ([column, value]) => this.#row[column as keyof typeof changing] !== value,
     );
     if (changed) await db.updateTable('turns').set(changing).where('id', '=', turn.id).execute();
-    const changes: Change[] = [];
+    const changes = (await this.#root?.flush()) ?? [];
     if (turn.lastSeq !== this.#row.last_seq) changes.push({ topic: 'events', turnId: turn.id });
     if (turn.controlSeq !== this.#row.control_seq) changes.push({ topic: 'control', turnId: turn.id });
     return changes;

@@ -1,9 +1,10 @@
+import type { ApprovalRequest, Resolution } from '../protocol/approvals.ts';
 import type { TurnError } from '../protocol/errors.ts';
 import type { AbortReason, Usage, Workspace } from '../protocol/events.ts';
 import type { UserMessage } from '../protocol/items.ts';
 import type { TurnOptions, TurnSettings } from '../protocol/request.ts';
 import type { TurnStatus } from '../protocol/status.ts';
-import type { Ending, Sampled, WaitingOn } from '../protocol/workflow.ts';
+import type { CallKey, Ending, Sampled, WaitingOn } from '../protocol/workflow.ts';
 import type { Schema } from './schema.ts';
 
 /** Where a turn's tools run, and the state in which it found its files there. */
@@ -19,6 +20,19 @@ export interface Place {
   /** The files when the thread began, and when this turn did. */
   baseTree: string;
   startTree: string;
+  hasStopHooks?: boolean;
+  /** The `--setup` command that has succeeded on these files. */
+  setUpWith?: string;
+}
+
+/** Ties a sub-agent's turn to the one that spawned it, and to the user's turn at the top. */
+export interface Parent {
+  turnId: string;
+  threadId: string;
+  rootId: string;
+  depth: number;
+  /** Whose folders it shares. */
+  files: { threadUid: string; ordinal: number };
 }
 
 /** The latest step. Earlier ones are over, and live only in the rollout. */
@@ -61,6 +75,20 @@ export interface TurnState {
   /** `limit`: how many tokens of steps a summary request may hold, after a longer one overflowed. */
   compaction: { inARow: number; limit: number | null };
   answerRepairs: number;
+  checkRepairs: number;
+  duties: number;
+  dueSetup: { key: CallKey; summary: string } | null;
+  /** The sessions that were running when they were last seen. */
+  sessions: number[];
+  parent: Parent | null;
+  /** The steps of its sub-agents, whose tokens are in its `usage` too. */
+  agentSteps: number;
+  /** A root turn keeps those of its sub-agents as well. */
+  approvals: { request: Omit<ApprovalRequest, 'input'>; turnId: string; key: CallKey }[];
+  approvalCount: number;
+  /** The answers that last the thread, by the key of their request. */
+  standingAnswers: Record<string, Resolution>;
+  guardianRefusals: number;
   /** When a wait for the provider ends. */
   retryAt: string | null;
   /** Set once the turn is to be aborted. From then on nothing new starts. */
@@ -124,7 +152,15 @@ export function turnToRow(turn: Turn, encode: (state: TurnState) => string) {
   const { id, threadId, ordinal, fingerprint, taskQueue, createdAt, ...rest } = turn;
   const { status, host, isSeated, waitingOn, since, lastSeq, controlSeq, ...state } = rest;
   return {
-    fixed: { id, thread_id: threadId, ordinal, fingerprint, task_queue: taskQueue, created_at: createdAt },
+    fixed: {
+      id,
+      thread_id: threadId,
+      ordinal,
+      root_id: turn.parent?.rootId ?? null,
+      fingerprint,
+      task_queue: taskQueue,
+      created_at: createdAt,
+    },
     changing: {
       status,
       host,

@@ -1,9 +1,11 @@
 import { readFileSync } from 'node:fs';
 import type { Log } from '../activities/host/host.ts';
+import { toTool, type CustomTool } from '../activities/tools/define-tool.ts';
 import type { Tool } from '../activities/tools/tool.ts';
 import { clusterFromEnv, type Cluster } from '../protocol/cluster.ts';
 import type { ConfigInput } from '../protocol/config.ts';
 import { describeError, UsageError } from '../protocol/errors.ts';
+import type { HookFunctions } from '../protocol/hooks.ts';
 import { Secrets } from '../protocol/secrets.ts';
 import { DEFAULT_TASK_QUEUE } from '../protocol/workflow.ts';
 import { storeLocation } from '../store/location.ts';
@@ -27,6 +29,10 @@ export interface WorkerOptions {
   taskQueue?: string;
   /** Overrides `[worker] max_active_turns`. */
   concurrency?: number;
+  /** From `defineTool`. They are offered beside the built-in ones. */
+  tools?: CustomTool[];
+  /** They run beside the configuration's hooks. */
+  hooks?: HookFunctions;
   /** A pino-style logger. Default: JSON lines on stdout. */
   log?: Log;
 }
@@ -56,7 +62,8 @@ export async function createWorker(options: WorkerOptions = {}, internals: Inter
   if (concurrency !== undefined && !(Number.isInteger(concurrency) && concurrency > 0)) {
     throw new UsageError('concurrency: must be a whole number above 0.');
   }
-  const { role = 'fleet', secrets = new Secrets(), cluster = clusterFromEnv(env, readFileSync), tools } = internals;
+  const { role = 'fleet', secrets = new Secrets(), cluster = clusterFromEnv(env, readFileSync) } = internals;
+  const tools = [...(options.tools ?? []).map((tool) => toTool(tool, secrets)), ...(internals.tools ?? [])];
   const taskQueue = options.taskQueue || env.PAWL_TASK_QUEUE || DEFAULT_TASK_QUEUE;
   const log = options.log ?? createLog(secrets, process.stdout, env.PAWL_LOG_LEVEL);
   const setup = await loadSetup({ env, secrets, config, progress: (message) => log.info({}, message) });
@@ -73,7 +80,7 @@ export async function createWorker(options: WorkerOptions = {}, internals: Inter
   }
 
   const store = await Store.open(storeLocation(env), secrets);
-  const worker = await startWorker({ setup, store, cluster, role, taskQueue, log, tools }).catch(
+  const worker = await startWorker({ setup, store, cluster, role, taskQueue, log, tools, hooks: options.hooks }).catch(
     async (error: unknown) => {
       await store.close();
       throw error;

@@ -9,6 +9,7 @@ import { Runtime } from '../activities/runtime.ts';
 import type { Tool } from '../activities/tools/tool.ts';
 import { cannotReach, type Cluster } from '../protocol/cluster.ts';
 import { describeError } from '../protocol/errors.ts';
+import type { HookFunctions } from '../protocol/hooks.ts';
 import { intakeQueueOf } from '../protocol/workflow.ts';
 import type { Store } from '../store/store.ts';
 import { holdHost, openHost, type Role } from './host.ts';
@@ -29,6 +30,7 @@ export interface StartOptions {
   taskQueue: string;
   log: Log;
   tools?: Tool[];
+  hooks?: HookFunctions;
 }
 
 export interface RunningWorker {
@@ -49,6 +51,7 @@ export async function startWorker({
   taskQueue,
   log,
   tools,
+  hooks,
 }: StartOptions): Promise<RunningWorker> {
   const host = openHost(setup, role, taskQueue);
   const undo: (() => unknown)[] = [];
@@ -60,7 +63,7 @@ export async function startWorker({
     undo.push(() => lock?.release());
     const { connection, temporal } = await connect(cluster);
     undo.push(() => connection.close());
-    const runtime = new Runtime({ ...setup, store, host, log, tools, temporal });
+    const runtime = new Runtime({ ...setup, store, host, log, tools, hooks, temporal });
     undo.push(() => runtime.close());
     await runtime.start();
 

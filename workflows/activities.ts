@@ -25,7 +25,9 @@ const persistently = { initialInterval: '200ms', maximumInterval: '5s' } as cons
 export const bookkeeping = (summary: string) => withOptions({ summary, retry: persistently });
 
 /** Single writes to the store, as local activities: an abort never queues behind the work that it is to stop. */
-export const urgent = proxyLocalActivities<Pick<Activities, 'stopTurn' | 'steerTurn' | 'pauseTurn' | 'concludeTurn'>>({
+export const urgent = proxyLocalActivities<
+  Pick<Activities, 'stopTurn' | 'steerTurn' | 'pauseTurn' | 'concludeTurn' | 'decideApproval' | 'closeApproval'>
+>({
   startToCloseTimeout: '5s',
   retry: persistently,
 });

@@ -1,22 +1,25 @@
-import { isCancellation } from '@temporalio/workflow';
+import type { Plan } from '../activities/turns.ts';
 import { TurnFailure } from '../protocol/errors.ts';
 import type { CallEnded, CallKey, CallPreview, Sampled } from '../protocol/workflow.ts';
-import { bookkeeping, onHost } from './activities.ts';
-import { isStop, timeoutOf } from './failures.ts';
+import { runAgent } from './agents.ts';
+import { awaitApproval } from './approvals.ts';
+import { dispatch } from './dispatch.ts';
 import type { TurnState } from './state.ts';
 import { acquireWorkspace } from './workspace.ts';
 
 const MOST_AT_ONCE = 8;
-const MOST_FAILED_DISPATCHES = 6;
 
 type Call = CallPreview & { position: number };
 
 /** Runs the calls of one response. After a Fatal, running ones finish and no other starts. */
-export async function runCalls(state: TurnState, { step, calls }: Sampled): Promise<void> {
+export async function runCalls(state: TurnState, plan: Plan, { step, calls }: Sampled): Promise<void> {
   for (const group of overlappingGroups(calls)) {
-    state.waitingOn = 'tool';
-    const ends = await Promise.all(group.map(({ position, summary }) => runCall(state, { step, position }, summary)));
-    const fatal = ends.find((ended) => ended.fatal)?.fatal;
+    const run = async ({ position, summary }: Call) => {
+      const { fatal } = await runCall(state, plan, { step, position }, summary);
+      if (fatal) state.isDoomed = true;
+      return fatal;
+    };
+    const fatal = (await Promise.all(group.map(run))).find(Boolean);
     if (fatal) throw new TurnFailure(fatal);
   }
 }
@@ -31,21 +34,17 @@ function overlappingGroups(calls: CallPreview[]): Call[][] {
   return groups;
 }
 
-/** A call is dispatched again only when the ledger says that nothing ran. */
-async function runCall(state: TurnState, key: CallKey, summary: string): Promise<CallEnded> {
-  for (let failures = 0; ;) {
-    let failure: unknown;
-    try {
-      const ended = await onHost({ queue: state.progress.hostQueue ?? '', isPinned: true }, summary).runTool(key);
-      if (ended) return ended;
-    } catch (error) {
-      if (isCancellation(error) || isStop(error)) throw error;
-      failure = error;
-    }
-    const settled = await bookkeeping(`what became of ${summary}`).settleCall(key);
-    if (settled) return settled;
-    if (failure && !timeoutOf(failure) && ++failures >= MOST_FAILED_DISPATCHES) throw failure;
-    await acquireWorkspace(state);
-    state.waitingOn = 'tool';
+/** A call is dispatched again only when the ledger says that it is not running, and has not ended. */
+async function runCall(state: TurnState, plan: Plan, key: CallKey, summary: string): Promise<CallEnded> {
+  for (;;) {
+    const standing = await dispatch(state, key, summary);
+    if (standing && 'outcome' in standing) return standing;
+    if (standing && 'agent' in standing) await runAgent(standing.agent, summary);
+    const refused =
+      standing && 'approval' in standing && (await awaitApproval(state, plan, key, standing.approval, summary));
+    // Waiting may have cost the turn its seat, or its host.
+    if (!state.isDoomed && !(refused && refused.fatal)) await acquireWorkspace(state);
+    if (refused) return refused;
+    if (state.isDoomed && !standing) return { outcome: 'aborted' };
   }
 }

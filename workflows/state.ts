@@ -11,7 +11,12 @@ import type { Ending, Progress, StoredRequest, TurnInput, WaitingOn } from '../p
 import { errorOf, isStop } from './failures.ts';
 
 const abortSignal = defineSignal('abort');
-const statusQuery = defineQuery<{ step: number; waitingOn: WaitingOn | null; retryAt?: string }>('status');
+const statusQuery = defineQuery<{
+  step: number;
+  waitingOn: WaitingOn | null;
+  retryAt?: string;
+  approvals: { approvalId: string; summary: string }[];
+}>('status');
 
 /** All that the workflow holds: ids and counters. The conversation is in the store. */
 export class TurnState {
@@ -19,6 +24,12 @@ export class TurnState {
   acquiring: Promise<void> | undefined;
   waitingOn: WaitingOn | null = 'worker';
   retryAt: string | undefined;
+  /** The pending approvals, each with the summary of its call; and those that the store has an answer to. */
+  readonly approvals = new Map<string, string>();
+  readonly decided = new Set<string>();
+  /** A call has ended the turn, while others are still running. */
+  isDoomed = false;
+  failedDispatches = 0;
   phase: 'opening' | 'refused' | 'working' | 'ending' = 'opening';
   readonly #work = new CancellationScope();
   #abortReason: AbortReason | undefined;
@@ -27,7 +38,12 @@ export class TurnState {
     // The input is not validated yet, and may be anything.
     this.progress = { step: 0, ...(input as Partial<StoredRequest> | undefined)?.carried };
     setHandler(abortSignal, () => this.abort('interrupted'));
-    setHandler(statusQuery, () => ({ step: this.progress.step, waitingOn: this.waitingOn, retryAt: this.retryAt }));
+    setHandler(statusQuery, () => ({
+      step: this.progress.step,
+      waitingOn: this.waitingOn,
+      retryAt: this.retryAt,
+      approvals: Array.from(this.approvals, ([approvalId, summary]) => ({ approvalId, summary })),
+    }));
   }
 
   abort(reason: AbortReason): void {

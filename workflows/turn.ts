@@ -1,5 +1,6 @@
 import type { Envelope } from '../protocol/events.ts';
 import type { TurnInput } from '../protocol/workflow.ts';
+import { acceptDecisions } from './approvals.ts';
 import { runCalls } from './calls.ts';
 import { awaitPlan, close, conclude, continueIfLong, open } from './lifecycle.ts';
 import { sample } from './sampling.ts';
@@ -11,13 +12,14 @@ import { acquireWorkspace } from './workspace.ts';
 export async function turn(input: TurnInput): Promise<Envelope> {
   const state = new TurnState(input);
   acceptSteering(state);
+  acceptDecisions(state);
   const opened = await open(state, input);
   const ending = await state.untilEnded(async () => {
     const plan = await awaitPlan(opened);
     if (!state.progress.hostQueue) await acquireWorkspace(state, plan.route);
     for (;;) {
       const step = await sample(state, plan);
-      await runCalls(state, step);
+      await runCalls(state, plan, step);
       if (step.answered && (await conclude(state))) return;
       await continueIfLong(state, plan);
     }

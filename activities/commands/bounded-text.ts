@@ -19,6 +19,11 @@ export class BoundedText {
     if (this.#end.length > 2 * this.#limit) this.#end = this.#end.slice(-this.#limit);
   }
 
+  clear(): void {
+    this.#start = this.#end = '';
+    this.#bytes = 0;
+  }
+
   toString(): string {
     if (this.#bytes <= this.#limit) return this.#start;
     const head = headOf(this.#start, this.#limit >> 1);

@@ -36,6 +36,15 @@ export class Capture {
     this.#timer ??= setTimeout(() => this.#report(), PROGRESS_INTERVAL_MS);
   }
 
+  /** The output since the last `take`. What follows gets the whole limit again. */
+  take(): string {
+    const output = this.#text.toString();
+    this.#text.clear();
+    this.#delta = '';
+    this.#deltaBudget = MAX_DELTA_BYTES;
+    return output;
+  }
+
   finish(): Pick<CommandResult, 'output' | 'sawPhrase'> {
     clearTimeout(this.#timer);
     this.#append(this.#redactor.push(this.#decoder.end()) + this.#redactor.flush());

@@ -8,6 +8,8 @@ import { killTree, markedTree } from './tree.ts';
 interface OpenCommand {
   pid?: number;
   onProgress?: (progress: Progress) => void;
+  /** Those who have asked for output, in order. */
+  readers: ((output: string) => void)[];
   resolve(result: CommandResult): void;
   reject(error: unknown): void;
 }
@@ -45,8 +47,16 @@ export class Connection {
 
   run(request: StartRequest, onProgress: OpenCommand['onProgress']): Promise<CommandResult> {
     return new Promise((resolve, reject) => {
-      this.#open.set(request.id, { onProgress, resolve, reject });
+      this.#open.set(request.id, { onProgress, readers: [], resolve, reject });
       this.send(request);
+    });
+  }
+
+  /** Never settles if the command ends first: its result then has the output. */
+  read(id: string): Promise<string> {
+    return new Promise((resolve) => {
+      this.#open.get(id)?.readers.push(resolve);
+      this.send({ type: 'read', id });
     });
   }
 
@@ -60,6 +70,7 @@ export class Connection {
     if (!command) return;
     if (report.type === 'spawned') command.pid = report.pid;
     else if (report.type === 'progress') command.onProgress?.(report.progress);
+    else if (report.type === 'output') command.readers.shift()?.(report.output);
     else {
       this.#open.delete(report.id);
       command.resolve(report.result);

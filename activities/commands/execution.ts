@@ -1,3 +1,4 @@
+import { PassThrough } from 'node:stream';
 import { describeError } from '../../protocol/errors.ts';
 import { Secrets } from '../../protocol/secrets.ts';
 import { monotonicMs } from '../tools/tool.ts';
@@ -18,6 +19,8 @@ export class Execution {
   readonly result: Promise<CommandResult>;
   interrupt: (why: Interruption) => void = () => {};
   readonly #interrupted = new Promise<Interruption>((resolve) => (this.interrupt = resolve));
+  readonly #input = new PassThrough();
+  #capture: Capture | undefined;
   #leaseTimer: NodeJS.Timeout | undefined;
 
   constructor(request: StartRequest, report: (message: Report) => void) {
@@ -34,6 +37,14 @@ export class Execution {
     this.#leaseTimer = after(expiresAt - monotonicMs(), () => this.interrupt('leaseLapsed'));
   }
 
+  write(text: string): void {
+    this.#input.write(text);
+  }
+
+  read(): string | undefined {
+    return this.#capture?.take();
+  }
+
   async #run({ id, spec, secrets: values, expiresAt }: StartRequest, report: (message: Report) => void) {
     const startedAt = monotonicMs();
     if (expiresAt <= startedAt) return withoutOutput({ kind: 'leaseLapsed' });
@@ -47,6 +58,9 @@ export class Execution {
     report({ type: 'spawned', id, pid: command.pid });
 
     const capture = new Capture(spec, secrets, (progress) => report({ type: 'progress', id, progress }));
+    this.#capture = capture;
+    // A command may close its input at any time.
+    if (spec.takesInput && command.input) this.#input.pipe(command.input).on('error', () => {});
     command.output.on('data', (bytes: Buffer) => capture.write(bytes));
     const drained = new Promise((resolve) => command.output.once('end', resolve).on('error', resolve));
 

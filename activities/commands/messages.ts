@@ -13,6 +13,8 @@ export interface StartRequest {
 export type Request =
   | StartRequest
   | { type: 'renew'; id: string; expiresAt: number }
+  | { type: 'write'; id: string; text: string }
+  | { type: 'read'; id: string }
   | { type: 'stop'; id: string }
   | { type: 'close' };
 
@@ -20,4 +22,5 @@ export type Request =
 export type Report =
   | { type: 'spawned'; id: string; pid: number }
   | { type: 'progress'; id: string; progress: Progress }
+  | { type: 'output'; id: string; output: string }
   | { type: 'ended'; id: string; result: CommandResult };

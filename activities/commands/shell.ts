@@ -7,7 +7,8 @@ import type { SandboxPolicy } from '../sandbox/policy.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Lease, ToolResult } from '../tools/tool.ts';
 import type { CommandResult, Launch, Progress } from './spec.ts';
-import type { Supervisor } from './supervisor.ts';
+import type { RunningCommand, Supervisor } from './supervisor.ts';
+import { inTerminal } from './terminal.ts';
 
 export const DEFAULT_TIMEOUT_MS = 600_000;
 export const DEFAULT_OUTPUT_TOKENS = 10_000;
@@ -26,6 +27,7 @@ export interface ShellCommand {
   workdir?: string;
   timeoutMs?: number;
   maxOutputTokens?: number;
+  tty?: boolean;
 }
 
 /** A `ToolContext` is one. */
@@ -36,14 +38,35 @@ export interface ShellContext {
   progress?(output: Progress): void;
 }
 
+export interface StartedShell {
+  running: RunningCommand;
+  describe(result: CommandResult): ToolResult;
+}
+
 /** Runs shell text under a policy, and waits until all that it started is gone. Throws only if the end is unknown. */
 export async function runShell(deps: ShellDeps, command: ShellCommand, context: ShellContext): Promise<ToolResult> {
-  const { cmd, workdir = '.', timeoutMs = DEFAULT_TIMEOUT_MS, maxOutputTokens = DEFAULT_OUTPUT_TOKENS } = command;
+  const shell = await startShell(deps, command, context);
+  if ('outcome' in shell) return shell;
+  const stop = () => shell.running.stop();
+  if (context.signal?.aborted) stop();
+  context.signal?.addEventListener('abort', stop);
+  return shell.describe(await shell.running.result.finally(() => context.signal?.removeEventListener('abort', stop)));
+}
+
+/** Starts shell text under a policy, or says why it did not. */
+export async function startShell(
+  deps: ShellDeps,
+  command: ShellCommand,
+  context: ShellContext,
+): Promise<StartedShell | ToolResult> {
+  const { cmd, workdir = '.', timeoutMs = DEFAULT_TIMEOUT_MS, maxOutputTokens = DEFAULT_OUTPUT_TOKENS, tty } = command;
   const { sandbox: policy, signal, lease } = context;
   if (`${cmd}${workdir}`.includes('\0')) return notStarted('a command and its folder cannot hold a NUL character');
 
-  const stdin = Buffer.byteLength(cmd) < ARGUMENT_LIMIT_BYTES ? undefined : cmd;
-  const argv: Launch['argv'] = ['bash', '-c', '--', stdin === undefined ? cmd : 'eval -- "$(cat)" < /dev/null'];
+  const stdin = tty || Buffer.byteLength(cmd) < ARGUMENT_LIMIT_BYTES ? undefined : cmd;
+  const argv: Launch['argv'] = tty
+    ? inTerminal(cmd)
+    : ['bash', '-c', '--', stdin === undefined ? cmd : 'eval -- "$(cat)" < /dev/null'];
   let launch: Launch;
   try {
     launch = await deps.sandbox.prepare(policy, argv, resolve(policy.workspace, workdir), deps.supervisor.secrets);
@@ -55,13 +78,10 @@ export async function runShell(deps: ShellDeps, command: ShellCommand, context: 
   const sandboxed = policy.mode !== 'danger-full-access';
   const limits = { timeoutMs, maxOutputBytes: maxOutputTokens * BYTES_PER_TOKEN };
   const running = deps.supervisor.start(
-    { ...launch, ...limits, stdin, watchFor: sandboxed ? DENIAL_PHRASES : [] },
+    { ...launch, ...limits, stdin, takesInput: tty, watchFor: sandboxed ? DENIAL_PHRASES : [] },
     { lease, onProgress: (progress) => context.progress?.(progress) },
   );
-  const stop = () => running.stop();
-  signal?.addEventListener('abort', stop);
-  const result = await running.result.finally(() => signal?.removeEventListener('abort', stop));
-  return describe(result, sandboxed, timeoutMs);
+  return { running, describe: (result) => describe(result, sandboxed, timeoutMs) };
 }
 
 const notStarted = (cause: string): ToolResult => ({
@@ -69,13 +89,16 @@ const notStarted = (cause: string): ToolResult => ({
   text: `The command did not start: ${cause}`,
 });
 
+/** The layout that models know from Codex. */
+export const commandText = (wallMs: number, status: string[], output: string): string =>
+  [`Wall time: ${(wallMs / 1000).toFixed(3)} seconds`, ...status, 'Output:', output].join('\n');
+
 function describe(
   { end, output, sawPhrase, wallMs }: CommandResult,
   sandboxed: boolean,
   timeoutMs: number,
 ): ToolResult {
-  const text = (...status: string[]) =>
-    [`Wall time: ${(wallMs / 1000).toFixed(3)} seconds`, ...status, 'Output:', output].join('\n');
+  const text = (...status: string[]) => commandText(wallMs, status, output);
   const exited = (outcome: ToolResult['outcome'], exitCode: number, ...notes: string[]) => ({
     outcome,
     exitCode,

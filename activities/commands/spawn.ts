@@ -1,7 +1,7 @@
 import { closeSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { constants } from 'node:os';
-import type { Readable } from 'node:stream';
+import type { Readable, Writable } from 'node:stream';
 import { execa, type Options } from 'execa';
 import { readStatus } from './bubblewrap-status.ts';
 import { takePipe } from './pipes.ts';
@@ -10,6 +10,7 @@ import { MARKER, markedTree, namespaceTree, type ProcessTree } from './tree.ts';
 
 export interface Spawned {
   pid: number;
+  input: Writable | null;
   /** stdout and stderr share one pipe, which keeps their order. */
   output: Readable;
   tree: Promise<ProcessTree>;
@@ -32,7 +33,7 @@ export async function spawnCommand(id: string, spec: CommandSpec): Promise<Spawn
     const exit = new Promise<number>((resolve) => {
       child.once('exit', (code, signal) => resolve(signal ? 128 + constants.signals[signal] : Number(code)));
     }).then(async (code) => (code === 1 && status && !(await status.commandRan) ? 'setupFailed' : code));
-    return { pid, output, tree, exit };
+    return { pid, input: child.stdin, output, tree, exit };
   } catch (error) {
     output.destroy();
     throw error;
@@ -41,10 +42,19 @@ export async function spawnCommand(id: string, spec: CommandSpec): Promise<Spawn
   }
 }
 
-function launch(id: string, { argv: [file, ...args], cwd, env, stdin, bubblewrap }: CommandSpec, outputFd: number) {
+function launch(id: string, spec: CommandSpec, outputFd: number) {
+  const {
+    argv: [file, ...args],
+    cwd,
+    env,
+    stdin,
+    takesInput,
+    bubblewrap,
+  } = spec;
+  const given = stdin === undefined ? 'ignore' : Buffer.from(stdin);
   // execa takes any descriptor, though its types stop at 9.
   const output = outputFd as 9;
-  const standard = [stdin === undefined ? 'ignore' : Buffer.from(stdin), output, output] as const;
+  const standard = [takesInput ? 'pipe' : given, output, output] as const;
   const stdio: Options['stdio'] = bubblewrap ? [...standard, bubblewrap.seccomp, 'pipe'] : standard;
   return execa(file, args, {
     cwd,

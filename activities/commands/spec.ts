@@ -15,6 +15,8 @@ export const STATUS_FD = 4;
 export interface CommandSpec extends Launch {
   /** Without it, stdin is /dev/null. */
   stdin?: string;
+  /** Keeps stdin open, for `write`. */
+  takesInput?: boolean;
   timeoutMs: number;
   maxOutputBytes: number;
   /** Phrases to look for, in any letter case, in all of the output: also in the part that is dropped. */

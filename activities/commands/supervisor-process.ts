@@ -45,6 +45,10 @@ function handle(request: Request): void {
       return start(request);
     case 'renew':
       return running.get(request.id)?.renew(request.expiresAt);
+    case 'write':
+      return running.get(request.id)?.write(request.text);
+    case 'read':
+      return report({ type: 'output', id: request.id, output: running.get(request.id)?.read() ?? '' });
     case 'stop':
       return running.get(request.id)?.interrupt('stopped');
     case 'close':

@@ -13,6 +13,9 @@ export interface StartOptions {
 export interface RunningCommand {
   /** Settles once the whole process tree is gone. Rejects only if the supervisor died: the outcome is unknown. */
   result: Promise<CommandResult>;
+  write(text: string): void;
+  /** Takes the output since the last read, which the result then leaves out. Never settles if the result does first. */
+  read(): Promise<string>;
   stop(): void;
 }
 
@@ -37,7 +40,12 @@ export class Supervisor {
     const expiresAt = lease?.expiresAt ?? Infinity;
     const result = connection.run({ type: 'start', id, spec, secrets: this.secrets.values, expiresAt }, onProgress);
     const unsubscribe = lease?.onRenew(() => connection.send({ type: 'renew', id, expiresAt: lease.expiresAt }));
-    return { result: result.finally(unsubscribe), stop: () => connection.send({ type: 'stop', id }) };
+    return {
+      result: result.finally(unsubscribe),
+      write: (text) => connection.send({ type: 'write', id, text }),
+      read: () => connection.read(id),
+      stop: () => connection.send({ type: 'stop', id }),
+    };
   }
 
   /** Stops the commands that still run, and waits until they and the supervisor process are gone. */

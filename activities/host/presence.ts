@@ -1,10 +1,15 @@
 import { describeError } from '../../protocol/errors.ts';
 import { announceHost, forgetHost } from '../../store/hosts.ts';
 import type { Store } from '../../store/store.ts';
+import { claimLength } from '../tools/lease.ts';
+import { monotonicMs, type Lease } from '../tools/tool.ts';
 import type { Host, Log } from './host.ts';
 
 /** Keeps telling the store that this host is there. */
-export class Presence {
+export class Presence implements Lease {
+  /** What outlives a call, as a session does, runs under this lease. */
+  expiresAt = 0;
+  readonly #listeners = new Set<() => void>();
   readonly #store: Store;
   readonly #host: Host;
   readonly #leaseMs: number;
@@ -30,6 +35,11 @@ export class Presence {
     return this.isCurrent ? performance.now() - this.#unbrokenSince : 0;
   }
 
+  onRenew(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
   async start(): Promise<void> {
     await this.#beat();
     const beatInBackground = () => {
@@ -50,7 +60,10 @@ export class Presence {
   }
 
   async #beat(): Promise<void> {
+    const askedAt = monotonicMs();
     await announceHost(this.#store, this.#host, this.#leaseMs);
+    this.expiresAt = askedAt + claimLength(this.#leaseMs);
+    for (const listener of this.#listeners) listener();
     if (!this.isCurrent) this.#unbrokenSince = performance.now();
     this.#lastBeat = performance.now();
   }

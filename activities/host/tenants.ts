@@ -1,3 +1,4 @@
+import { reportSessions } from '../../store/closing.ts';
 import { runningTurnsOn } from '../../store/hosts.ts';
 import type { Runtime } from '../runtime.ts';
 
@@ -33,18 +34,25 @@ export class Tenants {
   }
 
   async #look(turnId: string): Promise<void> {
-    const { store, host, diffs, workspaces } = this.#runtime;
+    const { store, host, diffs, workspaces, sessions, mcp } = this.#runtime;
+    const stopProcesses = () => Promise.all([sessions.endTurn(turnId), mcp.endTurn(turnId)]);
     const turn = await store.throughOutage(() => store.turn(turnId));
     if (turn?.status !== 'running' || turn.host !== host.id) {
       this.#unwatch.get(turnId)?.();
       this.#wrappingUp.delete(turnId);
-      if (this.#unwatch.delete(turnId) && turn) await workspaces.release(turn);
+      if (!this.#unwatch.delete(turnId)) return;
+      await stopProcesses();
+      if (turn && !turn.parent) await workspaces.release(turn);
     } else if (turn.closing?.host === 'asked' && !this.#wrappingUp.has(turnId)) {
       this.#wrappingUp.add(turnId);
+      const [{ stopped, exited }] = await stopProcesses();
       await diffs.save(turnId);
       await store.throughOutage(() =>
-        store.update(turnId, ({ turn: { closing } }) => {
-          if (closing) closing.host = 'done';
+        store.update(turnId, (tx) => {
+          if (tx.turn.closing?.host !== 'asked') return;
+          tx.turn.closing.host = 'done';
+          tx.turn.sessions = tx.turn.sessions.filter((id) => !exited.includes(id));
+          reportSessions(tx, stopped, 'was still running when the turn ended, and was stopped');
         }),
       );
     }

@@ -13,9 +13,10 @@ const timeLimitOf = ({ settings }: Turn) => parseDuration(settings?.timeout ?? '
 
 export const timeLeftOf = (turn: Turn, now: number) => timeLimitOf(turn) - activeMsOf(turn, now);
 
-function budgetsOf(turn: Turn, steps: number, now: number) {
-  const { inputTokens, cachedInputTokens, outputTokens } = turn.usage;
-  const { maxSteps = DEFAULT_MAX_STEPS, tokenBudget = Infinity } = turn.settings ?? {};
+/** Sub-agents draw on the steps and tokens of their root turn. */
+function budgetsOf(turn: Turn, root: Turn, steps: number, now: number) {
+  const { inputTokens, cachedInputTokens, outputTokens } = root.usage;
+  const { maxSteps = DEFAULT_MAX_STEPS, tokenBudget = Infinity } = root.settings ?? {};
   const tokens = inputTokens - cachedInputTokens + outputTokens;
   return [
     { budget: 'steps', flag: '--max-steps', used: steps, limit: maxSteps, show: (count: number) => `${count} step(s)` },
@@ -30,9 +31,11 @@ function budgetsOf(turn: Turn, steps: number, now: number) {
   ] as const;
 }
 
-/** The one place where budgets are checked: before each request, when `steps` steps are done. */
-export function checkBudgets(tx: TurnTransaction, steps: number): void {
-  for (const { budget, flag, used, limit, show } of budgetsOf(tx.turn, steps, tx.now)) {
+/** The one place where budgets are checked: before each request, when the turn has done `ownSteps`. */
+export async function checkBudgets(tx: TurnTransaction, ownSteps: number): Promise<void> {
+  const { turn: root } = await tx.root();
+  const steps = root.agentSteps + (root === tx.turn ? ownSteps : root.step.number);
+  for (const { budget, flag, used, limit, show } of budgetsOf(tx.turn, root, steps, tx.now)) {
     const left = limit - used;
     if (left <= 0) {
       const message = `The turn has used its budget of ${show(limit)} (${flag}). Its work is kept: resume it to go on.`;

@@ -1,8 +1,9 @@
 import { isRetryable, type TurnError } from '../../protocol/errors.ts';
-import { addUsage, noUsage, type Transport, type Usage } from '../../protocol/events.ts';
+import { noUsage, type Transport } from '../../protocol/events.ts';
 import { runtimeNote } from '../../protocol/items.ts';
 import type { Sampled } from '../../protocol/workflow.ts';
-import { enterCalls } from '../../store/ledger.ts';
+import { enterCalls } from '../../store/call-rows.ts';
+import { enterChecks } from '../../store/duties.ts';
 import type { TurnTransaction } from '../../store/transaction.ts';
 import { isLive } from '../../store/turn.ts';
 import { TurnStopped } from '../failures.ts';
@@ -11,7 +12,7 @@ import { judgeAnswer } from './answer.ts';
 import type { ApiError } from './api-error.ts';
 import { compact, isFull, type SummaryInput } from './compaction.ts';
 import type { Conversation } from './conversation.ts';
-import { priced } from './cost.ts';
+import { countTokens, reportTokens } from './cost.ts';
 import { factsOf } from './facts.ts';
 import type { Reply } from './model-client.ts';
 import type { Provider } from './providers.ts';
@@ -68,18 +69,20 @@ async function recordResponse(tx: TurnTransaction, outcome: Outcome, { usage, cu
   const { step } = outcome.attempt;
   const { items, calls, fingerprints } = await recordItems(tx, outcome);
   tx.turn.callsSinceBreak = [];
-  countTokens(tx, outcome, usage);
+  await countTokens(tx, outcome, usage);
   const tokens = usage.inputTokens + usage.outputTokens;
   if (usage.inputTokens) tx.append({ type: 'contextSize', tokens });
   if (!isFull(tokens, outcome.provider.context_window)) tx.turn.compaction.inARow = 0;
   if (cut && !calls.length) tx.append(runtimeNote(CUT_NOTE));
   const isFinal = !cut && !calls.length && !fingerprints.length;
-  return finish(tx, { step, calls, ...(isFinal && judgeAnswer(tx, items)) });
+  if (tx.turn.parent) (await tx.root()).turn.agentSteps++;
+  const verdict = isFinal ? judgeAnswer(tx, items) : {};
+  return finish(tx, { step, calls: verdict.answered ? await enterChecks(tx, step) : calls, ...verdict });
 }
 
-function recordSummary(tx: TurnTransaction, outcome: Outcome, { usage }: Completion): Promise<Recorded> | Recorded {
+async function recordSummary(tx: TurnTransaction, outcome: Outcome, { usage }: Completion): Promise<Recorded> {
   const { attempt, reply, conversation, provider } = outcome;
-  countTokens(tx, outcome, usage);
+  await countTokens(tx, outcome, usage);
   const summary = reply.items.flatMap((item) => (item.type === 'assistant' ? item.text : [])).join('\n\n');
   if (!summary)
     return recordFailure(tx, outcome, {
@@ -139,24 +142,6 @@ function askDifferently(tx: TurnTransaction, outcome: Outcome, { kind, codes }: 
   return conversation.hasSteps;
 }
 
-function countTokens(tx: TurnTransaction, outcome: Outcome, usage: Usage): void {
-  const last = priced(usage, outcome.provider, outcome.model);
-  tx.turn.usage = addUsage(tx.turn.usage, last);
-  reportTokens(tx, outcome, last);
-}
-
-function reportTokens(tx: TurnTransaction, { reply, durationMs, provider }: Outcome, last: Usage): void {
-  const rateLimits = reply.type === 'failed' ? reply.error.details.rateLimits : reply.rateLimits;
-  tx.emit({
-    type: 'TokenCount',
-    usage: tx.turn.usage,
-    last,
-    durationMs,
-    contextWindow: provider.context_window,
-    rateLimits,
-  });
-}
-
 async function recordItems(tx: TurnTransaction, { attempt, reply, conversation, summary }: Outcome) {
   const { callsSinceBreak } = tx.turn;
   const facts = factsOf(summary ? [] : reply.items, { hasCall: (id) => conversation.hasCall(id), callsSinceBreak });
@@ -165,9 +150,14 @@ async function recordItems(tx: TurnTransaction, { attempt, reply, conversation, 
     if (item.type === 'assistant') tx.emit({ type: 'AgentMessage', text: item.text });
     if (item.type === 'reasoning' && item.text.trim()) tx.emit({ type: 'Reasoning', text: item.text });
   }
-  await enterCalls(tx, attempt.step, facts.calls);
-  if (facts.calls.length) tx.waitOn('host');
   const tools = conversation.prefix?.tools ?? [];
+  const isReadOnly = (tool: string) => tools.find(({ name }) => name === tool)?.readOnly;
+  await enterCalls(
+    tx,
+    attempt.step,
+    facts.calls.map((call) => ({ ...call, readOnly: isReadOnly(call.tool) })),
+  );
+  if (facts.calls.length) tx.waitOn('host');
   const calls = facts.calls.map((call) => previewOf(JSON.parse(tx.encode(call)) as typeof call, tools));
   return { ...facts, calls };
 }

@@ -36,11 +36,11 @@ export async function sampleModel(
 
   return oversee(runtime, turnId, { heartbeatMs: SAMPLING_HEARTBEAT_MS, drain, isOver }, async (signal) => {
     const begin = () =>
-      store.update(turnId, (tx) => {
+      store.update(turnId, async (tx) => {
         const { turn, now } = tx;
         if (!isLive(turn)) throw new TurnStopped();
         const known = knownResult(turn, step);
-        if (!known) takeStep(tx, attempt, transportOf(turn, providers.get(settingsOf(turn).provider)));
+        if (!known) await takeStep(tx, attempt, transportOf(turn, providers.get(settingsOf(turn).provider)));
         return { known, turn, timeLeftMs: timeLeftOf(turn, now) };
       });
     const { known, turn, timeLeftMs } = await store.throughOutage(begin, signal);

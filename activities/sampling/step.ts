@@ -30,7 +30,7 @@ export function knownResult({ step }: Turn, number: number): Sampled | undefined
 }
 
 /** Makes this attempt the only one whose writes count. */
-export function takeStep(tx: TurnTransaction, attempt: Attempt, transport: Transport): void {
+export async function takeStep(tx: TurnTransaction, attempt: Attempt, transport: Transport): Promise<void> {
   const { turn } = tx;
   if (turn.step.sampler && turn.step.sampler !== attempt.token) {
     tx.alert();
@@ -42,7 +42,7 @@ export function takeStep(tx: TurnTransaction, attempt: Attempt, transport: Trans
       announceRetry(tx, { ...attempt, number: attempt.number - 1 }, { error, delayMs: 0, transport });
   }
   deliverInbox(tx);
-  checkBudgets(tx, attempt.step - 1);
+  await checkBudgets(tx, attempt.step - 1);
   turn.step = { number: attempt.step, sampler: attempt.token, result: null };
   turn.retryAt = null;
   tx.waitOn('model');

@@ -13,4 +13,10 @@ export interface SandboxPolicy {
   hiddenPaths: string[];
   /** Variables of the worker that a command inherits, beside PATH, USER, LANG and the like. */
   passEnv: string[];
+  /** Writable in `workspace-write`, beside the workspace. */
+  writableRoots?: string[];
+  /** Whether `.git` is writable in `workspace-write`. */
+  gitWrite?: boolean;
+  /** What the filtering proxy lets through. With none, there is no proxy. */
+  allowHosts?: string[];
 }

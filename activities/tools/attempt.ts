@@ -1,16 +1,11 @@
 import { describeError } from '../../protocol/errors.ts';
-import type { CallResult } from '../../store/ledger.ts';
+import type { CallKey } from '../../protocol/workflow.ts';
+import type { CallResult, LedgerCall, Parking } from '../../store/call-rows.ts';
+import type { Turn } from '../../store/turn.ts';
 import type { Interruption } from '../oversight.ts';
 import type { SandboxPolicy } from '../sandbox/policy.ts';
 import type { HeldLease } from './lease.ts';
-import { RespondToModel, type Tool, type ToolResult } from './tool.ts';
-
-interface Conditions {
-  signal: AbortSignal;
-  lease: HeldLease;
-  leaseMs: number;
-  sandbox: SandboxPolicy;
-}
+import { RespondToModel, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 
 /** The handler started, and what it did is unknown. */
 export interface Lost {
@@ -29,21 +24,51 @@ const earlyEnds: Record<Interruption | 'timeUp' | 'lapsed', Pick<CallResult, 'ou
   },
 };
 
+export const NOT_STARTED: CallResult = {
+  outcome: 'aborted',
+  executed: false,
+  text: 'The call was stopped before it started. It was not run.',
+};
+
+/** A claimed call. */
+export interface Job {
+  turn: Turn;
+  key: CallKey;
+  call: LedgerCall;
+  /** Set when the call has waited, and is claimed again. */
+  parking?: Parking;
+  lease: HeldLease;
+  signal: AbortSignal;
+}
+
+export type Attempted = CallResult & Pick<ToolResult, 'blockedHosts' | 'agent'>;
+
 /** Runs a handler once. It ends in an output, in `RespondToModel`, or lost. */
 export async function attempt(
-  { tool, input }: { tool: Tool; input: unknown },
-  conditions: Conditions,
-): Promise<CallResult | Lost> {
-  const { lease, leaseMs, sandbox } = conditions;
-  const signal = AbortSignal.any([conditions.signal, lease.lapsed]);
-  const earlyEnd = () => earlyEnds[conditions.signal.aborted ? (conditions.signal.reason as Interruption) : 'lapsed'];
-  if (signal.aborted)
-    return { outcome: 'aborted', executed: false, text: 'The call was stopped before it started. It was not run.' };
+  tool: Pick<Tool, 'run'>,
+  input: unknown,
+  job: Job,
+  sandbox: SandboxPolicy,
+): Promise<Attempted | Lost> {
+  const { turn, key, call, lease } = job;
+  const signal = AbortSignal.any([job.signal, lease.lapsed]);
+  const earlyEnd = () => earlyEnds[job.signal.aborted ? (job.signal.reason as Interruption) : 'lapsed'];
+  if (signal.aborted) return NOT_STARTED;
 
+  const context: ToolContext = {
+    turnId: turn.id,
+    threadId: turn.threadId,
+    callId: call.callId,
+    idempotencyKey: [turn.threadUid, turn.ordinal, key.step, key.position].join(':'),
+    openSessions: turn.sessions,
+    signal,
+    sandbox,
+    lease,
+    progress: (output) => lease.report(output),
+  };
   let result: ToolResult | undefined;
   try {
-    const running = tool.run(input, { signal, sandbox, lease, progress: (output) => lease.report(output) });
-    result = await unlessDeaf(running, signal, leaseMs);
+    result = await unlessDeaf(tool.run(input, context), signal, lease.lengthMs);
   } catch (error) {
     if (error instanceof RespondToModel)
       return { outcome: 'failed', executed: true, text: `The call failed: ${error.message}` };

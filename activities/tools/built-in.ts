@@ -1,16 +1,21 @@
 import path from 'node:path';
-import type { Supervisor } from '../commands/supervisor.ts';
-import type { Sandbox } from '../sandbox/sandbox.ts';
+import { spawnAgent } from '../agents/agents.ts';
+import type { Runtime } from '../runtime.ts';
 import { execCommand } from './exec-command.ts';
 import { applyPatch, runPatch } from './patch/apply-patch.ts';
 import { patchInCommand } from './patch/heredoc.ts';
 import type { Tool } from './tool.ts';
+import { updatePlan } from './update-plan.ts';
+import { viewImage } from './view-image.ts';
+import { writeStdin } from './write-stdin.ts';
 
-export function builtInTools(deps: { supervisor: Supervisor; sandbox: Sandbox }): Tool[] {
-  const exec = execCommand(deps);
+export function builtInTools(runtime: Runtime): Tool[] {
+  const exec = execCommand(runtime);
   // Models also send a patch as a shell command, although no such program exists.
   const execOrPatch: typeof exec = {
     ...exec,
+    // A patch is not shell text, so no rule about commands applies to it.
+    intentOf: (input) => ({ ...exec.intentOf?.(input), ...(patchInCommand(input.cmd) && { command: undefined }) }),
     run(input, context) {
       const found = patchInCommand(input.cmd);
       if (!found) return exec.run(input, context);
@@ -22,5 +27,5 @@ export function builtInTools(deps: { supervisor: Supervisor; sandbox: Sandbox })
       );
     },
   };
-  return [execOrPatch, applyPatch];
+  return [execOrPatch, writeStdin(runtime), applyPatch, updatePlan, viewImage(runtime), spawnAgent(runtime)];
 }

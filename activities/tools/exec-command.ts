@@ -1,9 +1,20 @@
 import { z } from 'zod';
+import type { Sessions } from '../commands/sessions.ts';
 import { DEFAULT_OUTPUT_TOKENS, DEFAULT_TIMEOUT_MS, runShell, type ShellDeps } from '../commands/shell.ts';
 import type { Tool } from './tool.ts';
 
 const MAX_TIMEOUT_MS = 3_600_000;
 const MAX_OUTPUT_TOKENS = 25_000;
+
+const DEFAULT_YIELD_MS = 10_000;
+
+export const yieldTime = z
+  .number()
+  .min(0)
+  .nullish()
+  .describe('How long to wait before a process that is still running is answered as a session.');
+export const yieldTimeOf = (given: number | null | undefined) =>
+  Math.min(given ?? DEFAULT_YIELD_MS, DEFAULT_TIMEOUT_MS);
 
 // Models send null for what they leave out, and keys that other agents' tools have.
 const input = z.object({
@@ -19,29 +30,43 @@ const input = z.object({
     .positive()
     .nullish()
     .describe(`Longer output loses its middle. Default ${DEFAULT_OUTPUT_TOKENS}, at most ${MAX_OUTPUT_TOKENS}.`),
+  tty: z.boolean().nullish().describe('Runs it on a terminal, as a session that write_stdin can type into.'),
+  yield_time_ms: yieldTime,
+  sandbox_permissions: z
+    .enum(['use_default', 'require_escalated'])
+    .nullish()
+    .describe('require_escalated asks a reviewer to run it outside the sandbox.'),
+  justification: z.string().nullish().describe('With require_escalated: why the task needs it.'),
 });
 
 export type ExecCommandInput = z.infer<typeof input>;
 
-export function execCommand(deps: ShellDeps): Tool<ExecCommandInput> {
+export function execCommand(deps: ShellDeps & { sessions: Sessions }): Tool<ExecCommandInput> {
   return {
     name: 'exec_command',
     description:
       'Runs a command in a new bash shell, waits for it, and returns its exit code and output. ' +
-      'There is no terminal and no input. Background processes are killed when the command exits, ' +
-      'so start a server and use it within one command.',
+      'Background processes are killed when the command exits. Without tty there is no terminal and no input. ' +
+      'With tty or yield_time_ms, a command that is still running goes on as a session, at most until the turn ends.',
     input,
     overlaps: true,
-    run: ({ cmd, workdir, timeout_ms, max_output_tokens }, context) =>
-      runShell(
-        deps,
-        {
-          cmd,
-          workdir: workdir ?? undefined,
-          timeoutMs: Math.min(timeout_ms ?? DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS),
-          maxOutputTokens: Math.min(Math.ceil(max_output_tokens ?? DEFAULT_OUTPUT_TOKENS), MAX_OUTPUT_TOKENS),
-        },
-        context,
-      ),
+    escalates: true,
+    intentOf: ({ cmd, sandbox_permissions, justification }) => ({
+      command: cmd,
+      escalation: sandbox_permissions === 'require_escalated' ? (justification ?? '') : undefined,
+    }),
+    run({ cmd, workdir, timeout_ms, max_output_tokens, tty, yield_time_ms }, context) {
+      const isSession = tty === true || typeof yield_time_ms === 'number';
+      const command = {
+        cmd,
+        workdir: workdir ?? undefined,
+        timeoutMs: Math.min(timeout_ms ?? (isSession ? MAX_TIMEOUT_MS : DEFAULT_TIMEOUT_MS), MAX_TIMEOUT_MS),
+        maxOutputTokens: Math.min(Math.ceil(max_output_tokens ?? DEFAULT_OUTPUT_TOKENS), MAX_OUTPUT_TOKENS),
+        tty: tty === true,
+      };
+      return isSession
+        ? deps.sessions.start(command, yieldTimeOf(yield_time_ms), context)
+        : runShell(deps, command, context);
+    },
   };
 }

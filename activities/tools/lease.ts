@@ -47,6 +47,10 @@ export class HeldLease implements Lease {
     return this.#lapsed.signal;
   }
 
+  get lengthMs(): number {
+    return this.#claim.leaseMs;
+  }
+
   onRenew(listener: () => void): () => void {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);

@@ -1,31 +1,35 @@
 import { z } from 'zod';
-import { failure } from '../../protocol/errors.ts';
+import { UsageError } from '../../protocol/errors.ts';
 import type { ToolSpec } from '../../protocol/items.ts';
+import type { McpServers } from '../mcp/servers.ts';
 import type { Tool } from './tool.ts';
 
-/** The tools that a worker offers, by name. */
+/** The tools that a worker offers: its own, and those of its MCP servers. */
 export class Toolbox {
-  readonly #tools = new Map<string, Tool>();
+  readonly #own: Tool[];
+  readonly #mcp: McpServers;
 
-  constructor(tools: Tool[]) {
-    for (const tool of tools) {
-      if (this.#tools.has(tool.name)) throw failure('ToolCollision', `Two tools are named ${tool.name}. Rename one.`);
-      this.#tools.set(tool.name, tool);
-    }
+  constructor(own: Tool[], mcp: McpServers) {
+    this.#own = own;
+    this.#mcp = mcp;
   }
 
-  get names(): string[] {
-    return [...this.#tools.keys()];
+  async of(turnId: string): Promise<{ tools: Tool[]; warnings: string[] }> {
+    const { tools, warnings } = await this.#mcp.toolsFor(turnId);
+    return { tools: [...this.#own, ...tools], warnings };
   }
 
-  get(name: string): Tool | undefined {
-    return this.#tools.get(name);
+  checkNames(): void {
+    const names = this.#own.map(({ name }) => name);
+    const twice = names.find((name, index) => names.indexOf(name) < index);
+    if (twice) throw new UsageError(`ToolCollision: two tools are named ${twice}. Rename one.`);
+    const reserved = names.find((name) => name.startsWith('mcp__'));
+    if (reserved)
+      throw new UsageError(`ToolCollision: names like ${reserved} are kept for the tools of MCP servers. Rename it.`);
   }
+}
 
-  specs(): ToolSpec[] {
-    return Array.from(this.#tools.values(), ({ name, description, input, overlaps }) => {
-      const { $schema: _, ...parameters } = z.toJSONSchema(input, { io: 'input' });
-      return { name, description, parameters, overlaps };
-    });
-  }
+export function specOf({ name, description, input, parameters, overlaps, readOnly }: Tool): ToolSpec {
+  const { $schema: _, ...derived } = parameters ? {} : z.toJSONSchema(input, { io: 'input' });
+  return { name, description, parameters: parameters ?? derived, overlaps, readOnly };
 }

@@ -1,23 +1,33 @@
 import { activityInfo } from '@temporalio/activity';
 import type { Item, UserMessage } from '../../protocol/items.ts';
 import { lastPlace } from '../../store/admission.ts';
+import { waitOnCalls } from '../../store/call-rows.ts';
+import { enterSetup } from '../../store/duties.ts';
 import { startTurn } from '../../store/opening.ts';
 import type { TurnTransaction } from '../../store/transaction.ts';
-import { isLive, type Turn } from '../../store/turn.ts';
+import { isLive, settingsOf, type Turn } from '../../store/turn.ts';
 import { TurnStopped } from '../failures.ts';
 import { checkSandbox, checkWorkspace } from '../host/limits.ts';
 import { oversee } from '../oversight.ts';
 import { readAgentsFiles } from '../prompt/agents-files.ts';
+import { describeApprovals } from '../prompt/approvals.ts';
 import { describeEnvironment } from '../prompt/environment.ts';
 import { INSTRUCTIONS } from '../prompt/instructions.ts';
 import type { Runtime } from '../runtime.ts';
+import { specOf } from '../tools/toolbox.ts';
 import { noteRestore } from './restore-notice.ts';
 import { repositoryRoot } from './snapshots.ts';
 
 const DEFAULT_PRIORITY = 3;
 
-/** Makes this host the turn's, before any token is spent. Returns the queue for its tools, or null to ask elsewhere. */
-export function acquireWorkspace(runtime: Runtime, turnId: string): Promise<string | null> {
+export interface Acquired {
+  /** The queue for the turn's tools. */
+  queue: string;
+  setup?: NonNullable<Turn['dueSetup']>;
+}
+
+/** Makes this host the turn's, before any token is spent. Null to ask elsewhere. */
+export function acquireWorkspace(runtime: Runtime, turnId: string): Promise<Acquired | null> {
   const { store, host, seats, draining } = runtime;
   async function liveTurn(signal: AbortSignal) {
     const turn = await store.throughOutage(() => store.turn(turnId), signal);
@@ -35,14 +45,14 @@ export function acquireWorkspace(runtime: Runtime, turnId: string): Promise<stri
       const turn = await liveTurn(signal);
       // An attempt that Temporal gave up on must not take the turn from the host that got it since.
       if (turn.host !== host.id && turn.place?.copy !== place?.copy) return null;
-      await settleIn(runtime, turn, signal);
-      return host.queue;
+      return { queue: host.queue, setup: (await settleIn(runtime, turn, signal)) ?? undefined };
     }
     try {
       // The seat is looked at only after earlier attempts have ended, or a turn could wait for the one that it holds.
       return await runtime.oneAtATime(threadUid, async () => {
-        const { isSeated, host: current } = await liveTurn(signal);
-        return isSeated && current === host.id ? moveIn() : seats.enter(priority, signal, moveIn);
+        const { isSeated, host: current, parent } = await liveTurn(signal);
+        // A sub-agent shares its parent's seat.
+        return parent || (isSeated && current === host.id) ? moveIn() : seats.enter(priority, signal, moveIn);
       });
     } catch (error) {
       if (draining.aborted) return null;
@@ -51,10 +61,12 @@ export function acquireWorkspace(runtime: Runtime, turnId: string): Promise<stri
   });
 }
 
-async function settleIn(runtime: Runtime, turn: Turn, signal: AbortSignal): Promise<void> {
-  const { store, host, workspaces } = runtime;
+async function settleIn(runtime: Runtime, turn: Turn, signal: AbortSignal): Promise<Turn['dueSetup']> {
+  const { store, host, workspaces, hooks } = runtime;
   const last = await store.throughOutage(() => lastPlace(store.db, turn), signal);
   const { place, restored } = await workspaces.prepare(turn, last, signal);
+  place.hasStopHooks = hooks.hasStop;
+  place.setUpWith = restored === undefined && last?.hostId === host.id ? last.setUpWith : undefined;
   const { prefix, environment, warnings } = await store.throughOutage(
     () => contextFor(runtime, { ...turn, place }),
     signal,
@@ -62,7 +74,11 @@ async function settleIn(runtime: Runtime, turn: Turn, signal: AbortSignal): Prom
   const record = async (tx: TurnTransaction) => {
     if (!isLive(tx.turn)) throw new TurnStopped();
     if (tx.turn.place?.copy !== turn.place?.copy) throw new Error('another host has taken the workspace meanwhile');
-    Object.assign(tx.turn, { place, host: host.id, isSeated: true });
+    Object.assign(tx.turn, { place, host: host.id, isSeated: !turn.parent });
+    const { setup } = settingsOf(turn);
+    // An inherited setup is not repeated on files that already have it.
+    const isAskedFor = !tx.turn.started && (turn.options.setup !== undefined || place.setUpWith !== setup);
+    if (setup && (isAskedFor || restored !== undefined)) await enterSetup(tx, setup);
     if (!tx.turn.started) {
       await startTurn(tx, [...prefix, ...environment]);
       for (const message of warnings) tx.emit({ type: 'Warning', message });
@@ -70,24 +86,29 @@ async function settleIn(runtime: Runtime, turn: Turn, signal: AbortSignal): Prom
       tx.turn.inbox.push(...environment);
     }
     if (restored !== undefined) await noteRestore(tx, restored);
-    tx.waitOn('worker');
+    await waitOnCalls(tx);
     tx.alert();
+    return tx.turn.dueSetup;
   };
-  await store.throughOutage(() => store.update(turn.id, record), signal);
-  runtime.tenants.add(turn.id);
+  // Also if the turn was stopped meanwhile, since its MCP servers have started.
+  const due = await store
+    .throughOutage(() => store.update(turn.id, record), signal)
+    .finally(() => runtime.tenants.add(turn.id));
   if (restored !== undefined) await runtime.diffs.save(turn.id);
+  return due;
 }
 
 /** What the model must be told before the prompt. A thread hears each thing once, so that its prefix stays the same. */
-async function contextFor({ conversations, toolbox, workspaces }: Runtime, turn: Turn) {
+async function contextFor({ conversations, toolbox, workspaces, host }: Runtime, turn: Turn) {
   const policy = workspaces.policyOf(turn);
   const root = (await repositoryRoot(policy.workspace)) ?? policy.workspace;
   const { files, warnings } = await readAgentsFiles(root, policy.workspace, policy.hiddenPaths);
   const known = await conversations.of(turn);
-  const tools = toolbox.specs();
-  const text = describeEnvironment(policy, files);
+  const offered = await toolbox.of(turn.id);
+  const tools = offered.tools.map(specOf);
+  const text = [describeEnvironment(policy, files), ...describeApprovals(turn, host)].join('\n\n');
   const hasSameTools = JSON.stringify(known.prefix?.tools) === JSON.stringify(tools);
   const prefix: Item[] = hasSameTools ? [] : [{ type: 'prefix', instructions: INSTRUCTIONS, tools }];
   const environment: UserMessage[] = known.environment === text ? [] : [{ type: 'user', note: 'environment', text }];
-  return { prefix, environment, warnings };
+  return { prefix, environment, warnings: [...warnings, ...offered.warnings] };
 }

@@ -91,7 +91,8 @@ export class Diffs {
     if (await update((tx) => confirmDiff(tx, { tree, revision }))) return;
 
     const own = await snapshots.diff(startTree, tree, MAX_PATCH_BYTES);
-    const earlier = copy ? await snapshots.diff(baseTree, startTree, MAX_PATCH_BYTES - own.patch.length) : undefined;
+    const earlier =
+      copy && !turn.parent ? await snapshots.diff(baseTree, startTree, MAX_PATCH_BYTES - own.patch.length) : undefined;
     await update(async (tx) => {
       await saveDiff(tx, { revision, tree, ...own });
       if (!earlier) return;

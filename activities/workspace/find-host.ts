@@ -30,8 +30,10 @@ export async function routeOf({ store, host, config, presence }: Runtime, turn: 
   if (absence === 0) return { queue, isPinned: true };
 
   const awayMs = Math.min(absence, presence.uptimeMs);
-  if ('git' in turn.workspace) return awayMs >= config.worker.restore_after ? anyHost : undefined;
-  if (awayMs < config.worker.wait_for_host) return undefined;
+  const isClone = 'git' in turn.workspace;
+  if (awayMs < (isClone ? config.worker.restore_after : config.worker.wait_for_host)) return undefined;
+  // A sub-agent fails instead, and its parent restores the files.
+  if (isClone && !turn.parent) return anyHost;
   const message = `The workspace is on host ${place.hostName}, which has been away for ${formatDuration(absence)}. Start its worker, then resume the turn.`;
   throw activityFailure(turnError('WorkspaceUnavailable', message), { retry: false });
 }

@@ -8,7 +8,8 @@ import type { Host } from '../host/host.ts';
 export const threadsFolder = (host: Host) => path.join(host.home, 'threads');
 
 /** What a host keeps for a thread. */
-export function foldersOf(host: Host, { threadUid, ordinal }: Turn) {
+export function foldersOf(host: Host, turn: Turn) {
+  const { threadUid, ordinal } = turn.parent?.files ?? turn;
   const root = path.join(threadsFolder(host), threadUid);
   const inThread = (name: string) => path.join(root, name);
   return {

@@ -1,13 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
+import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import type { Config } from '../../protocol/config.ts';
-import { describeError } from '../../protocol/errors.ts';
+import { describeError, failure } from '../../protocol/errors.ts';
 import { readCheckpoint, type Checkpoint } from '../../store/diffs.ts';
 import type { Store } from '../../store/store.ts';
 import type { Place, Turn } from '../../store/turn.ts';
 import type { Host, Log } from '../host/host.ts';
+import { realHome } from '../sandbox/host-paths.ts';
 import type { SandboxPolicy } from '../sandbox/policy.ts';
 import type { Clones } from './clones.ts';
 import { foldersOf, removeTree, resolveFolder } from './folders.ts';
@@ -62,6 +64,8 @@ export class Workspaces {
   async prepare(turn: Turn, last: Place | undefined, signal: AbortSignal): Promise<Prepared> {
     const { workspace } = turn;
     const kept = this.has(turn, last) ? last : undefined;
+    if (turn.parent && !kept)
+      throw failure('WorkspaceUnavailable', "The files of the sub-agent's parent are gone from this host.");
     const { restored, ...files }: Files & { restored?: number } =
       kept && turn.place
         ? kept
@@ -77,14 +81,19 @@ export class Workspaces {
   policyOf(turn: Turn): SandboxPolicy {
     if (!turn.place || !turn.settings) throw new Error(`Turn ${turn.id} has no workspace yet.`);
     const { home, tmp } = foldersOf(this.#host, turn);
-    const { pass_env: passEnv } = this.#config.sandbox;
+    const { pass_env, allow_hosts, writable_roots, hidden_paths, git_write } = this.#config.sandbox;
+    const workspace = turn.place.path;
+    const resolve = (written: string) => path.resolve(workspace, written.replace(/^~(?=\/|$)/, realHome()));
     return {
       mode: turn.settings.sandbox,
-      workspace: turn.place.path,
+      workspace,
       home,
       tmp,
-      hiddenPaths: this.#host.privatePaths,
-      passEnv,
+      hiddenPaths: [...this.#host.privatePaths, ...hidden_paths.map(resolve)],
+      writableRoots: writable_roots.map(resolve),
+      gitWrite: git_write,
+      allowHosts: allow_hosts,
+      passEnv: pass_env,
     };
   }
 
@@ -104,14 +113,14 @@ export class Workspaces {
   }
 
   async #inPlace(turn: Turn, folder: string, kept: Place | undefined): Promise<Files> {
-    const path = await resolveFolder(folder);
+    const real = await resolveFolder(folder);
     this.#snapshots.delete(foldersOf(this.#host, turn).snapshots);
-    const snapshots = this.snapshotsOf(turn, path);
+    const snapshots = this.snapshotsOf(turn, real);
     const [startTree, baseCommit] = await Promise.all([
       snapshots.take(),
       kept?.copy ? kept.baseCommit : snapshots.baseCommit(),
     ]);
-    return { path, copy: kept?.copy ?? null, baseCommit, baseTree: kept?.baseTree ?? startTree, startTree };
+    return { path: real, copy: kept?.copy ?? null, baseCommit, baseTree: kept?.baseTree ?? startTree, startTree };
   }
 
   /** A fresh clone, brought to the thread's checkpoint if the thread has worked elsewhere. */

@@ -3,9 +3,10 @@ import fc from 'fast-check';
 import { sql } from 'kysely';
 import { Secrets } from '../../protocol/secrets.ts';
 import { admit } from '../../store/admission.ts';
+import { enterCalls } from '../../store/call-rows.ts';
 import { closeTurn, stopTurn } from '../../store/closing.ts';
 import { readDiff, saveDiff } from '../../store/diffs.ts';
-import { claimCall, enterCalls, finishCall, renewLease, settleCall } from '../../store/ledger.ts';
+import { claimCall, finishCall, renewLease, settleCall } from '../../store/ledger.ts';
 import { startTurn } from '../../store/opening.ts';
 import { readEvents, readItems } from '../../store/rollout.ts';
 import { Store } from '../../store/store.ts';
@@ -100,13 +101,13 @@ describe.each(databases)('%s', (_, emptyDatabase) => {
       await on(claimCall, 'a', LONG);
       expect(await on(settleCall)).toEqual({ state: 'claimed' });
       await on(finishCall, completed);
-      expect(await on(settleCall)).toEqual({ state: 'finished', ended: { outcome: 'completed' } });
+      expect(await on(settleCall)).toEqual({ state: 'finished', standing: { outcome: 'completed' } });
 
       const lapsing = await withCall(store, 'other');
       await lapsing(claimCall, 'a', LONG);
       await lapsing(renewLease, { owner: 'a', leaseMs: 1, outputSoFar: 'half\0way' });
       await sleep(5);
-      const { ended } = await lapsing(settleCall);
+      const { standing: ended } = await lapsing(settleCall);
       expect(ended).toMatchObject({
         outcome: 'lost',
         fatal: { code: 'Fatal', lost: { summary: 'make', output: 'half\0way' } },
@@ -118,7 +119,7 @@ describe.each(databases)('%s', (_, emptyDatabase) => {
     test('a stop fences unclaimed calls', async () => {
       const on = await withCall(store);
       await stopTurn(store, 'job', 'interrupted');
-      expect(await on(claimCall, 'a', LONG)).toEqual({ state: 'finished', ended: { outcome: 'aborted' } });
+      expect(await on(claimCall, 'a', LONG)).toEqual({ state: 'finished', standing: { outcome: 'aborted' } });
     });
 
     test('in any order of operations, a call is won at most once and has one output, before one envelope', async () => {

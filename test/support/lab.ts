@@ -17,11 +17,11 @@ installTemporalRuntime(log);
 /** A scratch set-up with a worker and a client in this process, on the tests' Temporal server. */
 export class Lab extends Scratch {
   /** `config` is as for `configure`; `tools` are offered beside the built-in ones. */
-  static async start(script, { tools, ...config } = {}) {
+  static async start(script, { tools, customTools, hookFunctions, ...config } = {}) {
     const lab = await this.create(script);
     lab.configure(config);
     await lab.connect();
-    await lab.startWorker({ tools });
+    await lab.startWorker({ tools, customTools, hooks: hookFunctions });
     return lab;
   }
 
@@ -36,14 +36,17 @@ export class Lab extends Scratch {
   }
 
   /** Workers with different `host` names stand for different machines that share the store. */
-  async startWorker({ host, tools, ...options } = {}) {
+  async startWorker({ host, tools, customTools, ...options } = {}) {
     const env = {
       ...this.env,
       PAWL_STORE: storeLocation(this.env),
       ...(host && { PAWL_HOME: `${this.root}/host-${host}` }),
     };
     const cluster = { address, namespace: 'default' };
-    const worker = await createWorker({ env, log, taskQueue: this.taskQueue, ...options }, { cluster, tools });
+    const worker = await createWorker(
+      { env, log, taskQueue: this.taskQueue, tools: customTools, ...options },
+      { cluster, tools },
+    );
     afterTest(() => worker.drain({ graceMs: 0 }));
     return (this.worker = Object.assign(worker, { home: env.PAWL_HOME }));
   }

@@ -15,6 +15,7 @@ export const applyPatch: Tool<{ input: string }> = {
   input: z.object({ input: z.string().describe('The whole patch, from "*** Begin Patch" to "*** End Patch".') }),
   freeformField: 'input',
   overlaps: false,
+  escalates: true,
   run: ({ input }, context) => runPatch(input, undefined, context),
 };
 

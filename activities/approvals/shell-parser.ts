@@ -1,0 +1,71 @@
+import { createRequire } from 'node:module';
+import type { Node, Parser } from 'web-tree-sitter';
+
+const MAX_CHARACTERS = 256 * 1024;
+
+/** A word after quote removal, or undefined where only running the shell would tell. */
+export type Word = string | undefined;
+
+export interface Script {
+  /** Every simple command, those in substitutions included. */
+  commands: Word[][];
+  /** It does nothing but run those commands: no assignment, function, loop or redirection to a file. */
+  isPlain: boolean;
+}
+
+const PLAIN_NODES = new Set(
+  `program list pipeline subshell command command_name negated_command comment word number string string_content raw_string
+   concatenation command_substitution process_substitution simple_expansion variable_name special_variable_name
+   redirected_statement file_redirect file_descriptor herestring_redirect`.split(/\s+/),
+);
+const HARMLESS_REDIRECT = /^(\d*>&\d+|(\d*|&)>>? *\/dev\/null|< *[\w.][\w./-]*)$/;
+
+let parser: Promise<Parser> | undefined;
+
+async function loadParser(): Promise<Parser> {
+  const { Language, Parser: TreeSitter } = await import('web-tree-sitter');
+  await TreeSitter.init();
+  return new TreeSitter().setLanguage(
+    await Language.load(createRequire(import.meta.url).resolve('tree-sitter-bash/tree-sitter-bash.wasm')),
+  );
+}
+
+/** Undefined if the text is not shell, or too long. */
+export async function parseShell(text: string): Promise<Script | undefined> {
+  // bash joins continued lines before it splits words, and the grammar does not.
+  const tree =
+    text.length > MAX_CHARACTERS ? null : (await (parser ??= loadParser())).parse(text.replace(/(?<=\w)\\\n/g, ''));
+  try {
+    if (!tree || tree.rootNode.hasError) return undefined;
+    // Where the grammar and bash may disagree, nothing is called plain.
+    const script: Script = { commands: [], isPlain: !/[^\P{Cc}\n\t]|`|\\\n|\\\s/u.test(text) };
+    for (const pending = [tree.rootNode]; pending.length;) {
+      const node = pending.pop() as Node;
+      if (!PLAIN_NODES.has(node.type) || (node.type === 'file_redirect' && !HARMLESS_REDIRECT.test(node.text)))
+        script.isPlain = false;
+      if (node.type === 'command') script.commands.push(wordsOf(node));
+      for (const child of node.namedChildren) pending.push(child);
+    }
+    return script;
+  } finally {
+    tree?.delete();
+  }
+}
+
+function wordsOf(command: Node): Word[] {
+  const nodes = [command.childForFieldName('name')?.firstNamedChild, ...command.childrenForFieldName('argument')];
+  return nodes.map((node) => (node ? wordOf(node) : undefined));
+}
+
+function wordOf(node: Node): Word {
+  if (node.type === 'word' || node.type === 'number')
+    return /[*?[{~$]/.test(node.text) ? undefined : node.text.replace(/\\(.)/gs, '$1');
+  if (node.type === 'raw_string') return node.text.slice(1, -1);
+  if (node.type === 'string') {
+    return node.namedChildren.every(({ type }) => type === 'string_content')
+      ? node.text.slice(1, -1).replace(/\\([$`"\\])/g, '$1')
+      : undefined;
+  }
+  const parts = node.type === 'concatenation' ? node.namedChildren.map(wordOf) : [undefined];
+  return parts.includes(undefined) ? undefined : parts.join('');
+}

@@ -1,0 +1,117 @@
+import { inputOf } from '../../protocol/calls.ts';
+import type { Ask } from '../../store/approvals.ts';
+import type { CallResult, Parking } from '../../store/call-rows.ts';
+import { settingsOf } from '../../store/turn.ts';
+import { agentResult } from '../agents/agents.ts';
+import { afterAttempt, allowsUnsandboxed, applyRules, beforeAttempt, withGrant } from '../approvals/policy.ts';
+import type { Runtime } from '../runtime.ts';
+import { attempt, NOT_STARTED, type Job, type Lost } from './attempt.ts';
+import { dutyTool } from './duties.ts';
+import type { Tool } from './tool.ts';
+import { findTool, rejected, validate, validateInput } from './validate.ts';
+
+/** How a claim ends. */
+export type Reached = CallResult | Lost | { ask: Ask } | { park: Parking };
+
+type Cleared = Pick<Parking, 'input' | 'context' | 'approval' | 'agent'>;
+
+/** The one path of every kind of tool: validate, PreToolUse, approval, attempt, escalation, PostToolUse. */
+export async function advance(runtime: Runtime, job: Job): Promise<Reached> {
+  if (job.call.duty) return runDuty(runtime, job);
+  const tool = findTool(job.call, await runtime.toolbox.of(job.turn.id));
+  if ('outcome' in tool) return tool;
+  const cleared = job.parking ?? (await clear(runtime, job, tool));
+  if ('outcome' in cleared || 'ask' in cleared) return cleared;
+
+  const { input, context, agent } = cleared;
+  const result = agent
+    ? await agentResult(runtime, agent.turnId)
+    : await attemptOrEscalate(runtime, job, tool, cleared);
+  if (!('outcome' in result)) return result;
+  const after =
+    result.outcome === 'completed'
+      ? await runtime.hooks.run(
+          'PostToolUse',
+          { ...hookCall(job, input), tool_response: { output: result.text, exit_code: result.exitCode } },
+          job,
+        )
+      : {};
+  if (after.block !== undefined) {
+    const text = `The call ran and its effects stand, but a hook withheld its result as unacceptable: ${after.block}`;
+    return { outcome: 'blocked', executed: true, text, session: result.session };
+  }
+  const notes = [context, after.context].flatMap((note) => (note ? `Note from a hook: ${note}` : []));
+  return { ...result, text: [result.text, ...notes].join('\n\n') };
+}
+
+/** All that comes before the first attempt. It happens once, however long the call then waits. */
+async function clear(runtime: Runtime, job: Job, tool: Tool): Promise<Cleared | CallResult | { ask: Ask }> {
+  const given = await validate(job.call, tool);
+  if ('outcome' in given) return given;
+  const hook = await runtime.hooks.run('PreToolUse', hookCall(job, given.input), job);
+  if (job.signal.aborted) return NOT_STARTED;
+  if (hook.block !== undefined)
+    return { outcome: 'blocked', executed: false, text: `A hook blocked the call, and it was not run: ${hook.block}` };
+
+  const input = hook.input ?? given.input;
+  const valid = await validateInput(
+    tool,
+    input,
+    hook.input ? 'a hook rewrote its arguments into invalid ones' : undefined,
+  );
+  if ('outcome' in valid) return valid;
+  const intent = tool.intentOf?.(valid.input) ?? {};
+  const { refusal, isAllowed } = await applyRules(runtime.rules, runtime.config.approval.deny.length > 0, intent);
+  const need = refusal
+    ? { refusal }
+    : beforeAttempt(rightsOf(runtime, job), { intent, readOnly: tool.readOnly, isAllowed, hookAsks: hook.ask });
+  if (need && 'refusal' in need) return rejected(need.refusal);
+  const context = [hook.input && `The call was rewritten to ${JSON.stringify(input).slice(0, 2000)}`, hook.context]
+    .filter(Boolean)
+    .join('\n');
+  return need ? { ask: { ...need, input, context } } : { input, context };
+}
+
+async function attemptOrEscalate(
+  runtime: Runtime,
+  job: Job,
+  tool: Tool,
+  { input, context, approval }: Cleared,
+): Promise<Reached> {
+  const rights = rightsOf(runtime, job);
+  const granted = approval?.grant;
+  // The call may have moved to another worker since it was approved.
+  if (granted?.type === 'unsandboxed' && !allowsUnsandboxed(rights))
+    return rejected('this worker runs nothing outside the sandbox.');
+  const valid = await validateInput(tool, input);
+  if ('outcome' in valid) return valid;
+
+  const result = await attempt(tool, valid.input, job, withGrant(runtime.workspaces.policyOf(job.turn), granted));
+  if ('lost' in result) return result;
+  if (result.agent) return { park: { input, context, agent: result.agent } };
+  const escalation = afterAttempt(rights, { tool, granted, result });
+  return escalation ? { ask: { ...escalation, input, context, deniedOutput: result.text } } : result;
+}
+
+/** pawl's own commands pass no hook and need no approval, but the `deny` rules hold for them too. */
+async function runDuty(runtime: Runtime, job: Job): Promise<Reached> {
+  const { cmd } = inputOf(job.call) as { cmd?: string };
+  const { refusal } = await applyRules(runtime.rules, runtime.config.approval.deny.length > 0, { command: cmd });
+  return refusal
+    ? rejected(refusal)
+    : attempt(dutyTool(runtime, job.turn, cmd), {}, job, runtime.workspaces.policyOf(job.turn));
+}
+
+const rightsOf = ({ host }: Runtime, { turn }: Job) => ({ settings: settingsOf(turn), limits: host.limits });
+
+function hookCall({ turn, call }: Job, input: unknown) {
+  const tool_input = input as Record<string, unknown>;
+  return {
+    session_id: turn.threadId,
+    turn_id: turn.id,
+    cwd: turn.place?.path ?? '',
+    tool_name: call.tool,
+    tool_input,
+    tool_use_id: call.callId,
+  };
+}

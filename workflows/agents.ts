@@ -1,0 +1,23 @@
+import { CancellationScope, executeChild, isCancellation, workflowInfo } from '@temporalio/workflow';
+import type { Envelope } from '../protocol/events.ts';
+import type { RunningAgent, TurnInput } from '../protocol/workflow.ts';
+import { bookkeeping } from './activities.ts';
+
+/** Runs a sub-agent's turn as a child workflow. How it ended is read from the store when its call is claimed again. */
+export async function runAgent({ turnId, fingerprint }: RunningAgent, summary: string): Promise<void> {
+  try {
+    await executeChild<(input: TurnInput) => Promise<Envelope>>('turn', {
+      workflowId: turnId,
+      taskQueue: workflowInfo().taskQueue,
+      args: [{ storedRequest: fingerprint }],
+      staticSummary: summary,
+      // Closing the parent's turn closes the child's, so nothing has to wait here.
+      cancellationType: 'TRY_CANCEL',
+      parentClosePolicy: 'REQUEST_CANCEL',
+    });
+  } catch (error) {
+    // It failed, was cancelled or terminated by someone else, or was started before a reset.
+    if (isCancellation(error) && CancellationScope.current().consideredCancelled) throw error;
+    await bookkeeping(`wait for ${summary}`).awaitAgent(turnId);
+  }
+}
