@@ -8,22 +8,31 @@ function isPattern(text: string): boolean {
   }
 }
 
-const commandHooks = z
-  .array(
-    z.strictObject({
-      matcher: z.string().refine(isPattern, 'must be a regular expression').optional(),
-      command: z.string().trim().min(1, 'must not be empty'),
-      timeout_ms: z.int().min(1).max(3_600_000).optional(),
-    }),
-  )
-  .default([]);
+function byEvent<Shape extends z.ZodRawShape>(shape: Shape) {
+  const hook = z.strictObject({
+    matcher: z.string().refine(isPattern, 'must be a regular expression').optional(),
+    timeout_ms: z.int().min(1).max(3_600_000).optional(),
+    ...shape,
+  });
+  const hooks = z.array(hook).default([]);
+  return z.strictObject({ PreToolUse: hooks, PostToolUse: hooks, Stop: hooks });
+}
 
-export const hooksSchema = z.strictObject({ PreToolUse: commandHooks, PostToolUse: commandHooks, Stop: commandHooks });
+export const hooksSchema = byEvent({ command: z.string().trim().min(1, 'must not be empty') });
+
+export const hookFunctionsSchema = byEvent({
+  run: z.custom((run) => typeof run === 'function', 'must be a function'),
+});
+
+/** Other unknown keys are ignored, but ignoring these would run a call that the hook meant to stop or change. */
+const misplaced = z.never({ error: 'belongs in hookSpecificOutput' }).optional();
 
 /** What a command hook may print, and a function hook return. */
 export const hookAnswerSchema = z.object({
   decision: z.enum(['block', 'approve']).optional(),
   reason: z.string().optional(),
+  permissionDecision: misplaced,
+  updatedInput: misplaced,
   hookSpecificOutput: z
     .object({
       permissionDecision: z.enum(['allow', 'deny', 'ask']).optional(),

@@ -25,7 +25,7 @@ export const imageSchema = z
     /** Base64. */
     data: z
       .string()
-      .max(Math.ceil(MAX_IMAGE_BYTES / 3) * 4, 'must be at most 5 MiB')
+      .refine((data) => Math.floor(data.replace(/==?$/, '').length * 0.75) <= MAX_IMAGE_BYTES, 'must be at most 5 MiB')
       .refine((data) => data.length % 4 === 0 && !/[^A-Za-z0-9+/]/.test(data.replace(/==?$/, '')), 'must be base64'),
   })
   .refine(({ mediaType, data }) => mediaTypeOf(data) === mediaType, 'is not an image of that mediaType');

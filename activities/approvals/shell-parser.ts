@@ -32,18 +32,29 @@ async function loadParser(): Promise<Parser> {
 
 /** Undefined if the text is not shell, or too long. */
 export async function parseShell(text: string): Promise<Script | undefined> {
-  // bash joins continued lines before it splits words, and the grammar does not.
-  const tree =
-    text.length > MAX_CHARACTERS ? null : (await (parser ??= loadParser())).parse(text.replace(/(?<=\w)\\\n/g, ''));
+  if (text.length > MAX_CHARACTERS) return undefined;
+  const grammar = await (parser ??= loadParser());
+  const script = read(grammar, text);
+  // The grammar splits words and joins lines at backslashes where bash does not, so the text is also read without them.
+  const bare = text.replace(/\\([^])/g, (pair, next: string) =>
+    next === '\n' ? '' : /[\w/.-]/.test(next) ? next : pair,
+  );
+  if (script && bare !== text) script.commands = script.commands.concat(read(grammar, bare)?.commands ?? []);
+  return script;
+}
+
+function read(grammar: Parser, text: string): Script | undefined {
+  const tree = grammar.parse(text);
   try {
     if (!tree || tree.rootNode.hasError) return undefined;
     // Where the grammar and bash may disagree, nothing is called plain.
-    const script: Script = { commands: [], isPlain: !/[^\P{Cc}\n\t]|`|\\\n|\\\s/u.test(text) };
+    const script: Script = { commands: [], isPlain: !/[^\P{Cc}\n\t]|`|\\\s/u.test(text) };
+    const strays = new Map<number, Node[]>();
     for (const pending = [tree.rootNode]; pending.length;) {
       const node = pending.pop() as Node;
-      if (!PLAIN_NODES.has(node.type) || (node.type === 'file_redirect' && !HARMLESS_REDIRECT.test(node.text)))
-        script.isPlain = false;
-      if (node.type === 'command') script.commands.push(wordsOf(node));
+      script.isPlain &&= isPlain(node);
+      if (node.type === 'redirected_statement') noteStrays(node, strays);
+      if (node.type === 'command') script.commands.push(wordsOf(node, strays.get(node.endIndex)));
       for (const child of node.namedChildren) pending.push(child);
     }
     return script;
@@ -52,8 +63,27 @@ export async function parseShell(text: string): Promise<Script | undefined> {
   }
 }
 
-function wordsOf(command: Node): Word[] {
-  const nodes = [command.childForFieldName('name')?.firstNamedChild, ...command.childrenForFieldName('argument')];
+function isPlain(node: Node): boolean {
+  if (node.type === 'file_redirect') return HARMLESS_REDIRECT.test(node.text);
+  if (node.type === 'word') return !/[\\\n]/.test(node.text);
+  if (node.type === 'simple_expansion') return !/\s/.test(node.text);
+  return PLAIN_NODES.has(node.type);
+}
+
+/** In `git >log push` the grammar gives `push` to the redirection. It belongs to the command that ends where the body does. */
+function noteStrays(statement: Node, strays: Map<number, Node[]>): void {
+  const words = statement
+    .childrenForFieldName('redirect')
+    .flatMap((redirect) => redirect.childrenForFieldName('destination').slice(1));
+  strays.set(statement.childForFieldName('body')?.endIndex ?? -1, words);
+}
+
+function wordsOf(command: Node, strays: Node[] = []): Word[] {
+  const nodes = [
+    command.childForFieldName('name')?.firstNamedChild,
+    ...command.childrenForFieldName('argument'),
+    ...strays,
+  ];
   return nodes.map((node) => (node ? wordOf(node) : undefined));
 }
 

@@ -2,6 +2,7 @@ import type { Config } from '../../protocol/config.ts';
 import { describeError } from '../../protocol/errors.ts';
 import {
   hookAnswerSchema,
+  hookFunctionsSchema,
   type HookAnswer,
   type HookEvent,
   type HookFunctions,
@@ -39,6 +40,7 @@ export class Hooks {
     functions = {},
     ...place
   }: HookPlace & { commands: Config['hooks']; functions?: HookFunctions }) {
+    parseOrRefuse(hookFunctionsSchema, functions, 'hooks');
     const hooksOf = (event: HookEvent) =>
       [...commands[event], ...(functions[event] ?? [])].map((hook): Hook => {
         const timeoutMs = hook.timeout_ms ?? DEFAULT_TIMEOUT_MS;
@@ -71,7 +73,8 @@ export class Hooks {
         hookSpecificOutput: specific = {},
       } = await hook
         .answer(input, run)
-        .then((answer) => parseOrRefuse(hookAnswerSchema, answer ?? {}, 'answer'))
+        // Through JSON, so that a rewritten input is the same before and after it is stored.
+        .then((answer) => parseOrRefuse(hookAnswerSchema, JSON.parse(JSON.stringify(answer ?? {})), 'answer'))
         .catch((error: unknown): HookAnswer => ({
           decision: 'block',
           reason: `the hook failed: ${describeError(error)}`,

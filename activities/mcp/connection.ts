@@ -3,7 +3,6 @@ import {
   ProtocolError,
   SdkError,
   SdkErrorCode,
-  StreamableHTTPClientTransport,
   type CallToolResult,
   type Tool as McpTool,
 } from '@modelcontextprotocol/client';
@@ -13,12 +12,13 @@ import type { McpServerConfig } from '../../protocol/mcp.ts';
 import type { Secrets } from '../../protocol/secrets.ts';
 import { cutMiddle } from '../../protocol/text.ts';
 import { MAX_OUTPUT_BYTES, type ToolResult } from '../tools/tool.ts';
+import { BROKE_OFF, WatchedHttp } from './http.ts';
 import { WatchedStdio } from './stdio.ts';
 
 const INHERITED = ['PATH', 'HOME', 'USER', 'LOGNAME', 'SHELL', 'LANG', 'TMPDIR', 'TZ'];
 const MAX_TOOLS = 500;
 const MAX_IMAGES = 4;
-const GOODBYE_MS = 1000;
+const NEVER_SENT = new Set<unknown>(['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT']);
 
 export interface Surroundings {
   folder: string;
@@ -32,9 +32,7 @@ export class McpConnection {
   readonly #config: McpServerConfig;
   readonly #secrets: Secrets;
   readonly #client = new Client({ name: 'pawl', version: '1' });
-  readonly #transport: WatchedStdio | StreamableHTTPClientTransport;
-  /** Fires when the response to an HTTP call breaks off, which the SDK would wait out as if it were slow. */
-  readonly #broken = new AbortController();
+  readonly #transport: WatchedStdio | WatchedHttp;
 
   constructor(config: McpServerConfig, { folder, env, secrets }: Surroundings) {
     const { command = '', args, url, bearer_token_env: tokenName, secret_env } = config;
@@ -45,18 +43,16 @@ export class McpConnection {
     this.#config = config;
     this.#secrets = secrets;
     this.#transport = url
-      ? new StreamableHTTPClientTransport(new URL(url), {
-          requestInit: { headers },
-          fetch: (target, init) => this.#fetch(target, init),
-        })
+      ? new WatchedHttp(url, headers, env)
       : new WatchedStdio({ argv: [command, ...args], cwd: folder, env: { ...inherited, ...config.env } });
     this.#client.onclose = () => (this.isOpen = false);
   }
 
   /** Connects, and lists the server's tools. */
-  async open(): Promise<McpTool[]> {
-    const options = { timeout: this.#config.start_timeout_ms };
+  async open(signal: AbortSignal): Promise<McpTool[]> {
+    const options = { timeout: this.#config.start_timeout_ms, signal };
     try {
+      signal.throwIfAborted();
       await this.#client.connect(this.#transport, options);
       this.isOpen = true;
       const tools: McpTool[] = [];
@@ -75,16 +71,16 @@ export class McpConnection {
 
   /** Throws only if the call's end is unknown. */
   async call(name: string, input: Record<string, unknown>, stop: AbortSignal): Promise<ToolResult> {
-    const options = { timeout: this.#config.call_timeout_ms, signal: AbortSignal.any([stop, this.#broken.signal]) };
+    const options = { timeout: this.#config.call_timeout_ms, signal: stop };
     try {
       return this.#resultOf(
         await this.#client.request({ method: 'tools/call', params: { name, arguments: input } }, options),
       );
     } catch (error) {
       if (stop.aborted) return { outcome: 'aborted', text: 'The server was asked to cancel it.' };
-      if (error instanceof ProtocolError)
+      if (error instanceof ProtocolError && !error.message.endsWith(BROKE_OFF))
         return { outcome: 'failed', text: this.#bounded(`The call failed: ${error.message}`) };
-      if (error instanceof SdkError && error.code === SdkErrorCode.RequestTimeout && !this.#broken.signal.aborted) {
+      if (error instanceof SdkError && error.code === SdkErrorCode.RequestTimeout) {
         return {
           outcome: 'timedOut',
           text: 'The call timed out. It may have taken effect, or may yet: check before you repeat it.',
@@ -92,7 +88,7 @@ export class McpConnection {
       }
       await this.close();
       const { status = 0 } = (error as { data?: { status?: number } }).data ?? {};
-      const wasNotTaken = errorCodeOf((error as Error).cause) === 'ECONNREFUSED' || (status >= 400 && status < 500);
+      const wasNotTaken = NEVER_SENT.has(errorCodeOf((error as Error).cause)) || (status >= 400 && status < 500);
       if (wasNotTaken)
         return { outcome: 'rejected', text: `The MCP server did not take the call: ${this.#explain(error)}` };
       throw new Error(`the MCP server was lost: ${this.#explain(error)}`);
@@ -100,23 +96,8 @@ export class McpConnection {
   }
 
   async close(): Promise<void> {
-    const transport = this.#transport;
-    if (this.isOpen && transport instanceof StreamableHTTPClientTransport) {
-      await Promise.race([
-        transport.terminateSession().catch(() => {}),
-        new Promise((resolve) => setTimeout(resolve, GOODBYE_MS).unref()),
-      ]);
-    }
     this.isOpen = false;
-    await transport.close();
-  }
-
-  async #fetch(target: string | URL, init?: RequestInit): Promise<Response> {
-    const response = await fetch(target, init);
-    if (init?.method !== 'POST' || !response.body) return response;
-    const { readable, writable } = new TransformStream();
-    response.body.pipeTo(writable).catch((error: unknown) => error instanceof TypeError && this.#broken.abort(error));
-    return new Response(readable, response);
+    await this.#transport.close();
   }
 
   #resultOf({ content = [], structuredContent, isError }: CallToolResult): ToolResult {
@@ -130,12 +111,15 @@ export class McpConnection {
         return 'text' in part.resource ? part.resource.text : `[binary resource ${part.resource.uri}]`;
       return part.type === 'resource_link' ? `[resource ${part.uri}]` : `[${part.type}]`;
     });
+    const shown = images.slice(0, MAX_IMAGES);
+    const leftOut = content.filter(({ type }) => type === 'image').length - shown.length;
+    if (leftOut) parts.push(`[${leftOut} of the images left out: too many, too large or of an unknown type]`);
     const text =
       parts.join('\n').trim() || (structuredContent ? JSON.stringify(structuredContent) : 'The tool gave no output.');
     return {
       outcome: isError ? 'failed' : 'completed',
       text: this.#bounded(isError ? `The call failed: ${text}` : text),
-      images: images.slice(0, MAX_IMAGES),
+      images: shown,
     };
   }
 

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import { z } from 'zod';
 import type { Config } from '../../protocol/config.ts';
 import { describeError } from '../../protocol/errors.ts';
@@ -29,7 +30,7 @@ export function toolNameOf(server: string, tool: string): string {
 export class McpServers {
   readonly #servers: Config['mcp_servers'];
   readonly #surroundings: Surroundings;
-  readonly #byTurn = new Map<string, Promise<Started[]>>();
+  readonly #byTurn = new Map<string, { starting: Promise<Started[]>; ended: AbortController }>();
 
   constructor({ servers, ...surroundings }: Surroundings & { servers: Config['mcp_servers'] }) {
     this.#servers = servers;
@@ -41,34 +42,48 @@ export class McpServers {
     for (const name of names) surroundings.secrets.add(surroundings.env[name]);
   }
 
-  /** Starts the turn's servers on first use. One that does not start is a warning. */
-  async toolsFor(turnId: string): Promise<Pick<Started, 'tools' | 'warnings'>> {
-    const starting =
-      this.#byTurn.get(turnId) ?? Promise.all(Object.entries(this.#servers).map((server) => this.#start(...server)));
-    this.#byTurn.set(turnId, starting);
-    const started = await starting;
+  /** Starts the turn's servers on first use. One that does not start is a warning. `stop` gives a start up. */
+  async toolsFor(turnId: string, stop: AbortSignal): Promise<Pick<Started, 'tools' | 'warnings'>> {
+    if (stop.aborted) return { tools: [], warnings: [] };
+    const turn = this.#byTurn.get(turnId) ?? this.#startAll();
+    this.#byTurn.set(turnId, turn);
+    const giveUp = () => turn.ended.abort();
+    stop.addEventListener('abort', giveUp);
+    const started = await turn.starting.finally(() => stop.removeEventListener('abort', giveUp));
+    if (turn.ended.signal.aborted) await this.endTurn(turnId);
     return { tools: started.flatMap(({ tools }) => tools), warnings: started.flatMap(({ warnings }) => warnings) };
   }
 
   async endTurn(turnId: string): Promise<void> {
-    const starting = this.#byTurn.get(turnId);
-    await Promise.all(((await starting) ?? []).map(async ({ close }) => close?.()));
-    this.#byTurn.delete(turnId);
+    const turn = this.#byTurn.get(turnId);
+    if (!turn) return;
+    turn.ended.abort();
+    await Promise.all((await turn.starting).map(async ({ close }) => close?.()));
+    if (this.#byTurn.get(turnId) === turn) this.#byTurn.delete(turnId);
   }
 
   async close(): Promise<void> {
     await Promise.all([...this.#byTurn.keys()].map((turnId) => this.endTurn(turnId)));
   }
 
-  async #start(server: string, config: McpServerConfig): Promise<Started> {
+  #startAll() {
+    const ended = new AbortController();
+    setMaxListeners(0, ended.signal);
+    const starts = Object.entries(this.#servers).map((server) => this.#start(...server, ended.signal));
+    return { starting: Promise.all(starts), ended };
+  }
+
+  async #start(server: string, config: McpServerConfig, ended: AbortSignal): Promise<Started> {
     const { McpConnection: Connection } = await import('./connection.ts');
     let connection: McpConnection;
     let reopening: Promise<unknown> | undefined;
-    const open = async () => (connection = new Connection(config, this.#surroundings)).open();
+    const open = async (signal: AbortSignal) => (connection = new Connection(config, this.#surroundings)).open(signal);
     const call = async (tool: string, input: unknown, signal: AbortSignal) => {
       try {
         // It died between calls, so nothing is repeated by starting it again.
-        if (!connection.isOpen) await (reopening ??= open().finally(() => (reopening = undefined)));
+        if (!connection.isOpen)
+          reopening ??= open(AbortSignal.any([ended, signal])).finally(() => (reopening = undefined));
+        await reopening;
       } catch (error) {
         return {
           outcome: 'rejected',
@@ -78,7 +93,7 @@ export class McpServers {
       return connection.call(tool, input as Record<string, unknown>, signal);
     };
     try {
-      const listed = new Map((await open()).map((tool) => [tool.name, tool]));
+      const listed = new Map((await open(ended)).map((tool) => [tool.name, tool]));
       const tools = [...listed.values()].map(({ name, description = '', inputSchema }): Tool => {
         const readOnly = config.read_only_tools.includes(name);
         const run: Tool['run'] = (input, { signal }) => call(name, input, signal);
@@ -86,7 +101,8 @@ export class McpServers {
           name: toolNameOf(server, name),
           description,
           input: anyArguments,
-          parameters: inputSchema,
+          // Some providers refuse an object schema without `properties`.
+          parameters: { ...inputSchema, properties: inputSchema.properties ?? {} },
           readOnly,
           overlaps: readOnly,
           run,

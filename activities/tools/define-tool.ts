@@ -4,6 +4,8 @@ import type { Secrets } from '../../protocol/secrets.ts';
 import { cutMiddle } from '../../protocol/text.ts';
 import { MAX_OUTPUT_BYTES, RespondToModel, type Tool, type ToolContext } from './tool.ts';
 
+const NOT_AN_OBJECT = 'its input must be a zod object, of zod 4';
+
 export interface CustomContext extends Pick<
   ToolContext,
   'signal' | 'idempotencyKey' | 'turnId' | 'threadId' | 'callId'
@@ -33,8 +35,10 @@ function parametersOf({ name, description, input, ...tool }: CustomTool): Record
   try {
     if (typeof description !== 'string' || typeof tool.run !== 'function')
       throw new Error('it needs a description and a run function');
+    if (typeof (tool.readOnly ?? false) !== 'boolean') throw new Error('readOnly must be true or false');
+    if (!(input instanceof z.ZodType)) throw new Error(NOT_AN_OBJECT);
     const { $schema: _, ...parameters } = z.toJSONSchema(input, { io: 'input' });
-    if (parameters.type !== 'object') throw new Error('its input must be a zod object');
+    if (parameters.type !== 'object') throw new Error(NOT_AN_OBJECT);
     return parameters;
   } catch (error) {
     throw new UsageError(`Tool ${name}: ${describeError(error)}`);

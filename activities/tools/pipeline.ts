@@ -18,8 +18,8 @@ type Cleared = Pick<Parking, 'input' | 'context' | 'approval' | 'agent'>;
 /** The one path of every kind of tool: validate, PreToolUse, approval, attempt, escalation, PostToolUse. */
 export async function advance(runtime: Runtime, job: Job): Promise<Reached> {
   if (job.call.duty) return runDuty(runtime, job);
-  const tool = findTool(job.call, await runtime.toolbox.of(job.turn.id));
-  if ('outcome' in tool) return tool;
+  const tool = findTool(job.call, await runtime.toolbox.of(job.turn.id, job.signal));
+  if ('outcome' in tool) return job.signal.aborted ? NOT_STARTED : tool;
   const cleared = job.parking ?? (await clear(runtime, job, tool));
   if ('outcome' in cleared || 'ask' in cleared) return cleared;
 

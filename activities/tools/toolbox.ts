@@ -14,8 +14,8 @@ export class Toolbox {
     this.#mcp = mcp;
   }
 
-  async of(turnId: string): Promise<{ tools: Tool[]; warnings: string[] }> {
-    const { tools, warnings } = await this.#mcp.toolsFor(turnId);
+  async of(turnId: string, stop: AbortSignal): Promise<{ tools: Tool[]; warnings: string[] }> {
+    const { tools, warnings } = await this.#mcp.toolsFor(turnId, stop);
     return { tools: [...this.#own, ...tools], warnings };
   }
 

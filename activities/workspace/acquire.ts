@@ -68,7 +68,7 @@ async function settleIn(runtime: Runtime, turn: Turn, signal: AbortSignal): Prom
   place.hasStopHooks = hooks.hasStop;
   place.setUpWith = restored === undefined && last?.hostId === host.id ? last.setUpWith : undefined;
   const { prefix, environment, warnings } = await store.throughOutage(
-    () => contextFor(runtime, { ...turn, place }),
+    () => contextFor(runtime, { ...turn, place }, signal),
     signal,
   );
   const record = async (tx: TurnTransaction) => {
@@ -99,12 +99,13 @@ async function settleIn(runtime: Runtime, turn: Turn, signal: AbortSignal): Prom
 }
 
 /** What the model must be told before the prompt. A thread hears each thing once, so that its prefix stays the same. */
-async function contextFor({ conversations, toolbox, workspaces, host }: Runtime, turn: Turn) {
+async function contextFor({ conversations, toolbox, workspaces, host }: Runtime, turn: Turn, signal: AbortSignal) {
   const policy = workspaces.policyOf(turn);
   const root = (await repositoryRoot(policy.workspace)) ?? policy.workspace;
   const { files, warnings } = await readAgentsFiles(root, policy.workspace, policy.hiddenPaths);
   const known = await conversations.of(turn);
-  const offered = await toolbox.of(turn.id);
+  const offered = await toolbox.of(turn.id, signal);
+  signal.throwIfAborted();
   const tools = offered.tools.map(specOf);
   const text = [describeEnvironment(policy, files), ...describeApprovals(turn, host)].join('\n\n');
   const hasSameTools = JSON.stringify(known.prefix?.tools) === JSON.stringify(tools);

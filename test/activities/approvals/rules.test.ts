@@ -2,7 +2,6 @@ import { spawnSync } from 'node:child_process';
 import fc from 'fast-check';
 import { ShellRules } from '../../../activities/approvals/rules.ts';
 import { Scratch } from '../../support/scratch.ts';
-import '../../support/seed.ts';
 
 const rules = new ShellRules({ allow: ['npm test', 'echo', 'wc'], deny: ['git push'] });
 
@@ -34,6 +33,8 @@ const table = {
     'echo $((x))',
     'echo a\r\nwc',
     'git log push',
+    'echo \n\\rm x',
+    `npm 'test'\\ing`,
   ],
   denied: [
     'git push',
@@ -43,6 +44,7 @@ const table = {
     'X=1 env -i timeout 5 git push',
     `bash -lc 'true; git push'`,
     'eval git push',
+    'echo \n\\git push',
     'if true; then git push; fi',
     'git pu\\\nsh',
     'echo # note\\\ngit push',
@@ -70,18 +72,33 @@ const places = [
 test('a command is judged the same however deep it lies', async () => {
   const commands = fc.constantFrom(['npm test', 'allowed'], ['rm x', 'unlisted'], ['git push', 'denied']);
   await fc.assert(
-    fc.asyncProperty(commands, fc.array(fc.constantFrom(...places), { maxLength: 5 }), async ([command, type], path) => {
-      expect((await rules.judge(path.reduce((inner, place) => place(inner), command))).type).toBe(type);
-    }),
+    fc.asyncProperty(
+      commands,
+      fc.array(fc.constantFrom(...places), { maxLength: 5 }),
+      async ([command, type], path) => {
+        expect((await rules.judge(path.reduce((inner, place) => place(inner), command))).type).toBe(type);
+      },
+    ),
   );
 });
 
 test('in whatever is allowed, bash itself finds no other command', async () => {
   const { workspace: cwd } = await Scratch.create();
-  const pieces = fc.constantFrom(...' ', ...'  \n\t;&|#\\\'"`(){}$<=!', 'echo ', 'other', '$(', '<(', '<<<', '$(other)', '\nother');
+  const pieces = fc.constantFrom(
+    ...' ',
+    ...'  \n\t;&|#\\\'"`(){}$<=!',
+    'echo ',
+    'other',
+    '$(',
+    '<(',
+    '<<<',
+    '$(other)',
+    '\nother',
+  );
   const texts = fc.array(pieces, { minLength: 1, maxLength: 7, size: 'max' }).map((parts) => `echo ${parts.join('')}`);
   const allowed = [];
-  for (const text of new Set(fc.sample(texts, 3000))) if ((await rules.judge(text)).type === 'allowed') allowed.push(text);
+  for (const text of new Set(fc.sample(texts, 3000)))
+    if ((await rules.judge(text)).type === 'allowed') allowed.push(text);
   expect(allowed.length).toBeGreaterThan(100);
   const script = `PATH=/nonexistent; command_not_found_handle() { printf '%q\\n' "$text" >&3; }
     for text; do (eval "$text"; wait); done 3>&1 >/dev/null 2>&1`;

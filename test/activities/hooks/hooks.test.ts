@@ -49,7 +49,10 @@ test.each([
     },
   ],
 ])('a PreToolUse %s lets a call run only by a clean answer', async (_, behaviours) => {
-  const lab = await Lab.start([reply(...Object.keys(behaviours).map(mark)), done], hookByCall('PreToolUse', behaviours));
+  const lab = await Lab.start(
+    [reply(...Object.keys(behaviours).map(mark)), done],
+    hookByCall('PreToolUse', behaviours),
+  );
   const turn = await lab.run();
   const reasons = {
     blocks: 'not today',
@@ -69,8 +72,14 @@ test.each([
 test('a hook that times out blocks, and is stopped', async () => {
   let signal;
   const lab = await Lab.start([reply(mark('c1'), patch('c2', '*** Add File: marks', '+x')), done], {
-    hooks: { PreToolUse: [{ matcher: '^exec', timeout_ms: 200, command: 'while :; do echo >> workspace/ticks; sleep 0.05; done' }] },
-    hookFunctions: { PreToolUse: [{ matcher: 'patch', timeout_ms: 50, run: (_, options) => (({ signal } = options), never()) }] },
+    hooks: {
+      PreToolUse: [
+        { matcher: '^exec', timeout_ms: 200, command: 'while :; do echo >> workspace/ticks; sleep 0.05; done' },
+      ],
+    },
+    hookFunctions: {
+      PreToolUse: [{ matcher: 'patch', timeout_ms: 50, run: (_, options) => (({ signal } = options), never()) }],
+    },
   });
   const blocked = { outcome: 'blocked', output: expect.stringContaining('timed out') };
   expect((await lab.run()).all('ToolCallEnd')).toMatchObject([blocked, blocked]);
@@ -89,12 +98,15 @@ test('an abort stops a running hook, and its call never starts', async () => {
 
 test('a command hook gets the call in the folder of the configuration, has no key, and need not read', async () => {
   const lines = Array.from({ length: 5000 }, () => `+${'x'.repeat(100)}`);
-  const lab = await Lab.start([reply(patch('big', '*** Add File: big', ...lines), mark('c1'), exec('c2', 'false')), done], {
-    hooks: {
-      PreToolUse: [{ command: 'exec <&-; sleep 0.05' }],
-      PostToolUse: [{ matcher: 'exec', command: 'cat >> outside/input; env > outside/env' }],
+  const lab = await Lab.start(
+    [reply(patch('big', '*** Add File: big', ...lines), mark('c1'), exec('c2', 'false')), done],
+    {
+      hooks: {
+        PreToolUse: [{ command: 'exec <&-; sleep 0.05' }],
+        PostToolUse: [{ matcher: 'exec', command: 'cat >> outside/input; env > outside/env' }],
+      },
     },
-  });
+  );
   const turn = await lab.run();
   expect(lab.lines('big')).toBe(5000);
   expect(JSON.parse(lab.read('../outside/input'))).toEqual({
@@ -155,7 +167,10 @@ test('a Stop hook sends the model back, and fails the turn if it never relents',
   const lab = await Lab.start(done, { hookFunctions: { Stop: [{ run }] } });
   expect((await lab.run()).last.error).toBeNull();
   expect(lab.requests[1].text).toContain('add tests');
-  expect(seen).toMatchObject([{ stop_hook_active: false, last_assistant_message: 'Done.' }, { stop_hook_active: true }]);
+  expect(seen).toMatchObject([
+    { stop_hook_active: false, last_assistant_message: 'Done.' },
+    { stop_hook_active: true },
+  ]);
   expect([(await lab.run()).last.error.code, lab.requests.length]).toEqual(['CheckFailed', 6]);
 });
 
