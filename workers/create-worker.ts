@@ -5,8 +5,9 @@ import type { Tool } from '../activities/tools/tool.ts';
 import { clusterFromEnv, type Cluster } from '../protocol/cluster.ts';
 import type { ConfigInput } from '../protocol/config.ts';
 import { describeError, UsageError } from '../protocol/errors.ts';
-import type { HookFunctions } from '../protocol/hooks.ts';
+import { hookFunctionsSchema, type HookFunctions } from '../protocol/hooks.ts';
 import { Secrets } from '../protocol/secrets.ts';
+import { parseOrRefuse } from '../protocol/validation.ts';
 import { DEFAULT_TASK_QUEUE } from '../protocol/workflow.ts';
 import { storeLocation } from '../store/location.ts';
 import { Store } from '../store/store.ts';
@@ -62,6 +63,7 @@ export async function createWorker(options: WorkerOptions = {}, internals: Inter
   if (concurrency !== undefined && !(Number.isInteger(concurrency) && concurrency > 0)) {
     throw new UsageError('concurrency: must be a whole number above 0.');
   }
+  parseOrRefuse(hookFunctionsSchema, options.hooks ?? {}, 'hooks');
   const { role = 'fleet', secrets = new Secrets(), cluster = clusterFromEnv(env, readFileSync) } = internals;
   const tools = [...(options.tools ?? []).map((tool) => toTool(tool, secrets)), ...(internals.tools ?? [])];
   const taskQueue = options.taskQueue || env.PAWL_TASK_QUEUE || DEFAULT_TASK_QUEUE;

@@ -35,12 +35,14 @@ export async function parseShell(text: string): Promise<Script | undefined> {
   if (text.length > MAX_CHARACTERS) return undefined;
   const grammar = await (parser ??= loadParser());
   const script = read(grammar, text);
-  // The grammar splits words and joins lines at backslashes where bash does not, so the text is also read without them.
-  const bare = text.replace(/\\([^])/g, (pair, next: string) =>
-    next === '\n' ? '' : /[\w/.-]/.test(next) ? next : pair,
-  );
+  const bare = withoutPitfalls(text);
   if (script && bare !== text) script.commands = script.commands.concat(read(grammar, bare)?.commands ?? []);
   return script;
+}
+
+/** The grammar splits words at backslashes, and joins lines after them, `==` and `=~`, where bash does not. */
+function withoutPitfalls(text: string): string {
+  return text.replace(/\\(?:\n|([\w/.-]))|(\\\\)|(=)[=~]/g, '$1$2$3');
 }
 
 function read(grammar: Parser, text: string): Script | undefined {
@@ -48,7 +50,7 @@ function read(grammar: Parser, text: string): Script | undefined {
   try {
     if (!tree || tree.rootNode.hasError) return undefined;
     // Where the grammar and bash may disagree, nothing is called plain.
-    const script: Script = { commands: [], isPlain: !/[^\P{Cc}\n\t]|`|\\\s/u.test(text) };
+    const script: Script = { commands: [], isPlain: !/[^\P{Cc}\n\t]|[^\S \n\t]|`|\\\s/u.test(text) };
     const strays = new Map<number, Node[]>();
     for (const pending = [tree.rootNode]; pending.length;) {
       const node = pending.pop() as Node;
@@ -65,6 +67,7 @@ function read(grammar: Parser, text: string): Script | undefined {
 
 function isPlain(node: Node): boolean {
   if (node.type === 'file_redirect') return HARMLESS_REDIRECT.test(node.text);
+  if (node.type === 'command') return node.childCount === node.namedChildCount;
   if (node.type === 'word') return !/[\\\n]/.test(node.text);
   if (node.type === 'simple_expansion') return !/\s/.test(node.text);
   return PLAIN_NODES.has(node.type);

@@ -2,7 +2,6 @@ import type { Config } from '../../protocol/config.ts';
 import { describeError } from '../../protocol/errors.ts';
 import {
   hookAnswerSchema,
-  hookFunctionsSchema,
   type HookAnswer,
   type HookEvent,
   type HookFunctions,
@@ -40,7 +39,6 @@ export class Hooks {
     functions = {},
     ...place
   }: HookPlace & { commands: Config['hooks']; functions?: HookFunctions }) {
-    parseOrRefuse(hookFunctionsSchema, functions, 'hooks');
     const hooksOf = (event: HookEvent) =>
       [...commands[event], ...(functions[event] ?? [])].map((hook): Hook => {
         const timeoutMs = hook.timeout_ms ?? DEFAULT_TIMEOUT_MS;

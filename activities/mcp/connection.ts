@@ -100,7 +100,7 @@ export class McpConnection {
     await this.#transport.close();
   }
 
-  #resultOf({ content = [], structuredContent, isError }: CallToolResult): ToolResult {
+  #resultOf({ content, structuredContent, isError }: CallToolResult): ToolResult {
     const images = content.flatMap(
       (part) =>
         (part.type === 'image' && imageSchema.safeParse({ mediaType: part.mimeType, data: part.data }).data) || [],

@@ -1,14 +1,17 @@
 import { randomUUID } from 'node:crypto';
+import { readdirSync } from 'node:fs';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { execa } from 'execa';
-import { exec, fault, reply, say } from '../../testing/index.ts';
+import { callTool, exec, fault, reply, say } from '../../testing/index.ts';
+import { ClusterShell, printed } from '../support/cluster-shell.ts';
 import { Lab } from '../support/lab.ts';
+
+const example = (file) => fileURLToPath(new URL(`../../examples/${file}`, import.meta.url));
 
 async function runExample(lab, file, ...args) {
   const env = { ...lab.env, TEMPORAL_ADDRESS: process.env.TEST_TEMPORAL_ADDRESS, PAWL_TASK_QUEUE: lab.taskQueue };
-  const script = fileURLToPath(new URL(`../../examples/${file}`, import.meta.url));
   const options = { env, extendEnv: false, reject: false, timeout: 60_000 };
-  const { exitCode, stdout, stderr } = await execa(process.execPath, [script, ...args], options);
+  const { exitCode, stdout, stderr } = await execa(process.execPath, [example(file), ...args], options);
   if (!stdout) throw new Error(stderr);
   return {
     exitCode,
@@ -50,4 +53,17 @@ test('the parent runs two children in one thread, and gets a failed one as a val
     exitCode: 1,
     lines: [{ changedFiles: [], error: 'Unauthorized' }],
   });
+});
+
+test('a release is announced only when that is approved, and only once', async () => {
+  const announce = (id, version) => reply(callTool(id, 'announce_release', { version, notes: 'Faster.' }));
+  const calls = [announce('c1', '2.0.0'), announce('c2', '1.1.0'), announce('c3', '1.1.0')];
+  const shell = await ClusterShell.create([...calls, reply(say('Announced.'))]);
+  const worker = shell.pawl(['worker', '--tools', example('release/tools.js')], { RELEASE_OUTBOX: shell.outside });
+  await printed(worker, 'worker ready');
+  const run = shell.spawn(process.execPath, [example('release/run.js'), shell.workspace]);
+  run.child.stdin.end('Nothing broke.\ny\ny\n');
+  expect((await run.exit(0)).stdout).toBe('Announced.\n');
+  expect(readdirSync(shell.outside)).toEqual(['1.1.0.md']);
+  expect(shell.requests[3].text).toMatch(/Nothing broke[^]*1.1.0 is announced[^]*already announced/);
 });

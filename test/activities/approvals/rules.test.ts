@@ -33,6 +33,7 @@ const table = {
     'echo $((x))',
     'echo a\r\nwc',
     'git log push',
+    'echo ==\nrm',
     'echo \n\\rm x',
     `npm 'test'\\ing`,
   ],
@@ -44,6 +45,7 @@ const table = {
     'X=1 env -i timeout 5 git push',
     `bash -lc 'true; git push'`,
     'eval git push',
+    'echo ==\ngit push',
     'echo \n\\git push',
     'if true; then git push; fi',
     'git pu\\\nsh',
@@ -85,8 +87,8 @@ test('a command is judged the same however deep it lies', async () => {
 test('in whatever is allowed, bash itself finds no other command', async () => {
   const { workspace: cwd } = await Scratch.create();
   const pieces = fc.constantFrom(
-    ...' ',
-    ...'  \n\t;&|#\\\'"`(){}$<=!',
+    ...'   \n\t;&|#\\\'"`(){}$<=!'.split(''),
+    '==',
     'echo ',
     'other',
     '$(',

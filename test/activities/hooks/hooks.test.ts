@@ -14,7 +14,7 @@ const crash = () => {
 /** One hook that behaves differently for each call id. A string is a command. */
 function hookByCall(event, behaviours) {
   const entries = Object.entries(behaviours);
-  const cases = entries.map(([id, command]) => `*'"tool_use_id":"${id}"'*) ${command};;`);
+  const cases = entries.map(([id, command]) => `*'"tool_use_id":"${id}"'*) ${String(command)};;`);
   return typeof entries[0][1] === 'string'
     ? { hooks: { [event]: [{ command: `case "$(cat)" in ${cases.join(' ')} esac` }] } }
     : { hookFunctions: { [event]: [{ run: (input) => behaviours[input.tool_use_id]?.(input) }] } };
