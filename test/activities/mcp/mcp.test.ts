@@ -39,7 +39,7 @@ describe.each(['stdio', 'http'])('over %s', (kind) => {
   test('tools arrive intact, each end of a call is told apart, and the server is let go', async () => {
     const odd = oddNames.map((name, index) => call(name, {}, `odd${index}`));
     const calls = [call('fail'), call('hang'), call('record', { text: 'milk' }), call('draw'), ...odd];
-    const lab = await start(kind, [reply(...calls), done], { call_timeout_ms: 1500 });
+    const lab = await start(kind, [reply(...calls), done], { call_timeout_ms: 1000 });
     const turn = await lab.run();
     const [first, second] = lab.requests;
     const { description, parameters } = first.body.tools.find(({ name }) => name === 'mcp__notes__record');
