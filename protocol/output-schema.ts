@@ -1,5 +1,5 @@
-import { dereference, Validator, type Schema } from '@cfworker/json-schema';
-import { isTooDeep, parseJsonObject } from './calls.ts';
+import { dereference, Validator, type OutputUnit, type Schema } from '@cfworker/json-schema';
+import { isTooDeep } from './calls.ts';
 import { describeError } from './errors.ts';
 import { oneLine } from './text.ts';
 
@@ -7,6 +7,7 @@ export type JsonSchema = Record<string, unknown>;
 
 const MAX_SCHEMA_CHARACTERS = 64 * 1024;
 const VIOLATIONS_SHOWN = 5;
+const LISTS = ['required', 'enum', 'anyOf', 'allOf', 'oneOf', 'prefixItems'];
 const TYPES = ['object', 'array', 'string', 'number', 'integer', 'boolean', 'null'];
 
 /** What makes a schema unusable. Found before any token is spent, where the validator would find it only afterwards. */
@@ -17,13 +18,14 @@ export function flawOf(schema: JsonSchema): string | undefined {
     const parts = dereference(copyOf(schema));
     for (const part of Object.values(parts)) {
       if (typeof part === 'boolean') continue;
-      const { $ref, __absolute_ref__: target, pattern, type = [], required = [] } = part;
+      const { $ref, __absolute_ref__: target, pattern, type = [] } = part;
       if (typeof $ref === 'string' && parts[target ?? $ref] === undefined)
         return `has a $ref that leads nowhere: ${$ref}`;
       if (typeof pattern === 'string') new RegExp(pattern, 'u');
       const unknown = [type].flat().find((name) => typeof name === 'string' && !TYPES.includes(name));
       if (unknown && !isInsideData(part)) return `has an unknown type: ${unknown}`;
-      if (!Array.isArray(required) && !isInsideData(part)) return 'has a "required" that is not a list of names';
+      const misshapen = !isInsideData(part) && misshapenIn(part);
+      if (misshapen) return misshapen;
     }
     // A schema that refers to itself without end overflows here.
     new Validator(copyOf(schema), draftOf(schema)).validate({});
@@ -31,6 +33,16 @@ export function flawOf(schema: JsonSchema): string | undefined {
   } catch (error) {
     return `is not a usable JSON Schema: ${oneLine(describeError(error), 200)}`;
   }
+}
+
+function misshapenIn(part: Schema): string | undefined {
+  const notList = LISTS.find((keyword) => part[keyword] !== undefined && !Array.isArray(part[keyword]));
+  if (notList) return `has a value for "${notList}" that is not a list`;
+  for (const pattern of Object.keys(part.patternProperties ?? {})) new RegExp(pattern, 'u');
+  // The validator would let any value pass for {"name": "string"}.
+  const isSchema = (value: unknown) => typeof value === 'boolean' || (value && typeof value === 'object');
+  const [name] = Object.entries(part.properties ?? {}).find(([, value]) => !isSchema(value)) ?? [];
+  return name === undefined ? undefined : `has a property that is not described by a schema: ${oneLine(name, 200)}`;
 }
 
 /** The validator marks up what it is given. */
@@ -44,15 +56,25 @@ const draftOf = ({ $schema }: JsonSchema) =>
 /** The value that an answer spells. Models put a code fence around JSON even when told not to. */
 export function readAnswer(answer: string): { value: unknown } | undefined {
   const text = answer.trim().replace(/^```\w*\s([^]*)```$/, '$1');
-  const wrapped = parseJsonObject(`{"value":${text}}`);
-  return wrapped && Object.keys(wrapped).length === 1 ? { value: wrapped.value } : undefined;
+  try {
+    const read = { value: JSON.parse(text) as unknown };
+    return isTooDeep(read) ? undefined : read;
+  } catch {
+    return undefined;
+  }
 }
 
 /** How an answer breaks a schema, or undefined if it fits. */
 export function violationOf(schema: JsonSchema, answer: string): string | undefined {
   const read = readAnswer(answer);
   if (!read) return 'the answer is not JSON';
-  const { errors } = new Validator(copyOf(schema), draftOf(schema), false).validate(read.value);
+  let errors: OutputUnit[];
+  try {
+    ({ errors } = new Validator(copyOf(schema), draftOf(schema), false).validate(read.value));
+  } catch (error) {
+    // A name with half a surrogate pair, for one.
+    return `the answer cannot be checked (${oneLine(describeError(error), 200)}).`;
+  }
   // An error in a field is also reported for everything around it, and once more as an additional property.
   const specific = errors.filter(({ keyword }) => !['properties', 'items', '$ref', 'false'].includes(keyword));
   const lines = (specific.length ? specific : errors).map(
