@@ -8,6 +8,7 @@ import { agentsOf } from './admission.ts';
 import { cancelApprovals } from './approvals.ts';
 import { readDiff } from './diffs.ts';
 import { absenceOf } from './hosts.ts';
+import { reportUnread } from './inbox.ts';
 import { fenceCalls } from './ledger.ts';
 import { startTurn } from './opening.ts';
 import { lastEvent, readEnvelope } from './rollout.ts';
@@ -73,6 +74,7 @@ async function writeEnd(tx: TurnTransaction, ending: Ending): Promise<void> {
   const { db, turn } = tx;
   await startTurn(tx);
   reportSessions(tx, turn.sessions, 'was lost with its worker');
+  reportUnread(tx);
   const changedFiles = await emitDiff(tx);
   const { usage } = turn;
   const forNextTurn = [...turn.inbox.splice(0), ...(ending.type === 'aborted' ? [runtimeNote(ABORT_MARKER)] : [])];

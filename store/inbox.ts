@@ -31,6 +31,18 @@ export function deliverInbox(tx: TurnTransaction): void {
   tx.append(...tx.turn.inbox.splice(0));
 }
 
+/** At a turn's end. Whoever steered was told that the model would read the message. */
+export function reportUnread(tx: TurnTransaction): void {
+  const { turn } = tx;
+  const { length } = steeringIn(turn);
+  if (!length) return;
+  const fate =
+    turn.nextItem === null
+      ? 'The turn never began, so they are dropped with its prompt.'
+      : 'It will when you resume the thread.';
+  tx.emit({ type: 'Warning', message: `The model has not read ${length} steering message(s). ${fate}` });
+}
+
 /** Decides that the answer of `step` ends the turn, unless a check has objected or a message has come in. After this none is accepted. */
 export function concludeTurn(store: Store, turnId: string, step: number): Promise<boolean> {
   return store.update(turnId, ({ turn, now }) => {

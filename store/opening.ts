@@ -6,6 +6,7 @@ import type { Turn } from './turn.ts';
 
 const SCHEMA_NOTE =
   'For this task, your final message must be one JSON value and nothing else. It must fit this JSON Schema:';
+const FRESH_BUDGET_NOTE = 'A new turn begins, with a fresh budget. Earlier budget warnings no longer apply.';
 const RESUME_PROMPT = 'Check where things stand in the workspace, then continue the task until it is done.';
 
 /** Makes the turn its thread's only writer, unless an earlier one is still open. Returns the earlier turns. */
@@ -30,9 +31,11 @@ export async function startTurn(tx: TurnTransaction, context: Item[] = []): Prom
   turn.started = true;
   const { model = '', provider = '', sandbox = '' } = turn.settings ?? turn.options;
   tx.emit({ type: 'TurnStarted', model, provider, sandbox, workspace: turn.workspace });
-  await takeThread(tx);
+  const earlier = await takeThread(tx);
   if (turn.nextItem === null) return;
   const { prompt, images } = await requestOf(tx.db, turn.id);
+  // Otherwise the last word on the budget would be that the model must wrap up.
+  if (earlier.findLast(({ nextItem }) => nextItem !== null)?.budgetNote) tx.append(runtimeNote(FRESH_BUDGET_NOTE));
   tx.append(...context, prompt ? { type: 'user', text: prompt, images } : { ...runtimeNote(RESUME_PROMPT), images });
   const schema = turn.settings?.outputSchema;
   if (schema) tx.append({ type: 'user', note: 'task', text: `${SCHEMA_NOTE}\n${JSON.stringify(schema)}` });

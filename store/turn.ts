@@ -64,6 +64,8 @@ export interface TurnState {
   /** Messages for the model that wait for its next sampling. */
   inbox: UserMessage[];
   warned: string[];
+  /** The latest warning that the model had about a budget. */
+  budgetNote?: string;
   labels: Record<string, string>;
   usage: Usage;
   /** Time spent on the model and on tools, up to `since`. */

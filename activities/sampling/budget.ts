@@ -44,11 +44,8 @@ export async function checkBudgets(tx: TurnTransaction, ownSteps: number): Promi
     const isNear = steps > 0 && limit < Infinity && (left <= limit * WARNING_SHARE || left < (2 * used) / steps);
     if (isNear && tx.warnOnce(`The turn's ${budget} budget (${flag}) is nearly used up.`)) {
       const advice = 'Finish what matters most, leave the workspace in a working state, and give your final report.';
-      tx.append(
-        runtimeNote(
-          `<budget_warning>\nThis turn's budget is nearly spent: ${show(left)} left. ${advice}\n</budget_warning>`,
-        ),
-      );
+      tx.turn.budgetNote = `<budget_warning>\nThis turn's budget is nearly spent: ${show(left)} left. ${advice}\n</budget_warning>`;
+      tx.append(runtimeNote(tx.turn.budgetNote));
     }
   }
 }

@@ -66,7 +66,7 @@ function partsOf(items: PromptItem[]): PromptItem[][] {
   return parts;
 }
 
-/** The new context: the user's messages, the summary, and what pawl has said since the last step. */
+/** The new context: the user's messages, the summary, any budget warning, and what pawl has said since the last step. */
 export function compact(tx: TurnTransaction, conversation: Conversation, summary: string, contextWindow: number): void {
   const all = conversation.items;
   const messages = all.filter((item) => item.type === 'user');
@@ -77,11 +77,13 @@ export function compact(tx: TurnTransaction, conversation: Conversation, summary
   const earlier = messages.filter(
     (message) => !unread.includes(message) && (message === environment || !message.note || message.note === 'task'),
   );
+  const { budgetNote } = tx.turn;
   const items = [
     ...fitted(earlier, contextWindow * MESSAGES_SHARE),
     runtimeNote(
       `<summary>\nThe conversation so far was replaced by this summary, which you wrote. Go on from it.\n\n${summary}\n</summary>`,
     ),
+    ...(budgetNote && !unread.some(({ text }) => text === budgetNote) ? [runtimeNote(budgetNote)] : []),
     ...unread,
   ];
   tx.append({ type: 'compaction', items });

@@ -1,19 +1,29 @@
-import { addUsage, type Usage } from '../../protocol/events.ts';
+import { addUsage, noUsage, type Usage } from '../../protocol/events.ts';
 import type { TurnTransaction } from '../../store/transaction.ts';
+import type { Conversation } from './conversation.ts';
 import type { Reply } from './model-client.ts';
 import type { Provider } from './providers.ts';
+import { estimateTokens } from './tokens.ts';
+
+const ESTIMATE_WARNING = 'The provider reports no usage, so --token-budget goes by an estimate, with nothing cached.';
 
 interface Request {
   reply: Reply;
   provider: Provider;
   model: string;
+  /** What was sent, for an estimate. */
+  conversation?: Conversation;
   durationMs: number;
 }
 
 /** Charges a request to its turn, and a sub-agent's also to the root turn. */
 export async function countTokens(tx: TurnTransaction, request: Request, usage: Usage): Promise<void> {
-  const last = priced(usage, request.provider, request.model);
-  for (const { turn } of new Set([tx, await tx.root()])) turn.usage = addUsage(turn.usage, last);
+  const root = await tx.root();
+  // Some servers report no usage, and a token budget would then never run out.
+  const isEstimated = !usage.inputTokens && !usage.outputTokens && root.turn.settings?.tokenBudget !== undefined;
+  if (isEstimated) root.warnOnce(ESTIMATE_WARNING);
+  const last = priced(isEstimated ? estimatedUsage(request) : usage, request.provider, request.model);
+  for (const { turn } of new Set([tx, root])) turn.usage = addUsage(turn.usage, last);
   reportTokens(tx, request, last);
 }
 
@@ -31,6 +41,12 @@ export function reportTokens(
     rateLimits,
   });
 }
+
+const estimatedUsage = ({ conversation, reply }: Request): Usage => ({
+  ...noUsage,
+  inputTokens: conversation?.tokens ?? 0,
+  outputTokens: estimateTokens(...reply.items),
+});
 
 /** The usage with its cost, if the configuration gives the model's prices. */
 function priced(usage: Usage, { prices = {} }: Provider, model: string): Usage {

@@ -38,8 +38,12 @@ export interface Outcome {
 /** Either the activity is over, or it fails: for good, or until the retry that is due in `delayMs`. */
 export type Recorded = { sampled: Sampled } | { error: TurnError; delayMs?: number };
 
-const CUT_NOTE = 'Your last response hit the output limit and was cut off. Continue, in smaller pieces.';
-const BREAK_NOTE = 'The connection broke before your last response was complete. Continue from where it stopped.';
+const WHOLE_ANSWER = 'Only your last message is taken as the answer, so it must be complete by itself.';
+const CUT_NOTE = `Your last response hit the output limit and was cut off. Continue, in smaller pieces. ${WHOLE_ANSWER}`;
+const BREAK_NOTE = `The connection broke before your last response was complete. Continue from where it stopped. ${WHOLE_ANSWER}`;
+const CUT_SUMMARY_NOTE = '[The summary was cut off here. Check the workspace for what it leaves out.]';
+const CUT_SUMMARY_WARNING =
+  "The summary of the conversation hit the output limit. Raise the provider's max_output_tokens.";
 const DROP_WARNING = 'The provider could not read its earlier reasoning, so the turn goes on without it.';
 
 /** The same step is asked for again, with another request or on another worker. That is no retry, and spends nothing. */
@@ -80,7 +84,7 @@ async function recordResponse(tx: TurnTransaction, outcome: Outcome, { usage, cu
   return finish(tx, { step, calls: verdict.answered ? await enterChecks(tx, step) : calls, ...verdict });
 }
 
-async function recordSummary(tx: TurnTransaction, outcome: Outcome, { usage }: Completion): Promise<Recorded> {
+async function recordSummary(tx: TurnTransaction, outcome: Outcome, { usage, cut }: Completion): Promise<Recorded> {
   const { attempt, reply, conversation, provider } = outcome;
   await countTokens(tx, outcome, usage);
   const summary = reply.items.flatMap((item) => (item.type === 'assistant' ? item.text : [])).join('\n\n');
@@ -91,7 +95,8 @@ async function recordSummary(tx: TurnTransaction, outcome: Outcome, { usage }: C
       codes: [],
       details: {},
     });
-  compact(tx, conversation, summary, provider.context_window);
+  if (cut) tx.emit({ type: 'Warning', message: CUT_SUMMARY_WARNING });
+  compact(tx, conversation, cut ? `${summary}\n\n${CUT_SUMMARY_NOTE}` : summary, provider.context_window);
   return { sampled: { step: attempt.step - 1, calls: [] } };
 }
 

@@ -68,12 +68,14 @@ async function request(runtime: Runtime, turn: Turn, attempt: Attempt, signal: A
   const summary = needsCompaction(conversation, turn, provider.context_window)
     ? summaryInput(items, turn.compaction.limit)
     : undefined;
+  // Ollama ignores tool_choice, and its model may answer every request for a summary with a call.
+  const hidesTools = summary && provider.api === 'chat' && attempt.number > 1;
   const prompt: Prompt = {
     model,
     reasoningEffort,
     maxOutputTokens: provider.max_output_tokens,
     instructions: conversation.prefix.instructions,
-    tools: conversation.prefix.tools,
+    tools: hidesTools ? [] : conversation.prefix.tools,
     cacheKey: turn.threadId.length <= 64 ? turn.threadId : turn.threadUid,
     ...(summary ? { items: summary.items, forbidsCalls: true } : { items, outputSchema }),
   };

@@ -17,6 +17,7 @@ test('a step budget warns the model, keeps the work, and is fresh on resume', as
   expect(warned(lab)).toEqual([false, false, true]);
   await lab.run({ resume: turn.id });
   expect(lab.lines('marks')).toBe(6);
+  expect(lab.requests[3].text).toMatch(/<budget_warning>[^]*fresh budget/);
 });
 
 test('a token budget counts uncached input and output', async () => {
@@ -24,6 +25,13 @@ test('a token budget counts uncached input and output', async () => {
   const lab = await Lab.start((request) => withUsage(forEver(request), usage));
   expect((await lab.run({ tokenBudget: 700 })).last.error.budget).toBe('tokens');
   expect(warned(lab)).toEqual([false, false, true, true]);
+});
+
+test('a token budget goes by an estimate where the provider reports no usage', async () => {
+  const lab = await Lab.start((request) => withUsage(forEver(request), { inputTokens: 0, outputTokens: 0 }));
+  const turn = await lab.run({ tokenBudget: 100, maxSteps: 5 });
+  expect([turn.last.error.budget, lab.requests.length]).toEqual(['tokens', 1]);
+  expect(turn.all('Warning').map(({ message }) => message)).toEqual([expect.stringContaining('estimate')]);
 });
 
 test('a time budget stops a running command, and a silent model', async () => {

@@ -33,6 +33,31 @@ test('a summary request that overflows loses whole steps: an oversized one, then
   expect([turn.last.error, turn.all('StreamError').length]).toEqual([null, 0]);
 });
 
+test('a budget warning outlasts a compaction', async () => {
+  const script = [work('c1'), nearlyFull(work('c2')), summary, done];
+  const costly = withUsage(script[0], { inputTokens: 10, outputTokens: 70_000 });
+  const lab = await Lab.start(script.with(0, costly), { provider });
+  await lab.run({ tokenBudget: 200_000 });
+  expect(lab.requests.map(({ text }) => text.split('<budget_warning>').length - 1)).toEqual([0, 1, 1, 1]);
+});
+
+test('a summary that the output limit cut says so, to the model and to the user', async () => {
+  const lab = await Lab.start([nearlyFull(work('c1')), fault.outputLimit(say('HALF')), done], { provider });
+  const turn = await lab.run();
+  expect(lab.requests[2].text).toMatch(/HALF\s+\[The summary was cut off/);
+  expect([turn.last.error, turn.all('Warning').length]).toEqual([null, 1]);
+});
+
+test('a Chat server that ignores tool_choice is asked for the summary again, with no tools', async () => {
+  const ignoring = ({ body }) => (body.tools ? work('c2') : summary);
+  const lab = await Lab.start([nearlyFull(work('c1')), ignoring, ignoring, done], {
+    provider: { ...provider, api: 'chat', max_retries: 1 },
+  });
+  const turn = await lab.run();
+  expect([turn.last.error, turn.all('ContextCompacted').length, lab.lines('marks')]).toEqual([null, 1, 1]);
+  expect(lab.requests[3].body.tools).toEqual(lab.requests[0].body.tools);
+});
+
 test.each([
   ['there is nothing to fold away', [overflow], 1],
   ['the summary itself does not fit', [work('c1'), overflow, summary, overflow], 4],

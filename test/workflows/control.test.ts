@@ -47,6 +47,17 @@ describe.each([
   });
 });
 
+test('a message that the turn ends without reading is reported, and the next turn reads it', async () => {
+  const lab = await Lab.start([fault.stall(), done]);
+  const turn = await lab.begin();
+  await until('the request', () => lab.requests[0]);
+  await lab.client.get(turn.id).steer('Use tabs.');
+  await turn.workflow.signal('abort');
+  expect((await turn.ended).all('Warning').map(({ message }) => message)).toEqual([expect.stringContaining('resume')]);
+  await lab.run({ resume: turn.id });
+  expect(lab.requests[1].text).toContain('Use tabs.');
+});
+
 describe('a busy thread', () => {
   test('rejects a turn, or queues it in order', async () => {
     const lab = await Lab.start([waitForGo, done, done, done]);
@@ -101,6 +112,24 @@ describe('an output schema', () => {
     expect((await lab.run({ resume: turnId, prompt: 'Just talk.' })).last.error).toBeNull();
   });
 
+  test.each([
+    ['only looks like JSON', { type: 'number' }, '1,"value":2', '2'],
+    ['the validator cannot read', { additionalProperties: { type: 'number' } }, '{"\\ud800":1}', '{}'],
+  ])('sends back an answer that %s', async (_, schema, wrong, right) => {
+    const lab = await Lab.start([reply(say(wrong)), reply(say(right))]);
+    const turn = await lab.run({ outputSchema: schema });
+    expect([turn.last.output, lab.requests.length, turn.all('StreamError')]).toEqual([JSON.parse(right), 2, []]);
+  });
+
+  test.each([
+    ['the output limit', fault.outputLimit],
+    ['a broken stream', fault.cut],
+  ])('after %s, asks for a whole answer and not for the rest of one', async (_, cut) => {
+    const rest = ({ items }) => reply(say(items.at(-1).text.includes('complete by itself') ? '[1,2]' : '2]'));
+    const lab = await Lab.start([cut(say('[1,')), rest]);
+    expect((await lab.run({ outputSchema: { type: 'array' } })).last.output).toEqual([1, 2]);
+  });
+
   test('that cannot work is refused before anything starts', async () => {
     const lab = await Lab.start(done);
     const flawed = [
@@ -109,6 +138,10 @@ describe('an output schema', () => {
       { properties: { a: { type: 'text' } } },
       { pattern: '(' },
       { required: 'a' },
+      { properties: { a: 'string' } },
+      { properties: { a: { enum: 'x' } } },
+      { items: { anyOf: {} } },
+      { items: { patternProperties: { '(': {} } } },
       [],
     ];
     for (const schema of flawed) await expect(run(lab, schema)).rejects.toThrow(/outputSchema/);
