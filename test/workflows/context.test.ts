@@ -54,7 +54,9 @@ test('a patch sent as a command is applied, and outputs return in call order', a
 
 test('large prompts, outputs and answers stay out of history, and keys out of everything', async () => {
   const answer = 'a'.repeat(300_000);
-  const lab = await Lab.start([reply(exec('c1', 'seq 5000; cat .env | tee copy')), reply(say(answer))]);
+  const lab = await Lab.start([reply(exec('c1', 'seq 5000; cat .env | tee copy')), reply(say(answer))], {
+    provider: { context_window: 2_000_000 },
+  });
   lab.write('.env', `KEY=${KEY}\n`);
   const turn = await lab.run({ prompt: 'p'.repeat(3_000_000) });
   expect(lab.requests[0].text).toContain('p'.repeat(3_000_000));
