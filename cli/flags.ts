@@ -1,6 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { parseDuration } from '../protocol/duration.ts';
-import { sandboxModes } from '../protocol/sandbox.ts';
+import { approvalPolicies, reviewers, sandboxModes } from '../protocol/sandbox.ts';
 
 export const integer = (least: number, most: number) => (text: string) => {
   const value = /^\d[\d_]*$/.test(text) ? Number(text.replaceAll('_', '')) : NaN;
@@ -47,6 +47,13 @@ export const withTurnFlags = (command: Command) =>
     .option('--reasoning-effort <level>', 'none, minimal, low, medium, high, xhigh or max')
     .option('--image <file>', 'an image to go with the prompt; may be repeated', repeated)
     .option('--output-schema <file>', 'a JSON Schema that the final answer must fit')
+    .optionsGroup('Checks:')
+    .option('--setup <cmd>', 'runs in the sandbox before the model does')
+    .option('--check <cmd>', 'must pass before the turn can succeed')
+    .optionsGroup('Approvals:')
+    .addOption(new Option('--approval <policy>', 'when to ask (default: never)').choices(approvalPolicies))
+    .addOption(new Option('--reviewer <who>', 'who answers (default: user)').choices(reviewers))
+    .option('--approval-timeout <duration>', 'refuse a request that nobody answers (default: 1h)')
     .optionsGroup('Budgets:')
     .option('--max-steps <count>', 'default: 500', integer(1, 1e9))
     .option('--token-budget <count>', 'uncached input plus output (default: none)', integer(1, 1e15))
@@ -61,7 +68,14 @@ export const withTurnFlags = (command: Command) =>
 
 export const withWorkerFlags = (command: Command) =>
   withConfig(command)
+    .option('--tools <file>', 'a module that exports tools from defineTool, and hooks')
     .option('--concurrency <turns>', 'overrides [worker] max_active_turns', integer(1, 1000))
     .option('--grace <duration>', 'how long running tools get to finish after SIGTERM (default: 30s)', milliseconds)
     .option('--health-port <port>', 'serve /healthz and /readyz', port)
     .option('--health-host <address>', 'where to serve them (default: 127.0.0.1)');
+
+export const withAnswerFlags = (command: Command) =>
+  command
+    .option('--reason <text>', 'why')
+    .option('--for-thread', 'give the same answer to the same request for the rest of the thread')
+    .option('--by <name>', 'who decided (default: your user name)');

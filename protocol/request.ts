@@ -4,7 +4,7 @@ import type { Workspace } from './events.ts';
 import { imageSchema } from './images.ts';
 import { flawOf } from './output-schema.ts';
 import { refSchema, repositoryUrlSchema } from './repository.ts';
-import { sandboxModes, type SandboxMode } from './sandbox.ts';
+import { approvalPolicies, reviewers, sandboxModes, type SandboxMode } from './sandbox.ts';
 import { turnStatuses } from './status.ts';
 import { parseOrRefuse } from './validation.ts';
 
@@ -76,8 +76,8 @@ const optionsSchema = z.object({
   provider: name.optional(),
   sandbox: z.enum(sandboxModes).optional(),
   reasoningEffort: z.enum(reasoningEfforts).optional(),
-  approval: z.enum(['never', 'on-request', 'on-failure', 'always']).optional(),
-  reviewer: z.enum(['user', 'guardian']).optional(),
+  approval: z.enum(approvalPolicies).optional(),
+  reviewer: z.enum(reviewers).optional(),
   approvalTimeout: durationSchema.optional(),
   setup: shellCommand.optional(),
   check: shellCommand.optional(),

@@ -5,3 +5,6 @@ export type SandboxMode = (typeof sandboxModes)[number];
 
 export const exceeds = (mode: SandboxMode, limit: SandboxMode) =>
   sandboxModes.indexOf(mode) > sandboxModes.indexOf(limit);
+
+export const approvalPolicies = ['never', 'on-request', 'on-failure', 'always'] as const;
+export const reviewers = ['user', 'guardian'] as const;

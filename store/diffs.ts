@@ -115,8 +115,8 @@ export async function callsAfter(db: Kysely<Schema>, threadId: string, revision:
     .selectFrom('calls')
     .innerJoin('turns', 'turns.id', 'calls.turn_id')
     .select('call')
-    .where(({ or, eb }) =>
-      or([
+    .where((eb) =>
+      eb.or([
         eb('thread_id', '=', threadId),
         eb('root_id', 'in', db.selectFrom('turns').select('id').where('thread_id', '=', threadId)),
       ]),

@@ -3,10 +3,11 @@ import { isDeepStrictEqual } from 'node:util';
 import { getTurn } from '../../client/gateway.ts';
 import { newTurnId } from '../../client/ids.ts';
 import { describeError, UsageError } from '../../protocol/errors.ts';
-import { describeWorkspace, exitCodeOfEnvelope, type Workspace } from '../../protocol/events.ts';
+import { describeWorkspace, exitCodeOfEnvelope, type TurnEvent, type Workspace } from '../../protocol/events.ts';
 import { inheritOptions, optionsOf, type Start } from '../../protocol/request.ts';
 import { DEFAULT_TASK_QUEUE } from '../../protocol/workflow.ts';
 import type { LocalMode } from '../../workers/local/mode.ts';
+import { ApprovalPrompt } from '../approval-prompt.ts';
 import { followTurn } from '../follow.ts';
 import { readPrompt } from '../prompt.ts';
 import { startFrom, workspaceFrom, type TurnFlags } from '../request.ts';
@@ -64,7 +65,9 @@ async function startAndFollow(session: Session, flags: TurnFlags, start: Start):
     view.notice(`To follow the turn: pawl attach ${id}`);
     return 0;
   }
-  return exitCodeOfEnvelope(await followTurn(session, turn, { serve: true, onEvent: (event) => view.event(event) }));
+  const prompt = process.stdin.isTTY && process.stderr.isTTY ? new ApprovalPrompt(session) : undefined;
+  const onEvent = (event: TurnEvent) => (view.event(event), prompt?.event(event));
+  return exitCodeOfEnvelope(await followTurn(session, turn, { serve: true, onEvent }));
 }
 
 /** Checks what the turn will need before anything starts, and ends an earlier turn whose command was killed. */

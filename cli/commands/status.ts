@@ -13,7 +13,17 @@ export function status(id: string, flags: CommonFlags): Promise<number> {
   });
 }
 
-function describe({ turnId, status: state, waitingOn, since, step, host, error, retryAt }: TurnSummary): string {
+function describe({
+  turnId,
+  status: state,
+  waitingOn,
+  since,
+  step,
+  host,
+  error,
+  retryAt,
+  approvals,
+}: TurnSummary): string {
   const age = formatDuration(Math.max(0, Date.now() - Date.parse(since)));
   return [
     waitingOn
@@ -21,6 +31,11 @@ function describe({ turnId, status: state, waitingOn, since, step, host, error, 
       : `Turn ${turnId} ${state} ${age} ago`,
     `Step ${step}${host ? `, on host ${host}` : ''}`,
     ...(retryAt ? [`It will try the provider again at ${retryAt}`] : []),
+    ...approvals.flatMap(({ approvalId, tool, summary, reason, expiresAt }) => [
+      `Approval ${approvalId}, until ${expiresAt}: ${tool}: ${summary}`,
+      `  ${reason}`,
+      `  pawl approve ${turnId} ${approvalId}`,
+    ]),
     ...(error ? [`${error.code}: ${error.message}`] : []),
   ].join('\n');
 }

@@ -3,10 +3,12 @@ import { UsageError } from '../../protocol/errors.ts';
 import { createWorker, LONGEST_GRACE_MS, type Internals, type PawlWorker } from '../../workers/create-worker.ts';
 import { serveHealth } from '../../workers/health.ts';
 import { createLog, installTemporalRuntime } from '../../workers/log.ts';
+import { loadToolsFile } from '../../workers/tools-file.ts';
 import { secrets, stopSignal } from '../terminal.ts';
 
 export interface WorkerFlags {
   config?: string;
+  tools?: string;
   taskQueue?: string;
   concurrency?: number;
   /** In milliseconds. */
@@ -36,7 +38,8 @@ export async function workUntilStopped(
   installTemporalRuntime(log);
   let running: PawlWorker | undefined;
   if (port !== undefined) await serveHealth({ host, port }, async () => running?.isReady() ?? false);
-  running = await createWorker({ config, taskQueue, concurrency, log }, { ...internals, secrets });
+  const extensions = flags.tools === undefined ? {} : await loadToolsFile(flags.tools);
+  running = await createWorker({ ...extensions, config, taskQueue, concurrency, log }, { ...internals, secrets });
   await onReady?.();
   if (!stopSignal().aborted) await Promise.race([stop, running.stopped]);
   await running.drain({ graceMs });

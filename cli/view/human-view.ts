@@ -1,11 +1,14 @@
 import { fstatSync } from 'node:fs';
 import type { TurnError } from '../../protocol/errors.ts';
 import { isEnvelope, type Envelope, type TurnEvent } from '../../protocol/events.ts';
+import { escalationLines, requestLines, resolutionLines } from './approvals.ts';
 import { callBeginLines, callEndLines, callTitle } from './calls.ts';
 import { jsonLine } from './json-view.ts';
 import type { Line } from './line.ts';
 import {
+  agentLines,
   compactionLines,
+  planLines,
   steeringLines,
   messageLines,
   reasoningLines,
@@ -74,6 +77,16 @@ export class HumanView implements View {
         return this.#screen.interactive ? [] : callBeginLines(callTitle(event));
       case 'ToolCallEnd':
         return callEndLines(this.#progress.titleOf(event), event);
+      case 'ApprovalRequested':
+        return requestLines(event);
+      case 'ApprovalResolved':
+        return resolutionLines(event);
+      case 'EscalationAttempt':
+        return escalationLines(event);
+      case 'PlanUpdated':
+        return planLines(event);
+      case 'AgentSpawned':
+        return agentLines(event);
       case 'StreamError':
         // A WebSocket that has gone stale reconnects once as a matter of course.
         return event.transport === 'websocket' && event.attempt === 1 ? [] : retryLines(event);

@@ -45,3 +45,13 @@ export function steeringLines(text: string): Line[] {
 export function compactionLines({ tokensBefore, tokensAfter }: EventOf<'ContextCompacted'>): Line[] {
   return [{ text: `Compacted the conversation from ${tokensBefore} to about ${tokensAfter} tokens.`, tone: 'dim' }];
 }
+
+const planMarks = { completed: '[x]', in_progress: '[>]', pending: '[ ]' };
+
+export function planLines({ plan }: EventOf<'PlanUpdated'>): Line[] {
+  return plan.map(({ step, status }) => ({ lead: `  ${planMarks[status]} `, leadTone: 'dim', text: step }));
+}
+
+export function agentLines({ agentTurnId }: EventOf<'AgentSpawned'>): Line[] {
+  return [{ lead: '  ', text: `To follow the sub-agent: pawl attach ${agentTurnId}`, tone: 'dim', fit: 'exact' }];
+}

@@ -16,6 +16,7 @@ interface RunningCall {
 /** What is under way and may yet change. Deltas show only here, so a lost or voided one leaves no trace. */
 export class Progress {
   readonly #calls = new Map<string, RunningCall>();
+  readonly #awaitedAnswers = new Set<string>();
   #draft = '';
   #retryAt = 0;
   #since = Date.now();
@@ -48,6 +49,12 @@ export class Progress {
       case 'ToolCallEnd':
         this.#calls.delete(event.callId);
         break;
+      case 'ApprovalRequested':
+        if (event.reviewer === 'user') this.#awaitedAnswers.add(event.approvalId);
+        break;
+      case 'ApprovalResolved':
+        this.#awaitedAnswers.delete(event.approvalId);
+        break;
       case 'AgentMessage':
       case 'TokenCount':
         this.#draft = '';
@@ -62,6 +69,8 @@ export class Progress {
   }
 
   lines(now: number): Line[] {
+    // A redraw would erase what the person is typing.
+    if (this.#awaitedAnswers.size) return [];
     const spinner = { lead: `${SPINNER[Math.floor(now / FRAME_MS) % SPINNER.length]} `, leadTone: 'cyan' } as const;
     const calls = [...this.#calls.values()].flatMap(({ title, since, output }): Line[] => [
       { ...spinner, text: title, note: elapsed(now - since), fit: 'clip' },

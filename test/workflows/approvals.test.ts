@@ -23,8 +23,8 @@ test('a pending approval holds no seat, survives a restart, runs no hook twice, 
 
   const decide = (fields) =>
     turn.workflow.executeUpdate('decide', { args: [{ approvalId, decision: 'approve', by: 'ops', ...fields }] });
-  await expect(decide({ approvalId: 'unknown' })).rejects.toThrow();
-  await expect(decide({ decision: 'maybe' })).rejects.toThrow();
+  await expect(decide({ approvalId: 'unknown' })).rejects.toThrow('Workflow Update failed');
+  await expect(decide({ decision: 'maybe' })).rejects.toThrow('Workflow Update failed');
   await decide();
   await expect(lab.client.get(turn.id).deny(approvalId)).rejects.toMatchObject({ reason: 'notFound' });
   await turn.ended;
