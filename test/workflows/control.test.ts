@@ -7,6 +7,8 @@ import { until } from '../support/scratch.ts';
 
 const done = reply(say('Done.'));
 const waitForGo = reply(exec('c1', 'touch begun; until [ -e go ]; do sleep 0.05; done'));
+/** Temporal wraps the refusal of an update. */
+const throwCause = (error) => Promise.reject(error.name === 'WorkflowUpdateFailedError' ? error.cause : error);
 
 describe.each([
   ['the client', (lab, turn, text) => lab.client.get(turn.id).steer(text)],
@@ -21,12 +23,13 @@ describe.each([
     const turn = await lab.begin();
     await until('the command', () => lab.read('begun') === '');
     await steer(lab, turn, 'Use tabs.');
-    await expect(steer(lab, turn, ' ')).rejects.toThrow();
+    await expect(steer(lab, turn, ' ').catch(throwCause)).rejects.toThrow(/not empty/);
     lab.write('go', '');
     await turn.ended;
     expect(lab.requests.slice(1).map((request) => request.items.at(-1).text)).toEqual(['Use tabs.', 'Also this.']);
     expect([turn.last.lastAgentMessage, turn.all('UserMessage').length]).toEqual(['Really done.', 2]);
-    await expect(steer(lab, turn, 'Too late.')).rejects.toThrow();
+    await turn.workflow.result();
+    await expect(steer(lab, turn, 'Too late.')).rejects.toThrow(/has ended|already completed/);
     if (name !== 'the client') await keepHistory('steered', turn.workflow);
   });
 
