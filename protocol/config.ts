@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { parseDuration } from './duration.ts';
 import { hooksSchema } from './hooks.ts';
+import { parseHostPattern } from './hosts.ts';
 import { mcpServerSchema } from './mcp.ts';
 import { durationSchema, reasoningEfforts } from './request.ts';
 import { sandboxModes } from './sandbox.ts';
@@ -12,6 +13,14 @@ const milliseconds = durationSchema.transform((text) => parseDuration(text) ?? 0
 
 // The message never quotes the value: people paste the key itself here.
 const variable = z.string().regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable');
+
+const hostPattern = name.refine(
+  parseHostPattern,
+  'must be a host name, *.suffix or an IP address, with an optional :port from 1 to 65535, and no scheme or path',
+);
+const sandboxPath = name
+  .refine((path) => !/^~[^/]/.test(path), 'may start with ~/, but not with ~user')
+  .refine((path) => !/[*\0]/.test(path), 'must name one file or folder: patterns are not expanded');
 
 export const baseUrlSchema = z
   .url({ protocol: /^https?$/, error: 'must be an http or https URL' })
@@ -56,9 +65,9 @@ export const configSchema = z.strictObject({
   sandbox: z
     .strictObject({
       pass_env: z.array(variable).default([]),
-      allow_hosts: z.array(name).default([]),
-      writable_roots: z.array(name).default([]),
-      hidden_paths: z.array(name).default([]),
+      allow_hosts: z.array(hostPattern).default([]),
+      writable_roots: z.array(sandboxPath).default([]),
+      hidden_paths: z.array(sandboxPath).default([]),
       git_write: z.boolean().default(false),
     })
     .prefault({}),

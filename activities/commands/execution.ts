@@ -1,3 +1,4 @@
+import { unlink } from 'node:fs/promises';
 import { PassThrough } from 'node:stream';
 import { describeError } from '../../protocol/errors.ts';
 import { Secrets } from '../../protocol/secrets.ts';
@@ -72,11 +73,13 @@ export class Execution {
     } else {
       await stopTree(await command.tree);
     }
+    command.proxy?.close();
+    await Promise.allSettled((spec.strays ?? []).map((file) => unlink(file)));
     await atMost(LAST_DRAIN_MS, drained);
     command.output.destroy();
 
     const captured = capture.finish();
-    return { end: endOf(ending, captured.output), ...captured, wallMs };
+    return { end: endOf(ending, captured.output), ...captured, blocks: command.proxy?.blocks, wallMs };
   }
 }
 

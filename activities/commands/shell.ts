@@ -94,11 +94,12 @@ export const commandText = (wallMs: number, status: string[], output: string): s
   [`Wall time: ${(wallMs / 1000).toFixed(3)} seconds`, ...status, 'Output:', output].join('\n');
 
 function describe(
-  { end, output, sawPhrase, wallMs }: CommandResult,
+  { end, output, sawPhrase, blocks = [], wallMs }: CommandResult,
   sandboxed: boolean,
   timeoutMs: number,
 ): ToolResult {
-  const text = (...status: string[]) => commandText(wallMs, status, output);
+  const blocked = blocks.map(({ reason }) => `The network policy blocked a request: ${reason}.`);
+  const text = (...status: string[]) => commandText(wallMs, [...status, ...blocked], output);
   const exited = (outcome: ToolResult['outcome'], exitCode: number, ...notes: string[]) => ({
     outcome,
     exitCode,
@@ -114,6 +115,9 @@ function describe(
     case 'leaseLapsed':
       return { outcome: 'aborted', text: text('Process was stopped because its worker no longer responded') };
     case 'exited':
+      if (end.exitCode !== 0 && blocks.length > 0) {
+        return { ...exited('denied', end.exitCode), blockedHosts: blocks.map(({ missing }) => missing) };
+      }
       return isDenial({ sandboxed, exitCode: end.exitCode, sawPhrase })
         ? exited('denied', end.exitCode, 'The sandbox may have denied something that it tried.')
         : exited(end.exitCode === 0 ? 'completed' : 'failed', end.exitCode);

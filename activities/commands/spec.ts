@@ -1,3 +1,5 @@
+import type { Block } from '../network/proxy.ts';
+
 /** Which program to run, and in what surroundings. */
 export interface Launch {
   argv: [string, ...string[]];
@@ -5,12 +7,16 @@ export interface Launch {
   /** The whole environment; nothing is inherited. */
   env: Record<string, string>;
   /** Set when the program is bubblewrap, whose PID namespace then holds the whole tree. */
-  bubblewrap?: { seccomp: Uint8Array };
+  bubblewrap?: { seccomp: Uint8Array; allowHosts: string[] };
+  /** Files to remove once the command's processes are gone. */
+  strays?: string[];
 }
 
 /** Where bubblewrap reads its filter from, and where it reports its child's id and exit code. */
 export const SECCOMP_FD = 3;
 export const STATUS_FD = 4;
+/** With `allowHosts`, the channel on which the sandbox hands over the proxy's socket. */
+export const DOORWAY_FD = 5;
 
 export interface CommandSpec extends Launch {
   /** Without it, stdin is /dev/null. */
@@ -35,6 +41,8 @@ export interface CommandResult {
   /** stdout and stderr in the order written, redacted and bounded. */
   output: string;
   sawPhrase: boolean;
+  /** What the proxy refused. */
+  blocks?: Block[];
   wallMs: number;
 }
 

@@ -1,6 +1,8 @@
 import { execa } from 'execa';
-import { describeError, failure } from '../../protocol/errors.ts';
+import { describeError } from '../../protocol/errors.ts';
 import { type Launch, SECCOMP_FD, STATUS_FD } from '../commands/spec.ts';
+import { behindDoorway } from '../network/doorway.ts';
+import { type Backend, PROBE_TIMEOUT_MS, refusal } from './backend.ts';
 import type { Surroundings } from './layout.ts';
 import { mountArguments } from './mounts.ts';
 import { isSupported, seccompFilter } from './seccomp.ts';
@@ -15,19 +17,15 @@ const ISOLATION = [
   process.getuid?.() === 0 ? ['--remount-ro', '/proc'] : [],
 ].flat();
 
-const PROBE_TIMEOUT_MS = 20_000;
-
-const WITHOUT_SANDBOX = 'If this machine or container is itself disposable, pass --sandbox danger-full-access.';
 const REMEDY = `bubblewrap needs unprivileged user namespaces.
 - Ubuntu 24.04 and hosted CI runners restrict them with AppArmor: run \
 "sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0", or give bwrap an AppArmor profile with "userns,".
 - Docker blocks them by default: add "--security-opt seccomp=unconfined --security-opt apparmor=unconfined \
 --security-opt systempaths=unconfined".`;
 
-const refusal = (...lines: string[]) => failure('Sandbox', [...lines, WITHOUT_SANDBOX].join('\n'));
-
-/** The Linux sandbox. An instance exists only once bubblewrap has been seen to work. */
-export class Bubblewrap {
+/** The Linux sandbox. */
+export class Bubblewrap implements Backend {
+  readonly filtersNetwork = true;
   readonly #program: string;
   readonly #seccomp: Uint8Array;
 
@@ -39,7 +37,7 @@ export class Bubblewrap {
   static async open(locate: () => Promise<string>): Promise<Bubblewrap> {
     const { platform, arch } = process;
     if (platform !== 'linux' || !isSupported(arch)) {
-      throw refusal(`The sandbox needs Linux on x64 or arm64, and this is ${platform} on ${arch}.`);
+      throw refusal(`The sandbox needs Linux on x64 or arm64, or macOS, and this is ${platform} on ${arch}.`);
     }
     const program = await locate().catch((error: unknown) => {
       throw refusal(describeError(error));
@@ -49,12 +47,13 @@ export class Bubblewrap {
     return bubblewrap;
   }
 
-  wrap(argv: Launch['argv'], cwd: string, { layout, env }: Surroundings): Launch {
+  wrap(argv: Launch['argv'], cwd: string, { layout, env, allowHosts }: Surroundings): Launch {
+    const command = allowHosts.length > 0 ? behindDoorway(argv) : argv;
     return {
-      argv: [this.#program, ...mountArguments(layout), ...ISOLATION, '--chdir', cwd, '--', ...argv],
+      argv: [this.#program, ...mountArguments(layout), ...ISOLATION, '--chdir', cwd, '--', ...command],
       cwd: '/',
       env,
-      bubblewrap: { seccomp: this.#seccomp },
+      bubblewrap: { seccomp: this.#seccomp, allowHosts },
     };
   }
 

@@ -1,15 +1,15 @@
 import type { Secrets } from '../../protocol/secrets.ts';
-import { realHome } from './host-paths.ts';
+import { proxyVariables } from '../network/doorway.ts';
+import { isWithin, realHome, realPath } from './host-paths.ts';
 import type { SandboxPolicy } from './policy.ts';
-import { toolchainVariables } from './toolchains.ts';
+import { CA_VARIABLES, DOWNLOAD_CACHES, toolchainVariables } from './toolchains.ts';
+import { writableRootsOf } from './write-access.ts';
 
 const INHERITED = ['PATH', 'USER', 'LOGNAME', 'SHELL', 'TZ', 'LANG', 'LANGUAGE', 'LC_ALL', 'LC_CTYPE', 'LC_COLLATE'];
 /** Of use only to a command that has the host's files and network. */
 const INHERITED_UNSANDBOXED = [
   ...['HTTP_PROXY', 'HTTPS_PROXY', 'NO_PROXY'].flatMap((name) => [name, name.toLowerCase()]),
-  'SSL_CERT_FILE',
-  'SSL_CERT_DIR',
-  'NODE_EXTRA_CA_CERTS',
+  ...CA_VARIABLES,
   'TMPDIR',
 ];
 
@@ -38,16 +38,27 @@ const unattended = {
 /** A command's variables: an allow-list, so that a key stays out whatever its name. */
 export function commandEnvironment(policy: SandboxPolicy, secrets: Secrets): Record<string, string> {
   const unsandboxed = policy.mode === 'danger-full-access' ? INHERITED_UNSANDBOXED : [];
+  const proxied = policy.mode === 'danger-full-access' ? [] : (policy.allowHosts ?? []);
   return {
     ...defaults,
     HOME: realHome(),
     ...inherit(INHERITED),
     // A proxy's URL may hold a password.
     ...inherit(unsandboxed, (value) => !value.includes('@')),
-    ...toolchainVariables(),
+    ...(proxied.length > 0 ? downloadVariables(policy) : toolchainVariables()),
     ...unattended,
     ...inherit(policy.passEnv, (value) => secrets.redact(value) === value),
+    ...(proxied.length > 0 && proxyVariables(proxied)),
   };
+}
+
+/** A cache that cannot be written is left unnamed, so that its tool makes one in the private HOME. */
+function downloadVariables(policy: SandboxPolicy): Record<string, string> {
+  const roots = writableRootsOf(policy);
+  const usable = Object.entries(toolchainVariables()).filter(
+    ([name, path]) => !DOWNLOAD_CACHES.includes(name) || roots.some((root) => isWithin(root, realPath(path) ?? path)),
+  );
+  return { ...Object.fromEntries(usable), ...inherit(CA_VARIABLES) };
 }
 
 function inherit(names: string[], isSafe = (_value: string) => true): Record<string, string> {

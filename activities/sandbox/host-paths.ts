@@ -1,6 +1,6 @@
-import { existsSync, realpathSync, statSync } from 'node:fs';
+import { existsSync, lstatSync, readlinkSync, realpathSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { dirname } from 'node:path';
+import { dirname, resolve } from 'node:path';
 
 export const realHome = (): string => process.env.HOME || homedir();
 
@@ -22,4 +22,16 @@ export function realPath(path: string): string | undefined {
   } catch {
     return undefined;
   }
+}
+
+const MOST_LINKS = 8;
+
+/** Whether the way to `path` takes a symbolic link that lies in one of `folders`, or too many to tell. */
+export function crossesLinkIn(folders: string[], path: string, linksLeft = MOST_LINKS): boolean {
+  return lineage(path).some((step) => {
+    if (!existsSync(step) || !lstatSync(step).isSymbolicLink()) return false;
+    const parent = realPath(dirname(step)) ?? dirname(step);
+    if (linksLeft === 0 || folders.some((folder) => isWithin(folder, parent))) return true;
+    return crossesLinkIn(folders, resolve(parent, readlinkSync(step)), linksLeft - 1);
+  });
 }

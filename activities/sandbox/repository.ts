@@ -1,8 +1,17 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { lineage, realPath } from './host-paths.ts';
+import { isFolder, isWithin, lineage, realPath } from './host-paths.ts';
+
+export interface Repository {
+  gitDir: string;
+  commonDir: string;
+  /** False if only a pointer or link, which a command might have written, says that these folders are its own. */
+  ownsFolders: boolean;
+}
 
 export interface RepositoryPaths {
+  /** The one that git finds from the workspace. */
+  nearest?: Repository;
   /** What git reads from a workspace: the repositories around it, and their git folders. */
   needed: string[];
   /** What holds hooks and configuration, which git would later obey outside the sandbox. */
@@ -23,6 +32,10 @@ export function repositoryPaths(workspace: string): RepositoryPaths {
     const isLinkedWorktree =
       dirname(gitDir) === join(commonDir, 'worktrees') && follow(join(gitDir, 'gitdir')) === join(root, '.git');
     if (isLinkedWorktree) paths.needed.push(commonDir);
+    paths.nearest ??=
+      dotGit === join(root, '.git') && isFolder(dotGit)
+        ? { gitDir, commonDir: gitDir, ownsFolders: true }
+        : { gitDir, commonDir, ownsFolders: isLinkedWorktree && !isWithin(root, gitDir) };
   }
   return paths;
 }

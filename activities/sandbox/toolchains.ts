@@ -19,6 +19,12 @@ const defaultRoots = {
   GOMODCACHE: 'go/pkg/mod',
 };
 
+/** Where a package manager keeps what it downloads. The real ones are read-only in the sandbox. */
+export const DOWNLOAD_CACHES = ['CARGO_HOME', 'GOMODCACHE'];
+
+export const CA_VARIABLES =
+  'SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO'.split(' ');
+
 /** The variables that lead toolchains to their real files, whatever HOME is. */
 export function toolchainVariables(): Record<string, string> {
   const roots = Object.entries(defaultRoots).map(
@@ -28,7 +34,7 @@ export function toolchainVariables(): Record<string, string> {
 }
 
 export interface Toolchains {
-  /** PATH and the toolchain variables without symbolic links, which may lie where the sandbox cannot see them. */
+  /** PATH, the toolchain and the CA variables without symbolic links, which may lie where the sandbox cannot see them. */
   env: Record<string, string>;
   /** What must be readable for those to work. */
   folders: string[];
@@ -45,7 +51,7 @@ export function findToolchains(env: Record<string, string>, writable: string[]):
     if (['bin', 'sbin', 'shims', '.bin'].includes(basename(real))) folders.push(dirname(real));
     return real;
   };
-  const located = ['PATH', ...Object.keys(defaultRoots)].flatMap((name) => {
+  const located = ['PATH', ...Object.keys(defaultRoots), ...CA_VARIABLES].flatMap((name) => {
     const value = env[name];
     return value === undefined ? [] : [[name, value.split(':').map(locate).join(':')] as const];
   });

@@ -39,7 +39,7 @@ export function acquireWorkspace(runtime: Runtime, turnId: string): Promise<Acqu
     const { settings, workspace, place, threadUid } = await liveTurn(signal);
     checkSandbox(host, settings.sandbox);
     checkWorkspace(host, workspace);
-    await runtime.sandbox.probe(settings.sandbox);
+    await runtime.sandbox.probe(settings.sandbox, runtime.config.sandbox.allow_hosts);
     const priority = activityInfo().priority?.priorityKey || DEFAULT_PRIORITY;
     async function moveIn() {
       const turn = await liveTurn(signal);

@@ -2,7 +2,7 @@ import path from 'node:path';
 import { credentialPaths } from '../../sandbox/credentials.ts';
 import { isWithin, realHome } from '../../sandbox/host-paths.ts';
 import type { SandboxPolicy } from '../../sandbox/policy.ts';
-import { repositoryPaths } from '../../sandbox/repository.ts';
+import { writableRootsOf, writeAccessOf } from '../../sandbox/write-access.ts';
 import { realPathOr } from '../../workspace/real-path.ts';
 
 /** Why a real path may not be written, or undefined if it may. */
@@ -12,17 +12,24 @@ export type WriteRule = (realPath: string) => string | undefined;
 export async function writeRuleOf(policy: SandboxPolicy): Promise<WriteRule> {
   if (policy.mode === 'danger-full-access') return () => undefined;
   if (policy.mode === 'read-only') return () => 'the sandbox is read-only';
-  const roots = await Promise.all([policy.workspace, policy.home, policy.tmp].map(realPathOr));
+  const { roots: extraRoots, git, frozen } = writeAccessOf(policy);
+  const own = await Promise.all([policy.workspace, policy.home, policy.tmp].map(realPathOr));
+  const roots = [...own, ...extraRoots, ...git.folders];
   const hidden = await Promise.all([...policy.hiddenPaths, ...credentialPaths()].map(realPathOr));
   // `.git` may be a link or a pointer to a folder of another name.
-  const gitFolders = repositoryPaths(policy.workspace).metadata;
+  const readOnly = await Promise.all(frozen.map(realPathOr));
   return (target) => {
     const root = roots.filter((folder) => isWithin(folder, target)).sort((a, b) => b.length - a.length)[0];
     if (root === undefined) return 'it leads outside the workspace';
     const covers = (folder: string) => folder !== root && isWithin(root, folder) && isWithin(folder, target);
     if (hidden.some(covers)) return 'the sandbox hides it';
-    const inDotGit = root === roots[0] && path.relative(root, target).toLowerCase().split('/').includes('.git');
-    return inDotGit || gitFolders.some(covers) ? "git's own files are read-only" : undefined;
+    // In lower case, because some file systems ignore it.
+    const isFrozen = readOnly.some(
+      (file) => isWithin(root, file) && isWithin(file.toLowerCase(), target.toLowerCase()),
+    );
+    const isProject = root === own[0] || extraRoots.includes(root);
+    const inDotGit = isProject && path.relative(root, target).toLowerCase().split('/').includes('.git');
+    return inDotGit || isFrozen ? "git's own files are read-only" : undefined;
   };
 }
 
@@ -32,9 +39,9 @@ export function hostPathOf(policy: SandboxPolicy, folder: string, written: strin
   if (written === '~' || written.startsWith('~/')) return (sandboxed ? policy.home : realHome()) + written.slice(1);
   if (!path.isAbsolute(written)) return `${folder}/${written}`;
   const normal = path.normalize(written);
-  const keepsItsPath = [policy.workspace, policy.home].some(
+  const keepsItsPath = [policy.workspace, policy.home, ...writableRootsOf(policy)].some(
     (root) => isWithin(root, written) || isWithin(root, normal),
   );
-  const inPrivateTmp = sandboxed && !keepsItsPath && isWithin('/tmp', normal);
+  const inPrivateTmp = sandboxed && process.platform === 'linux' && !keepsItsPath && isWithin('/tmp', normal);
   return inPrivateTmp ? path.join(policy.tmp, path.relative('/tmp', normal)) : written;
 }

@@ -25,8 +25,8 @@ test('a blocked bubblewrap is refused with the cause and the remedy; only a succ
 
 test('another operating system is refused by name', async () => {
   const { platform } = process;
-  Object.defineProperty(process, 'platform', { value: 'darwin' });
+  Object.defineProperty(process, 'platform', { value: 'freebsd' });
   const probing = new Sandbox(() => findProgram('bwrap')).probe('read-only');
   Object.defineProperty(process, 'platform', { value: platform });
-  await expect(probing).rejects.toMatchObject(refusal(/needs Linux.*darwin/));
+  await expect(probing).rejects.toMatchObject(refusal(/needs Linux.*macOS.*freebsd/));
 });
