@@ -61,7 +61,7 @@ test('the configuration refuses paths that it would not expand', () => {
 });
 
 test('a target, written as an entry, names that target alone', () => {
-  const noise = fc.string({ unit: fc.constantFrom(...'aF01x.:*[]%-_@/ é＊') });
+  const noise = fc.string({ unit: fc.constantFrom(...'aF01x.:*[]%-_@/ é＊'.split('')) });
   const property = fc.property(fc.oneof(fc.domain(), fc.ipV4Extended(), fc.ipV6(), noise), (text) => {
     const target = parseHostPattern(text);
     if (!target || target.kind === 'subdomains') return;

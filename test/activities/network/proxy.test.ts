@@ -146,7 +146,7 @@ test('npm, git and curl work over TLS with a private CA', async () => {
       '-ec',
       `tar czf tiny.tgz package
     git init -q repo; git -C repo -c user.name=t -c user.email=t@a.test commit -q --allow-empty -m Fetched; git -C repo update-server-info
-    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -keyout key -out ca`,
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext subjectAltName=DNS:localhost -keyout key -out ca`,
     ],
     { cwd: origin.file('.'), stdio: 'pipe' },
   );
@@ -157,7 +157,7 @@ test('npm, git and curl work over TLS with a private CA', async () => {
       response.writeHead(origin.exists(name) ? 200 : 404).end(origin.exists(name) ? read(name) : '');
     }),
   );
-  const url = `https://${site.host}`;
+  const url = `https://localhost:${site.port}`;
   const version = { name: 'tiny', version: '1.0.0', dist: { tarball: `${url}/tiny.tgz` } };
   origin.write(
     'tiny',
@@ -165,9 +165,10 @@ test('npm, git and curl work over TLS with a private CA', async () => {
   );
   for (const name of ['NODE_EXTRA_CA_CERTS', 'GIT_SSL_CAINFO', 'CURL_CA_BUNDLE']) process.env[name] = origin.file('ca');
 
-  const world = allowing(site.host);
+  const world = allowing('localhost', site.host);
+  // A `cafile` in the machine's npmrc would replace the CA variable.
   const result =
-    await world.run(`set -e; echo {} > package.json; npm install --loglevel error --fetch-retries 0 --no-audit --registry ${url} tiny >/dev/null; ls node_modules
+    await world.run(`set -e; echo {} > package.json; npm install --globalconfig /dev/null --loglevel error --fetch-retries 0 --no-audit --registry ${url} tiny >/dev/null; ls node_modules
     git init -q copy; git -C copy fetch -q ${url}/repo/.git; git -C copy log --format=%s FETCH_HEAD; curl -fsS ${url}/package/package.json`);
   expect(result).toMatchObject({ outcome: 'completed', output: 'tiny\nFetched\n{"name":"tiny","version":"1.0.0"}' });
 });

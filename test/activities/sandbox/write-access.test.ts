@@ -62,7 +62,7 @@ describe('writable_roots', () => {
     fs.symlinkSync('meant', world.file('../link'));
     fs.symlinkSync('workspace/build', world.file('../indirect'));
     world.policy.writableRoots = ['../link', 'build', '../indirect'].map(world.file);
-    await world.run('ln -s ../other build');
+    expect((await world.run('ln -s ../other build')).exitCode).toBe(0);
     await expectWritable(world, { '../meant/new': true, '../other/new': false });
   });
 });
@@ -139,6 +139,6 @@ describe('git_write', () => {
   test('means nothing in read-only', async () => {
     const world = committing(layouts['a linked worktree']);
     world.policy.mode = 'read-only';
-    await expectWritable(world, { '../main/.git/note': false });
+    expect(await writers(world, '../main/.git/note')).toEqual(['../main/.git/note', false, false]);
   });
 });
