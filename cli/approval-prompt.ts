@@ -1,5 +1,5 @@
 import { userInfo } from 'node:os';
-import { createInterface, type Interface } from 'node:readline';
+import { createInterface } from 'node:readline';
 import type { Decision } from '../protocol/approvals.ts';
 import { describeError } from '../protocol/errors.ts';
 import type { EventOf, TurnEvent } from '../protocol/events.ts';
@@ -29,8 +29,7 @@ export function parseAnswer(line: string): Pick<Decision, 'decision' | 'reason' 
 export class ApprovalPrompt {
   readonly #session: Session;
   readonly #pending: EventOf<'ApprovalRequested'>[] = [];
-  #lines: Interface | undefined;
-  #askedAt = 0;
+  #askedAt: number | undefined;
 
   constructor(session: Session) {
     this.#session = session;
@@ -50,7 +49,8 @@ export class ApprovalPrompt {
     const [request] = this.#pending;
     if (!request) return;
     // The terminal keeps its own line editing, so that Ctrl-C is still a signal.
-    this.#lines ??= createInterface({ input: process.stdin, terminal: false }).on('line', (line) => this.#answer(line));
+    if (this.#askedAt === undefined)
+      createInterface({ input: process.stdin, terminal: false }).on('line', (line) => this.#answer(line));
     this.#askedAt = performance.now();
     this.#session.view.notice(`Approve ${request.approvalId}? [y]es, [a]lways in this thread, or [n]o and a reason:`);
   }
@@ -58,7 +58,7 @@ export class ApprovalPrompt {
   #answer(line: string): void {
     const { gateway, view } = this.#session;
     const [request] = this.#pending;
-    if (!request || performance.now() - this.#askedAt < TYPE_AHEAD_MS) return;
+    if (!request || performance.now() - (this.#askedAt ?? 0) < TYPE_AHEAD_MS) return;
     const answer = parseAnswer(line);
     if (!answer) return this.#ask();
     gateway

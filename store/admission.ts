@@ -157,9 +157,11 @@ export async function turnsOf(db: Kysely<Schema>, threadId: string): Promise<Tur
   return rows.map(turnFromRow);
 }
 
-/** The options in force after these turns of a thread. */
+/** The options in force after these turns of a thread. Those of a resume that was refused are not passed on. */
 export function optionsAfter(turns: Turn[]): TurnOptions {
-  return turns.reduce((earlier, turn) => turn.settings ?? inheritOptions(earlier, turn.options), {} as TurnOptions);
+  return turns
+    .filter(({ ordinal, settings, error }) => ordinal === 1 || settings || !error)
+    .reduce((earlier, turn) => turn.settings ?? inheritOptions(earlier, turn.options), {} as TurnOptions);
 }
 
 export async function requestOf(db: Kysely<Schema>, turnId: string): Promise<TurnRequest> {

@@ -156,3 +156,10 @@ describe('an output schema', () => {
     expect((await run(lab, keywordsAsNames)).status).toBe('completed');
   });
 });
+
+test('a resume with a mistyped provider does not spoil the next one', async () => {
+  const lab = await Lab.start(reply(say('Done.')));
+  const { id } = await lab.run();
+  expect((await lab.run({ resume: id, provider: 'mistyped' })).last.error.code).toBe('BadRequest');
+  expect((await lab.run({ resume: id })).last.error).toBeNull();
+});
