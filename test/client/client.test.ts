@@ -19,8 +19,8 @@ async function recorded(events) {
   return all;
 }
 
-test('the package exports three values', () => {
-  expect(Object.keys(pawl).sort()).toEqual(['UsageError', 'connect', 'createWorker']);
+test('the package exports five values', () => {
+  expect(Object.keys(pawl).sort()).toEqual(['RespondToModel', 'UsageError', 'connect', 'createWorker', 'defineTool']);
 });
 
 test('a failed turn is a value, and resume goes on in its thread', async () => {
