@@ -157,6 +157,13 @@ export async function decideApproval(
   if (!owner) throw notPending;
   const client = await temporal();
   const resolution = { decision: decision === 'approve' ? 'approved' : 'denied', by, reason, forThread } as const;
-  if (!(await store.update(owner, (tx) => resolveApproval(tx, approvalId, resolution)))) throw notPending;
+  const isTaken = await store.update(owner, async (tx) => {
+    // With no worker running, a request outlasts its timer.
+    const pending = (await tx.root()).turn.approvals.find(({ request }) => request.approvalId === approvalId);
+    if (pending && Date.parse(pending.request.expiresAt) <= tx.now)
+      throw new UsageError(`Approval ${approvalId} expired at ${pending.request.expiresAt}.`, 'notFound');
+    return resolveApproval(tx, approvalId, resolution);
+  });
+  if (!isTaken) throw notPending;
   await client.workflow.getHandle(owner).signal(DECIDED_SIGNAL, approvalId);
 }

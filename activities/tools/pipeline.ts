@@ -7,7 +7,7 @@ import { afterAttempt, allowsUnsandboxed, applyRules, beforeAttempt, withGrant }
 import type { Runtime } from '../runtime.ts';
 import { attempt, NOT_STARTED, type Job, type Lost } from './attempt.ts';
 import { dutyTool } from './duties.ts';
-import type { Tool } from './tool.ts';
+import type { Intent, Tool } from './tool.ts';
 import { findTool, rejected, validate, validateInput } from './validate.ts';
 
 /** How a claim ends. */
@@ -61,7 +61,7 @@ async function clear(runtime: Runtime, job: Job, tool: Tool): Promise<Cleared | 
   );
   if ('outcome' in valid) return valid;
   const intent = tool.intentOf?.(valid.input) ?? {};
-  const { refusal, isAllowed } = await applyRules(runtime.rules, runtime.config.approval.deny.length > 0, intent);
+  const { refusal, isAllowed } = await rulesFor(runtime, intent);
   const need = refusal
     ? { refusal }
     : beforeAttempt(rightsOf(runtime, job), { intent, readOnly: tool.readOnly, isAllowed, hookAsks: hook.ask });
@@ -80,11 +80,13 @@ async function attemptOrEscalate(
 ): Promise<Reached> {
   const rights = rightsOf(runtime, job);
   const granted = approval?.grant;
-  // The call may have moved to another worker since it was approved.
+  // The call may have moved to a worker with other limits and rules since it was approved.
   if (granted?.type === 'unsandboxed' && !allowsUnsandboxed(rights))
     return rejected('this worker runs nothing outside the sandbox.');
   const valid = await validateInput(tool, input);
   if ('outcome' in valid) return valid;
+  const { refusal } = approval ? await rulesFor(runtime, tool.intentOf?.(valid.input) ?? {}) : {};
+  if (refusal) return rejected(refusal);
 
   const result = await attempt(tool, valid.input, job, withGrant(runtime.workspaces.policyOf(job.turn), granted));
   if ('lost' in result) return result;
@@ -96,11 +98,14 @@ async function attemptOrEscalate(
 /** pawl's own commands pass no hook and need no approval, but the `deny` rules hold for them too. */
 async function runDuty(runtime: Runtime, job: Job): Promise<Reached> {
   const { cmd } = inputOf(job.call) as { cmd?: string };
-  const { refusal } = await applyRules(runtime.rules, runtime.config.approval.deny.length > 0, { command: cmd });
+  const { refusal } = await rulesFor(runtime, { command: cmd });
   return refusal
     ? rejected(refusal)
     : attempt(dutyTool(runtime, job.turn, cmd), {}, job, runtime.workspaces.policyOf(job.turn));
 }
+
+const rulesFor = ({ rules, config }: Runtime, intent: Intent) =>
+  applyRules(rules, config.approval.deny.length > 0, intent);
 
 const rightsOf = ({ host }: Runtime, { turn }: Job) => ({ settings: settingsOf(turn), limits: host.limits });
 

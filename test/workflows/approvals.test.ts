@@ -1,4 +1,5 @@
-import { exec, fault, patch, reply, say } from '../../testing/index.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { callTool, exec, fault, patch, reply, say } from '../../testing/index.ts';
 import { keepHistory } from '../support/histories.ts';
 import { Lab } from '../support/lab.ts';
 import { until } from '../support/scratch.ts';
@@ -58,6 +59,28 @@ test('an answer can last the thread, for the same request only', async () => {
   await first.ended;
   const second = await lab.run({ resume: first.id, approvalTimeout: '200ms' });
   expect([second.all('ApprovalRequested').map(({ callId }) => callId), lab.lines('marks')]).toEqual([['c3'], 2]);
+});
+
+test('a request that expired while no worker ran cannot be approved', async () => {
+  const lab = await Lab.start([reply(mark('c1')), done]);
+  const turn = await lab.begin({ approval: 'always', approvalTimeout: '2s' });
+  const { approvalId, expiresAt } = await request(turn);
+  await lab.worker.drain();
+  await sleep(Date.parse(expiresAt) - Date.now() + 50);
+  await expect(lab.client.get(turn.id).approve(approvalId)).rejects.toMatchObject({ reason: 'notFound' });
+  await lab.startWorker();
+  expect([(await turn.ended).end('c1').outcome, lab.lines('marks')]).toEqual(['rejected', 0]);
+});
+
+test('a deny rule that came while a call waited holds for it', async () => {
+  const lab = await Lab.start([reply(mark('c1')), done]);
+  const turn = await lab.begin({ approval: 'always' });
+  const { approvalId } = await request(turn);
+  await lab.worker.drain();
+  lab.configure({ approval: { deny: ['echo'] } });
+  await lab.startWorker();
+  await lab.client.get(turn.id).approve(approvalId);
+  expect([(await turn.ended).end('c1').outcome, lab.lines('marks')]).toEqual(['rejected', 0]);
 });
 
 test('the rules are applied to a command as a hook rewrote it', async () => {
