@@ -57,7 +57,11 @@ export async function requestApproval(
   };
   await parkCall(tx, key, { ...kept, approval });
   const standing = root.turn.standingAnswers[approval.key];
-  if (standing) return carryOut(tx, await readRow(tx, key), standing);
+  if (standing) {
+    const { hosts, ...answer } = standing;
+    await emitToBoth(tx, { type: 'ApprovalResolved', approvalId: approval.id, callId, ...answer });
+    return carryOut(tx, await readRow(tx, key), answer);
+  }
 
   const summary = summaryOf({ tool, payload: 'function', arguments: tx.encode(kept.input) });
   const request = {
@@ -77,8 +81,10 @@ export async function requestApproval(
 
 /** The same hosts, or the same call with the same rights. How the model words or times it does not matter. */
 function keyOf(tool: string, input: unknown, grant: Grant): string {
-  const { cmd, workdir } = input as { cmd?: unknown; workdir?: unknown };
-  const action = grant.type === 'network' ? [] : [tool, tool === 'exec_command' ? [cmd, workdir ?? '.'] : input];
+  const { cmd, workdir, tty } = input as { cmd?: unknown; workdir?: unknown; tty?: unknown };
+  // On a terminal a command takes input, so it can do more than the same one without.
+  const command = [cmd, workdir ?? '.', tty === true];
+  const action = grant.type === 'network' ? [] : [tool, tool === 'exec_command' ? command : input];
   return createHash('sha256')
     .update(JSON.stringify([grant, action]))
     .digest('base64url')
@@ -99,7 +105,9 @@ export async function resolveApproval(
   if (root !== tx && !approvals.length) root.waitOn('tool');
   await emitToBoth(tx, { type: 'ApprovalResolved', approvalId, callId: pending.request.callId, ...resolution });
   const row = await readRow(tx, pending.key);
-  if (resolution.forThread) standingAnswers[parkingOf(row)?.approval?.key ?? ''] = resolution;
+  const { grant } = pending.request;
+  const hosts = grant.type === 'network' && resolution.decision === 'approved' ? grant.hosts : undefined;
+  if (resolution.forThread) standingAnswers[parkingOf(row)?.approval?.key ?? ''] = { ...resolution, hosts };
   await carryOut(tx, row, resolution);
   return true;
 }

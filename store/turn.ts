@@ -88,8 +88,8 @@ export interface TurnState {
   /** A root turn keeps those of its sub-agents as well. */
   approvals: { request: Omit<ApprovalRequest, 'input'>; turnId: string; key: CallKey }[];
   approvalCount: number;
-  /** The answers that last the thread, by the key of their request. */
-  standingAnswers: Record<string, Resolution>;
+  /** The answers that last the thread, by the key of their request, with any `hosts` that they allow. */
+  standingAnswers: Record<string, Resolution & { hosts?: string[] }>;
   guardianRefusals: number;
   /** When a wait for the provider ends. */
   retryAt: string | null;

@@ -18,6 +18,8 @@ export interface Rights {
 
 export const allowsUnsandboxed = ({ limits }: Pick<Rights, 'limits'>) => limits.maxSandbox === 'danger-full-access';
 
+export const asksAfterDenial = ({ approval }: Rights['settings']) => approval === 'on-failure' || approval === 'always';
+
 /** Why the `deny` rules refuse a call, under every policy; and whether the `allow` rules spare it an approval. */
 export async function applyRules(rules: ShellRules, hasDenyRules: boolean, { command, typed }: Intent) {
   const text = command ?? typed;
@@ -63,11 +65,11 @@ export function afterAttempt(
   rights: Rights,
   call: { tool: Pick<Tool, 'escalates'>; result: { outcome: ToolOutcome; blockedHosts?: string[] }; granted?: Grant },
 ): Request | undefined {
-  const { approval = 'never', sandbox } = rights.settings;
+  const { sandbox } = rights.settings;
   const { tool, result, granted = { type: 'run' } } = call;
   const wasSandboxed = sandbox !== 'danger-full-access' && granted.type === 'run';
   if (result.outcome !== 'denied' || !tool.escalates || !wasSandboxed) return undefined;
-  if (approval !== 'on-failure' && approval !== 'always') return undefined;
+  if (!asksAfterDenial(rights.settings)) return undefined;
 
   const again = 'The whole call would run again, and its first attempt may already have had effects.';
   const hosts = result.blockedHosts?.toSorted();

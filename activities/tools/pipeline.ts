@@ -3,8 +3,16 @@ import type { Ask } from '../../store/approvals.ts';
 import type { CallResult, Parking } from '../../store/call-rows.ts';
 import { settingsOf } from '../../store/turn.ts';
 import { agentResult } from '../agents/agents.ts';
-import { afterAttempt, allowsUnsandboxed, applyRules, beforeAttempt, withGrant } from '../approvals/policy.ts';
+import {
+  afterAttempt,
+  allowsUnsandboxed,
+  applyRules,
+  asksAfterDenial,
+  beforeAttempt,
+  withGrant,
+} from '../approvals/policy.ts';
 import type { Runtime } from '../runtime.ts';
+import type { SandboxPolicy } from '../sandbox/policy.ts';
 import { attempt, NOT_STARTED, type Job, type Lost } from './attempt.ts';
 import { dutyTool } from './duties.ts';
 import type { Intent, Tool } from './tool.ts';
@@ -88,11 +96,21 @@ async function attemptOrEscalate(
   const { refusal } = approval ? await rulesFor(runtime, tool.intentOf?.(valid.input) ?? {}) : {};
   if (refusal) return rejected(refusal);
 
-  const result = await attempt(tool, valid.input, job, withGrant(runtime.workspaces.policyOf(job.turn), granted));
+  const result = await attempt(tool, valid.input, job, withGrant(await sandboxOf(runtime, job), granted));
   if ('lost' in result) return result;
   if (result.agent) return { park: { input, context, agent: result.agent } };
   const escalation = afterAttempt(rights, { tool, granted, result });
   return escalation ? { ask: { ...escalation, input, context, deniedOutput: result.text } } : result;
+}
+
+/** Hosts that were approved for the thread are open from the first attempt, so that nothing runs twice for them. */
+async function sandboxOf({ store, workspaces }: Runtime, { turn }: Job): Promise<SandboxPolicy> {
+  const policy = workspaces.policyOf(turn);
+  if (!asksAfterDenial(settingsOf(turn))) return policy;
+  const { parent } = turn;
+  const root = parent ? await store.throughOutage(() => store.turn(parent.rootId)) : turn;
+  const hosts = Object.values(root?.standingAnswers ?? {}).flatMap((answer) => answer.hosts ?? []);
+  return withGrant(policy, { type: 'network', hosts });
 }
 
 /** pawl's own commands pass no hook and need no approval, but the `deny` rules hold for them too. */

@@ -53,12 +53,21 @@ test('a denial, no answer and an abort stay apart', async () => {
 });
 
 test('an answer can last the thread, for the same request only', async () => {
-  const lab = await Lab.start([reply(mark('c1')), done, reply(mark('c2')), reply(exec('c3', 'touch other')), done]);
+  const onTerminal = callTool('c4', 'exec_command', { cmd: 'echo x >> marks', tty: true });
+  const lab = await Lab.start([
+    reply(mark('c1')),
+    done,
+    reply(mark('c2')),
+    reply(exec('c3', 'touch other'), onTerminal),
+    done,
+  ]);
   const first = await lab.begin({ approval: 'always' });
-  await lab.client.get(first.id).approve((await request(first)).approvalId, { forThread: true });
+  await lab.client.get(first.id).approve((await request(first)).approvalId, { forThread: true, by: 'ops' });
   await first.ended;
   const second = await lab.run({ resume: first.id, approvalTimeout: '200ms' });
-  expect([second.all('ApprovalRequested').map(({ callId }) => callId), lab.lines('marks')]).toEqual([['c3'], 2]);
+  const asked = second.all('ApprovalRequested').map(({ callId }) => callId);
+  expect([asked.sort(), lab.lines('marks')]).toEqual([['c3', 'c4'], 2]);
+  expect(second.all('ApprovalResolved')[0]).toMatchObject({ callId: 'c2', decision: 'approved', by: 'ops' });
 });
 
 test('a request that expired while no worker ran cannot be approved', async () => {
@@ -136,6 +145,17 @@ test('a blocked host can be approved, and the second attempt stays in the sandbo
   await lab.client.get(turn.id).approve(approvalId);
   expect((await turn.ended).end('c1')).toMatchObject({ outcome: 'denied', output: expect.stringContaining('404') });
   expect([turn.all('ApprovalRequested').length, lab.read('../outside/made')]).toEqual([1, undefined]);
+});
+
+test('a host that is approved for the thread makes no later command run twice', async () => {
+  const fetch = (id) => () =>
+    reply(
+      exec(id, `echo x >> ${id}; curl -sS --noproxy '' ${lab.model.url}/x -o /dev/null -w '%{http_code}' | grep 404`),
+    );
+  const lab = await Lab.start([fetch('c1'), fetch('c2'), done], { sandbox: { allow_hosts: ['listed.test'] } });
+  const turn = await lab.begin({ approval: 'on-failure' });
+  await lab.client.get(turn.id).approve((await request(turn)).approvalId, { forThread: true });
+  expect([(await turn.ended).end('c2').outcome, lab.lines('c1'), lab.lines('c2')]).toEqual(['completed', 2, 1]);
 });
 
 describe('the guardian', () => {
