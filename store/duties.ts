@@ -30,6 +30,8 @@ const previewOf = (call: LedgerCall): CallPreview => ({ summary: `${call.tool}: 
 export async function enterSetup(tx: TurnTransaction, cmd: string): Promise<void> {
   const { turn } = tx;
   if (turn.dueSetup) return;
+  // If this run fails, an earlier success no longer stands.
+  if (turn.place) turn.place.setUpWith = undefined;
   const call = duty(tx, 'setup', cmd);
   const key = { step: turn.step.number, position: SETUP_POSITION + turn.duties };
   await enterCalls(tx, key.step, [call], key.position);
@@ -60,7 +62,7 @@ export function settleDuty(
     if (call.duty === 'setup' && turn.place) turn.place.setUpWith = cmd;
     return undefined;
   }
-  if (fatal) turn.inbox.push(runtimeNote(`${name} was lost. ${text}`));
+  if (outcome === 'lost') turn.inbox.push(runtimeNote(`${name} was lost. ${text}`));
   if (fatal || !isLive(turn)) return undefined;
   if (call.duty === 'setup')
     return turnError('SetupFailed', `${name} failed. Fix it, then resume the turn.\n${tailOf(text, QUOTED_BYTES)}`);

@@ -1,4 +1,5 @@
 import { inputOf } from '../../protocol/calls.ts';
+import { turnError } from '../../protocol/errors.ts';
 import type { Ask } from '../../store/approvals.ts';
 import type { CallResult, Parking } from '../../store/call-rows.ts';
 import { settingsOf } from '../../store/turn.ts';
@@ -117,9 +118,11 @@ async function sandboxOf({ store, workspaces }: Runtime, { turn }: Job): Promise
 async function runDuty(runtime: Runtime, job: Job): Promise<Reached> {
   const { cmd } = inputOf(job.call) as { cmd?: string };
   const { refusal } = await rulesFor(runtime, { command: cmd });
-  return refusal
-    ? rejected(refusal)
-    : attempt(dutyTool(runtime, job.turn, cmd), {}, job, runtime.workspaces.policyOf(job.turn));
+  if (!refusal) return attempt(dutyTool(runtime, job.turn, cmd), {}, job, runtime.workspaces.policyOf(job.turn));
+  // No repair by the model can lift a rule.
+  const { duty } = job.call;
+  const message = `The ${duty} command was not run: ${refusal} Resume the turn with another --${duty}.`;
+  return { ...rejected(refusal), fatal: turnError(duty === 'setup' ? 'SetupFailed' : 'CheckFailed', message) };
 }
 
 const rulesFor = ({ rules, config }: Runtime, intent: Intent) =>

@@ -31,6 +31,19 @@ test('a failed setup spends no token, and runs in the sandbox', async () => {
   ]);
 });
 
+test('a setup that failed is repeated on resume, also where it once succeeded', async () => {
+  const lab = await Lab.start(done);
+  const setup = 'echo x >> tries; test $(wc -l < tries) != 2';
+  const { id } = await lab.run({ setup });
+  expect((await lab.run({ resume: id, setup })).last.error.kind).toBe('SetupFailed');
+  expect([(await lab.run({ resume: id })).last.error, lab.lines('tries')]).toEqual([null, 3]);
+});
+
+test('a check that the rules refuse asks for no repair', async () => {
+  const lab = await Lab.start(done, { approval: { deny: ['git push'] } });
+  expect([(await lab.run({ check: 'git push' })).last.error.code, lab.requests.length]).toEqual(['CheckFailed', 1]);
+});
+
 test('a setup runs again after a restore', async () => {
   const lab = await Lab.start([done, reply(exec('c1', 'cat ignored')), done], { worker: { restore_after: '100ms' } });
   lab.write('.gitignore', 'ignored\n');
