@@ -75,7 +75,7 @@ export async function requestApproval(
     expiresAt: new Date(expiresAt).toISOString(),
   };
   root.turn.approvals.push({ request, turnId: tx.turn.id, key });
-  if (root !== tx) root.waitOn('approval');
+  if (root !== tx) await waitOnCalls(root);
   await emitToBoth(tx, { type: 'ApprovalRequested', ...request, input: kept.input });
 }
 
@@ -102,7 +102,7 @@ export async function resolveApproval(
   const pending = approvals.find(({ request, turnId }) => request.approvalId === approvalId && turnId === tx.turn.id);
   if (!pending) return false;
   approvals.splice(approvals.indexOf(pending), 1);
-  if (root !== tx && !approvals.length) root.waitOn('tool');
+  if (root !== tx) await waitOnCalls(root);
   await emitToBoth(tx, { type: 'ApprovalResolved', approvalId, callId: pending.request.callId, ...resolution });
   const row = await readRow(tx, pending.key);
   const { grant } = pending.request;
@@ -114,7 +114,8 @@ export async function resolveApproval(
 
 /** An approved call can be claimed again. Any other ends here, without its host. */
 async function carryOut(tx: TurnTransaction, row: Row, resolution: Resolution): Promise<void> {
-  const { turn } = tx;
+  // Refusals count across sub-agents, or each new one would start afresh.
+  const { turn } = await tx.root();
   const { decision, by, reason } = resolution;
   if (by === GUARDIAN) turn.guardianRefusals = decision === 'approved' ? 0 : turn.guardianRefusals + 1;
   if (decision === 'approved') {

@@ -79,10 +79,12 @@ export async function enterCalls(tx: TurnTransaction, step: number, calls: Ledge
   await tx.db.insertInto('calls').values(rows).execute();
 }
 
-/** Says what the turn waits on, by its open calls. A turn that waits only for an approval gives up its seat. */
+/** Says what the turn waits on, by its open calls. A turn that waits only for an approval gives up its seat, unless sub-agents share it. */
 export async function waitOnCalls(tx: TurnTransaction): Promise<void> {
   const open = await rowsOf(tx).where('state', 'in', ['claimed', 'parked']).execute();
-  const isWorking = open.some((row) => row.state === 'claimed' || parkingOf(row)?.agent);
+  const hasAgents = open.some((row) => parkingOf(row)?.agent);
+  const agentAsks = tx.turn.approvals.some(({ turnId }) => turnId !== tx.turn.id);
+  const isWorking = open.some((row) => row.state === 'claimed') || (hasAgents && !agentAsks);
   tx.waitOn(isWorking ? 'tool' : open.length ? 'approval' : 'worker');
-  if (tx.turn.waitingOn === 'approval') tx.turn.isSeated = false;
+  if (tx.turn.waitingOn === 'approval' && !hasAgents) tx.turn.isSeated = false;
 }

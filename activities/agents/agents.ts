@@ -101,8 +101,10 @@ export async function agentResult({ store }: Runtime, agentId: string): Promise<
   const { error, lastAgentMessage } = envelope;
   if (!error)
     return end('completed', cutMiddle(lastAgentMessage ?? 'The sub-agent finished without an answer.', ANSWER_BYTES));
-  if (error.code !== 'Fatal')
-    return end('failed', `The sub-agent failed with ${error.code}: ${error.message} ${partly}`);
+  if (error.code !== 'Fatal') {
+    const failed = end('failed', `The sub-agent failed with ${error.code}: ${error.message} ${partly}`);
+    return error.kind === 'GuardianDenied' ? { ...failed, fatal: error } : failed;
+  }
   return {
     ...end('lost', `The sub-agent's outcome is unknown: ${error.message}\n${error.lost?.output ?? ''}`),
     fatal: error,

@@ -66,3 +66,24 @@ test("a sub-agent's approval is answered through its root turn", async () => {
   await lab.client.get(turn.id).approve(approvalId);
   expect([callId, (await turn.ended).last.error, lab.lines('marks')]).toEqual(['k1', null, 1]);
 });
+
+test("a sub-agent's request is still what its root waits on after another call has ended", async () => {
+  const other = exec('c2', 'until test -e go; do sleep 0.05; done');
+  const lab = await Lab.start([reply(spawn('c1', 'Work.'), other), reply(exec('k1', 'true')), done, done]);
+  const turn = await lab.begin({ approval: 'always' });
+  const requestOf = (id) => until('a request', () => turn.all('ApprovalRequested').find(({ callId }) => callId === id));
+  await lab.client.get(turn.id).approve((await requestOf('c2')).approvalId);
+  const { approvalId } = await requestOf('k1');
+  lab.write('go', '');
+  await until('its end', () => turn.all('ToolCallEnd')[0]);
+  expect((await lab.gateway.find(turn.id)).waitingOn).toBe('approval');
+  await lab.client.get(turn.id).approve(approvalId);
+  expect((await turn.ended).last.error).toBeNull();
+});
+
+test("the guardian's refusals count across sub-agents, and end the root turn", async () => {
+  const refused = (id) => [reply(exec(id, 'true')), reply(say('{"outcome":"deny"}'))];
+  const lab = await Lab.start([...refused('c1'), reply(spawn('c2', 'Work.')), ...refused('k1'), ...refused('k2')]);
+  const turn = await lab.run({ approval: 'always', reviewer: 'guardian' });
+  expect([turn.last.error.kind, lab.requests.length]).toEqual(['GuardianDenied', 7]);
+});
