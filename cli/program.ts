@@ -18,6 +18,8 @@ const modules = {
   deny: () => import('./commands/decide.ts'),
   abort: () => import('./commands/abort.ts'),
   status: () => import('./commands/status.ts'),
+  diff: () => import('./commands/diff.ts'),
+  prune: () => import('./commands/prune.ts'),
   worker: () => import('./commands/worker.ts'),
   dev: () => import('./commands/dev.ts'),
   demo: () => import('./commands/demo.ts'),
@@ -58,6 +60,15 @@ export function createProgram(exitWith: (code: number) => void): Command {
   withAnswerFlags(command('deny <id> <approval>', 'refuse it; the model reads the reason'));
   withConfig(command('abort <id>', 'stop a turn, and wait until nothing of it is running'));
   withJson(command('status <id>', 'say where a turn stands, and what it waits on'), 'one JSON object');
+
+  program.commandsGroup('Operating:');
+  command('diff <id>', "print the thread's whole change up to a turn, for git apply").option(
+    '--turn',
+    "only that turn's change",
+  );
+  withJson(command('prune', 'remove old threads from the store'), 'one JSON object')
+    .requiredOption('--older-than <duration>', 'how long ago their last turn ended, such as 30d')
+    .option('--dry-run', 'only list them');
 
   program.commandsGroup('Services:');
   withWorkerFlags(command('worker', 'serve a task queue of a Temporal cluster; SIGTERM drains')).option(

@@ -3,19 +3,32 @@ import type { Client } from '@temporalio/client';
 import { decisionSchema, type Decision } from '../protocol/approvals.ts';
 import { parseDuration } from '../protocol/duration.ts';
 import type { TurnEvent } from '../protocol/events.ts';
+import {
+  pruneSchema,
+  type Check,
+  type Patch,
+  type Pruned,
+  type PruneOptions,
+  type TurnRecord,
+} from '../protocol/operations.ts';
 import type { Scheduling, TurnRequest } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import { abortWorkflow, admitPastAbandoned, closeAbandoned, workflowState } from '../store/abandoned.ts';
+import { requestOf } from '../store/admission.ts';
 import { decideApproval } from '../store/approvals.ts';
 import { closeTurn, stopTurn } from '../store/closing.ts';
 import { steerTurn } from '../store/inbox.ts';
+import { readPatch } from '../store/patches.ts';
+import { pruneThreads } from '../store/prune.ts';
+import { readLastingEvents } from '../store/rollout.ts';
 import { Store } from '../store/store.ts';
 import { listTurns, summaryOf } from '../store/summaries.ts';
 import type { Turn } from '../store/turn.ts';
+import { checkCluster } from './checkup.ts';
 import { follow } from './follow.ts';
-import { noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
+import { getTurn, noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
 import { stallOf } from './stalls.ts';
 import { startWorkflow, unopenedRequest } from './workflows.ts';
 
@@ -102,6 +115,26 @@ export class DirectGateway implements Gateway {
   async decide(id: string, decision: Decision): Promise<void> {
     await this.#turn(id);
     await decideApproval(this.store, this.#access.temporal, id, parseOrRefuse(decisionSchema, decision, 'decision'));
+  }
+
+  async record(id: string): Promise<TurnRecord> {
+    const { db } = this.store;
+    const turn = await getTurn(this, id);
+    const [{ prompt = null }, events] = await Promise.all([requestOf(db, id), readLastingEvents(db, id)]);
+    return { turn, prompt, events };
+  }
+
+  async diff(id: string, { turnOnly = false }): Promise<Patch> {
+    return readPatch(this.store.db, await this.#turn(id), turnOnly);
+  }
+
+  async prune(options: PruneOptions): Promise<Pruned> {
+    const { olderThan, dryRun = false } = parseOrRefuse(pruneSchema, options, 'options');
+    return pruneThreads(this.store, parseDuration(olderThan) ?? Infinity, dryRun);
+  }
+
+  checkup(taskQueue = this.#access.taskQueueFor('')): Promise<Check[]> {
+    return checkCluster(this.store, this.#access.temporal, taskQueue);
   }
 
   async close(): Promise<void> {

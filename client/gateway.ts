@@ -1,6 +1,7 @@
 import type { Decision } from '../protocol/approvals.ts';
 import { UsageError } from '../protocol/errors.ts';
 import type { TurnEvent } from '../protocol/events.ts';
+import type { Check, Patch, Pruned, PruneOptions, TurnRecord } from '../protocol/operations.ts';
 import type { Scheduling, TurnRequest } from '../protocol/request.ts';
 import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
 
@@ -22,6 +23,12 @@ export interface Gateway {
   abort(id: string): Promise<void>;
   steer(id: string, text: string): Promise<void>;
   decide(id: string, decision: Decision): Promise<void>;
+  record(id: string): Promise<TurnRecord>;
+  /** The thread's whole change up to this turn, or only the turn's. */
+  diff(id: string, options: { turnOnly?: boolean }): Promise<Patch>;
+  prune(options: PruneOptions): Promise<Pruned>;
+  /** Whether the store and Temporal answer, and workers serve the queue. */
+  checkup(taskQueue?: string): Promise<Check[]>;
   close(): Promise<void>;
 }
 

@@ -1,7 +1,6 @@
 import type { Client } from '@temporalio/client';
 import { parseDuration } from '../protocol/duration.ts';
 import { turnRequestSchema, type Scheduling, type TurnRequest } from '../protocol/request.ts';
-import { oneLine } from '../protocol/text.ts';
 import type { TurnInput } from '../protocol/workflow.ts';
 import { workflowState } from '../store/abandoned.ts';
 import type { Admission } from '../store/admission.ts';
@@ -26,7 +25,7 @@ export async function startWorkflow(
       workflowId: turn.id,
       taskQueue: turn.taskQueue,
       args: [input],
-      staticSummary: oneLine(request.prompt ?? `Continue ${request.resume}`, 180),
+      staticSummary: turn.title,
       memo: request.labels,
       priority: { priorityKey, fairnessKey, fairnessWeight },
       startDelay: parseDuration(startDelay ?? ''),

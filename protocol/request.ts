@@ -6,6 +6,7 @@ import { flawOf } from './output-schema.ts';
 import { refSchema, repositoryUrlSchema } from './repository.ts';
 import { approvalPolicies, reviewers, sandboxModes, type SandboxMode } from './sandbox.ts';
 import { turnStatuses } from './status.ts';
+import { oneLine } from './text.ts';
 import { parseOrRefuse } from './validation.ts';
 
 export const durationSchema = z
@@ -126,6 +127,8 @@ export type TurnRequest = z.infer<typeof turnRequestSchema>;
 export type TurnOptions = z.infer<typeof optionsSchema>;
 
 export const optionsOf = (request: TurnRequest): TurnOptions => optionsSchema.parse(request);
+
+export const titleOf = ({ prompt, resume }: TurnRequest): string => oneLine(prompt ?? `Continue ${resume}`, 180);
 
 /** The options of a turn, with those that a worker has to choose filled in. Fixed when the turn opens. */
 export interface TurnSettings extends TurnOptions {

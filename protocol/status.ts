@@ -12,6 +12,8 @@ export type TurnStatus = (typeof turnStatuses)[number];
 export interface TurnSummary {
   turnId: string;
   threadId: string;
+  /** The prompt, in one line. */
+  title: string;
   status: TurnStatus;
   error: TurnError | null;
   host: string | null;

@@ -2,7 +2,7 @@ import { createHash, randomUUID } from 'node:crypto';
 import type { Kysely } from 'kysely';
 import { UsageError } from '../protocol/errors.ts';
 import { noUsage } from '../protocol/events.ts';
-import { inheritOptions, optionsOf, type TurnOptions, type TurnRequest } from '../protocol/request.ts';
+import { inheritOptions, optionsOf, titleOf, type TurnOptions, type TurnRequest } from '../protocol/request.ts';
 import type { Schema } from './schema.ts';
 import type { Store } from './store.ts';
 import { turnFromRow, turnToRow, type Place, type Turn } from './turn.ts';
@@ -88,6 +88,7 @@ export async function admit(
       closing: null,
       usage: noUsage,
       activeMs: 0,
+      title: titleOf(request),
       hasPrompt: request.prompt !== undefined,
       steerIds: [],
       hasFallenBack: false,
@@ -145,7 +146,7 @@ async function joinThread(db: Kysely<Schema>, resumedId: string, ifBusy: TurnReq
     .set((thread) => ({ turns: thread('turns', '+', 1) }))
     .where('id', '=', threadId)
     .returning('turns')
-    .executeTakeFirstOrThrow();
+    .executeTakeFirstOrThrow(() => new UsageError(`The thread of ${resumedId} has just been pruned.`, 'notFound'));
   const busy = (await turnsOf(db, threadId)).findLast((turn) => turn.status === 'running');
   if (busy && (ifBusy ?? 'reject') === 'reject') throw new ThreadBusy(busy.id);
   return { threadId, threadUid, ordinal, workspace };

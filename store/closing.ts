@@ -11,7 +11,7 @@ import { absenceOf } from './hosts.ts';
 import { reportUnread } from './inbox.ts';
 import { fenceCalls } from './ledger.ts';
 import { startTurn } from './opening.ts';
-import { lastEvent, readEnvelope } from './rollout.ts';
+import { DELTAS, lastEvent, readEnvelope } from './rollout.ts';
 import type { Store } from './store.ts';
 import type { TurnTransaction } from './transaction.ts';
 import { isLive, type Turn } from './turn.ts';
@@ -95,8 +95,7 @@ async function writeEnd(tx: TurnTransaction, ending: Ending): Promise<void> {
   turn.closing = turn.retryAt = null;
   tx.waitOn(null);
   tx.alert();
-  const deltas = ['AgentMessageDelta', 'ToolOutputDelta'];
-  await db.deleteFrom('events').where('turn_id', '=', turn.id).where('type', 'in', deltas).execute();
+  await db.deleteFrom('events').where('turn_id', '=', turn.id).where('type', 'in', DELTAS).execute();
 }
 
 /** Tells followers, and the thread's next turn, what became of sessions that the model left open. */

@@ -24,12 +24,15 @@ export interface Checkpoint {
 export async function saveDiff(
   tx: TurnTransaction,
   { revision, tree, patch, truncated, changedFiles }: Diff,
+  ofThread?: Pick<Diff, 'patch' | 'truncated'>,
 ): Promise<void> {
   const row = {
     revision,
     tree,
     patch: tx.encodeBytes(patch),
     truncated: Number(truncated),
+    thread_patch: ofThread ? tx.encodeBytes(ofThread.patch) : null,
+    thread_truncated: Number(ofThread?.truncated ?? false),
     changed_files: tx.encode(changedFiles),
   };
   await tx.db

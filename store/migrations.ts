@@ -73,6 +73,8 @@ const migrations: ((types: Backend['types']) => string[])[] = [
       tree text not null,
       patch ${bytes} not null,
       truncated integer not null,
+      thread_patch ${bytes},
+      thread_truncated integer not null,
       changed_files text not null)`,
   ],
 ];

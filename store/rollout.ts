@@ -5,6 +5,8 @@ import type { Schema } from './schema.ts';
 
 const EVENTS_A_PAGE = 100;
 
+export const DELTAS = ['AgentMessageDelta', 'ToolOutputDelta'];
+
 /** A thread's items from position `from` on. */
 export async function readItems(db: Kysely<Schema>, threadId: string, from = 0): Promise<Item[]> {
   const rows = await db
@@ -38,6 +40,17 @@ export async function readEvents(db: Kysely<Schema>, turnId: string, after: numb
     .execute();
   const events = rows.map(({ body }) => JSON.parse(body) as TurnEvent);
   return { events, cursor: rows.at(-1)?.seq ?? after, hasMore: rows.length === EVENTS_A_PAGE };
+}
+
+export async function readLastingEvents(db: Kysely<Schema>, turnId: string): Promise<TurnEvent[]> {
+  const rows = await db
+    .selectFrom('events')
+    .select('body')
+    .where('turn_id', '=', turnId)
+    .where('type', 'not in', DELTAS)
+    .orderBy('seq')
+    .execute();
+  return rows.map(({ body }) => JSON.parse(body) as TurnEvent);
 }
 
 export async function lastEvent<Type extends TurnEvent['type']>(

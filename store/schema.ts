@@ -51,5 +51,15 @@ export interface Schema {
     /** The revision of the files that it may have brought about. */
     revision: number | null;
   };
-  diffs: { turn_id: string; revision: number; tree: string; patch: Buffer; truncated: number; changed_files: Json };
+  diffs: {
+    turn_id: string;
+    revision: number;
+    tree: string;
+    patch: Buffer;
+    truncated: number;
+    /** The whole thread's change. Null where that is `patch`. */
+    thread_patch: Buffer | null;
+    thread_truncated: number;
+    changed_files: Json;
+  };
 }

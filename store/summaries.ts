@@ -8,6 +8,7 @@ export function summaryOf(turn: Turn): TurnSummary {
   return {
     turnId: id,
     threadId,
+    title: turn.title,
     status,
     error,
     host,

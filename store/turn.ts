@@ -70,6 +70,8 @@ export interface TurnState {
   usage: Usage;
   /** Time spent on the model and on tools, up to `since`. */
   activeMs: number;
+  /** The prompt, in one line. */
+  title: string;
   hasPrompt: boolean;
   steerIds: string[];
   /** From WebSocket to HTTP. */

@@ -91,10 +91,12 @@ export class Diffs {
     if (await update((tx) => confirmDiff(tx, { tree, revision }))) return;
 
     const own = await snapshots.diff(startTree, tree, MAX_PATCH_BYTES);
+    const ofThread =
+      baseTree === startTree || turn.parent ? undefined : await snapshots.diff(baseTree, tree, MAX_PATCH_BYTES);
     const earlier =
       copy && !turn.parent ? await snapshots.diff(baseTree, startTree, MAX_PATCH_BYTES - own.patch.length) : undefined;
     await update(async (tx) => {
-      await saveDiff(tx, { revision, tree, ...own });
+      await saveDiff(tx, { revision, tree, ...own }, ofThread);
       if (!earlier) return;
       if (!own.truncated && !earlier.truncated)
         return saveCheckpoint(tx, { revision, earlier: earlier.patch, own: own.patch });
