@@ -1,6 +1,7 @@
 import { openGateway } from '../client/client.ts';
 import { clusterAccess } from '../client/cluster.ts';
 import type { Gateway } from '../client/gateway.ts';
+import type { Config } from '../protocol/config.ts';
 import type { TurnSummary } from '../protocol/status.ts';
 import { LocalMode } from '../workers/local/mode.ts';
 import { isLocalQueue, localQueueOf } from '../workers/local/queues.ts';
@@ -10,6 +11,8 @@ import { createView, type View } from './view/index.ts';
 export interface CommonFlags {
   json?: boolean;
   config?: string;
+  /** In local mode, what the command line changes in the configuration. */
+  amend?: (config: Config) => Config;
 }
 
 /** What one command works with. */
@@ -32,7 +35,7 @@ export async function withSession<Result>(
   const view = createView({ json: flags.json ?? false, stdout: process.stdout, stderr: process.stderr, env });
   const local = env.TEMPORAL_ADDRESS
     ? undefined
-    : new LocalMode({ env, secrets, config: flags.config, progress: (text) => view.notice(text) });
+    : new LocalMode({ env, secrets, config: flags.config, amend: flags.amend, progress: (text) => view.notice(text) });
   if (!local && flags.config)
     view.notice("--config has no effect on a cluster, where the workers' own configuration applies.");
   const access = local

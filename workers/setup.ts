@@ -23,16 +23,19 @@ export interface SetupOptions extends FindOptions {
   env: NodeJS.ProcessEnv;
   /** The path of a configuration file, or what one would hold. */
   config?: string | ConfigInput;
+  /** Changes the configuration once it is read. */
+  amend?: (config: Config) => Config;
   /** Gets the keys that the configuration names. */
   secrets: Secrets;
 }
 
 export async function loadSetup(options: SetupOptions): Promise<Setup> {
   const { env, secrets } = options;
-  const { config, file: configFile } =
+  const { config: read, file: configFile } =
     typeof options.config === 'object'
       ? { config: parseOrRefuse(configSchema, options.config, 'configuration'), file: undefined }
       : await loadConfig(env, options.config);
+  const config = options.amend?.(read) ?? read;
   const configFolder = configFile ? path.dirname(configFile) : process.cwd();
   const providers = new Providers(config, env, secrets, configFolder);
   for (const name of ['TEMPORAL_API_KEY', 'PGPASSWORD', 'PAWL_API_TOKEN']) secrets.add(env[name]);

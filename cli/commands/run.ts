@@ -38,7 +38,7 @@ export async function resume(earlierId: string, prompt: string | undefined, flag
   });
 }
 
-async function startAndFollow(session: Session, flags: TurnFlags, start: Start): Promise<number> {
+export async function startAndFollow(session: Session, flags: TurnFlags, start: Start): Promise<number> {
   const { gateway, view, local } = session;
   const { id = newTurnId(), request, scheduling } = start;
   if (local && (flags.detach || scheduling.taskQueue)) {
