@@ -28,6 +28,8 @@ import { Workspaces } from './workspace/workspaces.ts';
 export interface RuntimeOptions {
   store: Store;
   temporal: Client;
+  /** Whether the namespace has pawl's search attributes. */
+  isSearchable: boolean;
   config: Config;
   /** Where the operator's programs run. */
   configFolder: string;
@@ -45,6 +47,7 @@ export interface RuntimeOptions {
 export class Runtime {
   readonly store: Store;
   readonly temporal: Client;
+  readonly isSearchable: boolean;
   readonly config: Config;
   readonly host: Host;
   readonly providers: Providers;
@@ -69,19 +72,9 @@ export class Runtime {
   readonly #graceOver = new AbortController();
   readonly #background = new Set<Promise<unknown>>();
 
-  constructor({
-    store,
-    temporal,
-    config,
-    configFolder,
-    host,
-    providers,
-    sandbox,
-    env,
-    log,
-    tools = [],
-    hooks,
-  }: RuntimeOptions) {
+  constructor(options: RuntimeOptions) {
+    const { store, temporal, config, configFolder, host, providers, sandbox, env, log, tools = [], hooks } = options;
+    this.isSearchable = options.isSearchable;
     this.store = store;
     this.temporal = temporal;
     this.config = config;

@@ -23,6 +23,8 @@ const RESULT_FILES = 200;
 /** What the workflow needs to know of a turn's settings. */
 export interface Plan {
   fingerprint: string;
+  title: string;
+  model: string;
   maxRetries: number;
   waitForProviderMs?: number;
   route?: Route;
@@ -35,18 +37,27 @@ export type Opened =
   /** The turn exists, and cannot run. */
   | { error: TurnError };
 
+/** Set if the workflow may use search attributes. */
+export interface Searchable {
+  searchableThread?: string;
+}
+
 /** Admits the request. It throws only where there is no turn to close. */
-export async function openTurn(runtime: Runtime, turnId: string, input: TurnInput): Promise<Opened> {
-  const { store, host, temporal } = runtime;
+export async function openTurn(runtime: Runtime, turnId: string, input: TurnInput): Promise<Opened & Searchable> {
+  const { threadId } = await admitted(runtime, turnId, input);
+  return { ...(await plan(runtime, turnId)), searchableThread: runtime.isSearchable ? threadId : undefined };
+}
+
+async function admitted({ store, host, temporal }: Runtime, turnId: string, input: TurnInput): Promise<Turn> {
   if (typeof input === 'object' && input !== null && 'storedRequest' in input) {
     const turn = await store.turn(turnId);
     if (!turn) throw failure('ThreadNotFound', `Turn ${turnId} is not in this worker's store. Check PAWL_STORE.`);
     if (turn.fingerprint !== input.storedRequest) throw anotherRequest(turnId);
-  } else {
-    const request = parseOrRefuse(turnRequestSchema, input ?? undefined, 'turn input');
-    await admitPastAbandoned(store, async () => temporal, { id: turnId, taskQueue: host.taskQueue, request });
+    return turn;
   }
-  return plan(runtime, turnId);
+  const request = parseOrRefuse(turnRequestSchema, input ?? undefined, 'turn input');
+  return (await admitPastAbandoned(store, async () => temporal, { id: turnId, taskQueue: host.taskQueue, request }))
+    .turn;
 }
 
 /** Waits until the earlier turns of the thread have ended, and ends them if the request says so. */
@@ -81,14 +92,21 @@ async function plan(runtime: Runtime, turnId: string): Promise<Opened> {
       if (tx.turn.nextItem !== null) tx.turn.settings ??= settingsFor(runtime, tx.turn, earlier);
       return tx.turn;
     });
-    const { fingerprint, settings } = turn;
+    const { fingerprint, title, settings } = turn;
     if (!settings) return { isQueued: true };
     checkSandbox(host, settings.sandbox);
     // If its host is away, the workflow asks again and hears why.
     const route = await routeOf(runtime, turn).catch(() => undefined);
     const maxRetries = providers.get(settings.provider).max_retries;
     return {
-      plan: { fingerprint, maxRetries, route, waitForProviderMs: parseDuration(settings.waitForProvider ?? '') },
+      plan: {
+        fingerprint,
+        title,
+        model: settings.model,
+        maxRetries,
+        route,
+        waitForProviderMs: parseDuration(settings.waitForProvider ?? ''),
+      },
     };
   } catch (error) {
     if (error instanceof TurnFailure) return { error: error.error };

@@ -71,7 +71,7 @@ export const withWorkerFlags = (command: Command) =>
     .option('--tools <file>', 'a module that exports tools from defineTool, and hooks')
     .option('--concurrency <turns>', 'overrides [worker] max_active_turns', integer(1, 1000))
     .option('--grace <duration>', 'how long running tools get to finish after SIGTERM (default: 30s)', milliseconds)
-    .option('--health-port <port>', 'serve /healthz and /readyz', port)
+    .option('--health-port <port>', 'serve /healthz, /readyz and /metrics', port)
     .option('--health-host <address>', 'where to serve them (default: 127.0.0.1)');
 
 export const withAnswerFlags = (command: Command) =>

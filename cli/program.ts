@@ -19,6 +19,7 @@ const modules = {
   abort: () => import('./commands/abort.ts'),
   status: () => import('./commands/status.ts'),
   diff: () => import('./commands/diff.ts'),
+  doctor: () => import('./commands/doctor.ts'),
   prune: () => import('./commands/prune.ts'),
   worker: () => import('./commands/worker.ts'),
   dev: () => import('./commands/dev.ts'),
@@ -69,6 +70,11 @@ export function createProgram(exitWith: (code: number) => void): Command {
   withJson(command('prune', 'remove old threads from the store'), 'one JSON object')
     .requiredOption('--older-than <duration>', 'how long ago their last turn ended, such as 30d')
     .option('--dry-run', 'only list them');
+
+  withConfig(withJson(command('doctor', 'check the set-up, with a remedy for each failure'), 'one JSON array'))
+    .option('--provider <name>', 'the provider to check (default: the usual one)')
+    .option('--task-queue <name>', 'the queue whose workers to look for')
+    .option('--client', 'leave out the provider and the sandbox, which only a worker needs');
 
   program.commandsGroup('Services:');
   withWorkerFlags(command('worker', 'serve a task queue of a Temporal cluster; SIGTERM drains')).option(

@@ -25,6 +25,8 @@ const exitCodes = {
 /** The coarse, stable class of an error: what clients switch on. */
 export type ErrorCode = keyof typeof exitCodes;
 
+export const errorCodes = Object.keys(exitCodes) as ErrorCode[];
+
 const retried = (code: ErrorCode) => ({ code, retryable: true });
 const final = (code: ErrorCode) => ({ code, retryable: false });
 

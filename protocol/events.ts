@@ -60,7 +60,14 @@ interface EventFields {
   AgentMessage: { text: string };
   Reasoning: { text: string };
   /** `input` is the parsed arguments, or their text where they are not JSON. `summary` is one line. */
-  ToolCallBegin: { callId: string; tool: string; input: unknown; summary: string };
+  ToolCallBegin: {
+    callId: string;
+    tool: string;
+    input: unknown;
+    summary: string;
+    /** A corrective call: the model's own new call, in the response after one of its calls or a check failed. */
+    corrective?: true;
+  };
   ToolCallEnd: {
     callId: string;
     tool: string;

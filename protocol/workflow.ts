@@ -13,6 +13,7 @@ export interface StoredRequest {
 export interface Progress {
   /** The latest step whose response is recorded. */
   step: number;
+  tokens?: number;
   /** What is carried over while no response has completed. */
   unfinished?: Sampled['unfinished'];
   /** The error that ends the turn once the latest step's calls have run. */
@@ -55,6 +56,8 @@ export interface CallPreview {
 export interface Sampled {
   step: number;
   calls: CallPreview[];
+  /** The turn's so far, input and output. */
+  tokens?: number;
   /** The model has given its final answer. */
   answered?: true;
   /** No response has completed: the attempts used up so far, and how long to wait before the next. */

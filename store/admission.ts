@@ -95,6 +95,7 @@ export async function admit(
       compaction: { inARow: 0, limit: null },
       answerRepairs: 0,
       checkRepairs: 0,
+      hasFailedCall: false,
       duties: 0,
       dueSetup: null,
       sessions: [],

@@ -10,8 +10,15 @@ const LOST_OUTPUT_BYTES = 2048;
 const FIRST_ATTEMPT = 'A first attempt was denied by the sandbox, and may have had effects.';
 
 export function announceCall(tx: TurnTransaction, call: LedgerCall): void {
-  const { callId, tool } = call;
-  tx.emit({ type: 'ToolCallBegin', callId, tool, input: inputOf(call) ?? call.arguments, summary: summaryOf(call) });
+  const { callId, tool, corrective } = call;
+  tx.emit({
+    type: 'ToolCallBegin',
+    callId,
+    tool,
+    corrective,
+    input: inputOf(call) ?? call.arguments,
+    summary: summaryOf(call),
+  });
 }
 
 /** The files may have changed. A sub-agent works on those of its root turn, whose new revision this returns. */
@@ -39,6 +46,7 @@ export async function endCall(tx: TurnTransaction, row: Row, given: CallResult):
     turn.sessions = [...turn.sessions.filter((id) => id !== session.id), ...(session.isRunning ? [session.id] : [])];
   const fatal = (call.duty && settleDuty(tx, call, result)) ?? result.fatal;
   if (fatal) turn.fatal = true;
+  if (!success) turn.hasFailedCall = true;
 
   const ended = tx.encode({ outcome, fatal });
   const revision = executed && !call.readOnly ? await touchFiles(tx) : null;

@@ -13,6 +13,7 @@ export type Row = Schema['calls'];
 export interface LedgerCall extends ToolCall {
   duty?: 'setup' | 'check' | 'stop';
   readOnly?: boolean;
+  corrective?: true;
 }
 
 export interface CallResult {

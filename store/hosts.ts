@@ -76,3 +76,14 @@ export async function quietTurns(store: Store, hostId: string, quietMs: number, 
     .execute();
   return rows.map(({ id }) => id);
 }
+
+/** How many turns of a task queue are open, by what they wait on. */
+export function countOpenTurns(db: Kysely<Schema>, taskQueue: string) {
+  return db
+    .selectFrom('turns')
+    .select((turns) => ['waiting_on', turns.fn.countAll<number>().as('count')])
+    .where('status', '=', 'running')
+    .where('task_queue', '=', taskQueue)
+    .groupBy('waiting_on')
+    .execute();
+}

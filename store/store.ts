@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Kysely } from 'kysely';
 import { describeError, failure, UsageError } from '../protocol/errors.ts';
+import type { EventBody } from '../protocol/events.ts';
 import { Secrets } from '../protocol/secrets.ts';
 import type { Backend } from './backend.ts';
 import { describeLocation, isPostgres, passwordsIn } from './location.ts';
@@ -17,6 +18,8 @@ const OUTAGE_RETRY_MS = 200;
 export class Store {
   readonly backend: Backend;
   readonly secrets: Secrets;
+  /** Hears of each event that this process has committed. What a root turn repeats of a sub-agent's is left out. */
+  onEvent: ((event: EventBody, turn: Turn, now: number) => void) | undefined;
   readonly #watchers: Watchers;
   #closed = false;
 
@@ -59,13 +62,18 @@ export class Store {
   /** Runs `change` in one transaction. Changes to one turn never overlap. */
   async update<Result>(turnId: string, change: (tx: TurnTransaction) => Result | Promise<Result>): Promise<Result> {
     const { backend } = this;
-    const { result, changes } = await this.db.transaction().execute(async (db) => {
+    const {
+      tx: committed,
+      result,
+      changes,
+    } = await this.db.transaction().execute(async (db) => {
       const tx = await this.#lock(db, turnId);
-      const done = { result: await change(tx), changes: await tx.flush() };
+      const done = { tx, result: await change(tx), changes: await tx.flush() };
       for (const each of done.changes) await backend.announce(db, each);
       return done;
     });
     for (const each of changes) this.#watchers.notify(each);
+    for (const event of committed.emitted) this.onEvent?.(event, committed.turn, committed.now);
     return result;
   }
 

@@ -13,6 +13,8 @@ export class TurnTransaction {
   readonly turn: Turn;
   /** On the store's clock. */
   readonly now: number;
+  /** The lasting events of this change. */
+  readonly emitted: EventBody[] = [];
   readonly #row: Schema['turns'];
   readonly #secrets: Secrets;
   readonly #lock: (turnId: string) => Promise<TurnTransaction>;
@@ -51,6 +53,7 @@ export class TurnTransaction {
   }
 
   emit(event: EventBody): void {
+    this.emitted.push(event);
     this.#push(event, { seq: ++this.turn.lastSeq });
   }
 

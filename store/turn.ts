@@ -80,6 +80,8 @@ export interface TurnState {
   compaction: { inARow: number; limit: number | null };
   answerRepairs: number;
   checkRepairs: number;
+  /** Since the model last made calls, one has failed, so its next ones are corrective. */
+  hasFailedCall: boolean;
   duties: number;
   dueSetup: { key: CallKey; summary: string } | null;
   /** The sessions that were running when they were last seen. */

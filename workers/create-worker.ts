@@ -13,6 +13,7 @@ import { storeLocation } from '../store/location.ts';
 import { Store } from '../store/store.ts';
 import type { Role } from './host.ts';
 import { createLog } from './log.ts';
+import { collectMetrics } from './metrics.ts';
 import { checkSetup, loadSetup } from './setup.ts';
 import { onTemporalShutdown } from './signals.ts';
 import { startWorker } from './worker.ts';
@@ -45,6 +46,8 @@ export interface PawlWorker {
   readonly stopped: Promise<void>;
   /** Whether it is taking work, and both Temporal and the store answer. */
   isReady(): Promise<boolean>;
+  /** In Prometheus's text format. */
+  metrics(): Promise<string>;
   /** Takes no more work, gives running tools time to finish (30 s by default), and stops. */
   drain(options?: { graceMs?: number }): Promise<void>;
 }
@@ -82,6 +85,7 @@ export async function createWorker(options: WorkerOptions = {}, internals: Inter
   }
 
   const store = await Store.open(storeLocation(env), secrets);
+  const metrics = collectMetrics(store, taskQueue);
   const worker = await startWorker({ setup, store, cluster, role, taskQueue, log, tools, hooks: options.hooks }).catch(
     async (error: unknown) => {
       await store.close();
@@ -105,5 +109,5 @@ export async function createWorker(options: WorkerOptions = {}, internals: Inter
   }
 
   log.info({ host: worker.host.id, taskQueue, namespace: cluster.namespace }, 'worker ready');
-  return { hostId: worker.host.id, stopped, isReady: () => worker.isReady(), drain };
+  return { hostId: worker.host.id, stopped, isReady: () => worker.isReady(), metrics, drain };
 }

@@ -14,6 +14,7 @@ import { intakeQueueOf } from '../protocol/workflow.ts';
 import type { Store } from '../store/store.ts';
 import { holdHost, openHost, type Role } from './host.ts';
 import { intakeTuner } from './intake.ts';
+import { ensureSearchAttributes, hasSearchAttributes } from './search-attributes.ts';
 import type { Setup } from './setup.ts';
 
 /** Seats bound the work, so slots only have to be too many to run out. */
@@ -63,7 +64,10 @@ export async function startWorker({
     undo.push(() => lock?.release());
     const { connection, temporal } = await connect(cluster);
     undo.push(() => connection.close());
-    const runtime = new Runtime({ ...setup, store, host, log, tools, hooks, temporal });
+    const isSearchable = await (host.isAlone
+      ? hasSearchAttributes(temporal)
+      : ensureSearchAttributes(temporal, connection, log));
+    const runtime = new Runtime({ ...setup, store, host, log, tools, hooks, temporal, isSearchable });
     undo.push(() => runtime.close());
     await runtime.start();
 

@@ -33,7 +33,8 @@ export async function awaitApproval(
 ): Promise<CallEnded | null> {
   const { id: approvalId, reviewer, leftMs } = approval;
   state.approvals.set(approvalId, summary);
-  state.waitingOn = 'approval';
+  state.waitOn('approval');
+  state.story.index({ PawlApprovalPending: true });
   try {
     if (reviewer === 'user') {
       await waitForPerson(state, approvalId, leftMs, summary);
@@ -49,6 +50,7 @@ export async function awaitApproval(
     return state.isDoomed ? { outcome: 'aborted' } : await urgent.closeApproval(key, approvalId);
   } finally {
     state.approvals.delete(approvalId);
+    state.story.index({ PawlApprovalPending: state.approvals.size > 0 });
   }
 }
 

@@ -9,7 +9,7 @@ const MOST_FAILURES_IN_A_ROW = 6;
 /** Sends a call to the turn's host once. If that fails, the ledger says what became of it. Null if nothing ran. */
 export async function dispatch(state: TurnState, key: CallKey, summary: string): Promise<CallStanding | null> {
   let failure: unknown;
-  state.waitingOn = 'tool';
+  state.waitOn('tool');
   try {
     const standing = await onHost({ queue: state.progress.hostQueue ?? '', isPinned: true }, summary).runTool(key);
     state.failedDispatches = 0;

@@ -22,6 +22,7 @@ export async function open(state: TurnState, input: TurnInput): Promise<Opened> 
   try {
     const opened = await CancellationScope.nonCancellable(() => bookkeeping('open the turn').openTurn(input));
     state.phase = 'working';
+    if (opened.searchableThread) state.story.begin(opened.searchableThread);
     return opened;
   } catch (refusal) {
     state.phase = 'refused';
@@ -34,10 +35,11 @@ export async function open(state: TurnState, input: TurnInput): Promise<Opened> 
   }
 }
 
-export async function awaitPlan(opened: Opened): Promise<Plan> {
+export async function awaitPlan(state: TurnState, opened: Opened): Promise<Plan> {
   if ('isQueued' in opened)
-    return awaitPlan(await bookkeeping('wait for the earlier turns of the thread').awaitThread());
+    return awaitPlan(state, await bookkeeping('wait for the earlier turns of the thread').awaitThread());
   if ('error' in opened) throw new TurnFailure(opened.error);
+  state.story.plan(opened.plan);
   return opened.plan;
 }
 
@@ -66,7 +68,8 @@ export async function close(state: TurnState, ending: Ending): Promise<Envelope>
     if (ending.type === 'aborted') await urgent.stopTurn(ending.reason);
     return bookkeeping('close the turn').closeTurn(ending);
   });
-  state.waitingOn = null;
+  state.waitOn(null);
+  state.story.end(envelope);
   if (envelope.type === 'TurnComplete' && envelope.error) throw workflowFailure(envelope.error, envelope);
   if (envelope.type === 'TurnAborted' && CancellationScope.current().consideredCancelled) {
     throw new CancelledFailure('The turn was aborted.', [envelope]);

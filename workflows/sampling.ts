@@ -27,15 +27,16 @@ async function sampleWithinBudget(state: TurnState, { maxRetries }: Plan): Promi
   if (progress.error) throw new TurnFailure(progress.error);
   const { spent, delayMs } = progress.unfinished ?? {};
   if (delayMs) {
-    state.waitingOn = 'provider';
+    state.waitOn('provider');
     await sleep(delayMs, { summary: 'backoff before a transport retry' });
   }
-  state.waitingOn = 'model';
+  state.waitOn('model');
   const step = progress.step + 1;
   const attempts = Math.max(1, maxRetries + 1 - (spent ?? 0));
   const summary = progress.fellBack ? `step ${step}, after the fallback to HTTP` : `step ${step}`;
   const sampled = await sampling(attempts, summary).sampleModel({ step, maxRetries, spent });
   Object.assign(progress, { step: sampled.step, unfinished: sampled.unfinished, error: sampled.error });
+  progress.tokens = sampled.tokens ?? progress.tokens;
   progress.fellBack ||= sampled.fellBack;
   if (!sampled.unfinished && !sampled.error) progress.waitsInARow = undefined;
   return sampled;
@@ -55,8 +56,8 @@ async function waitForProvider(state: TurnState, { waitForProviderMs = 0 }: Plan
     askedMs > 0
       ? Math.max(askedMs, Math.min(1000, leftMs))
       : Math.min(FIRST_WAIT_MS * 2 ** waitsInARow, LONGEST_WAIT_MS, leftMs);
-  state.waitingOn = 'provider';
   state.retryAt = new Date(Date.now() + delayMs).toISOString();
+  state.waitOn('provider');
   await urgent.pauseTurn({
     cause: `It failed with ${error.code}${error.httpStatus ? ` (${error.httpStatus})` : ''}.`,
     delayMs,

@@ -9,6 +9,7 @@ import {
 import type { AbortReason } from '../protocol/events.ts';
 import type { Ending, Progress, StoredRequest, TurnInput, WaitingOn } from '../protocol/workflow.ts';
 import { errorOf, isStop } from './failures.ts';
+import { Story } from './story.ts';
 
 const abortSignal = defineSignal('abort');
 const statusQuery = defineQuery<{
@@ -22,7 +23,7 @@ const statusQuery = defineQuery<{
 export class TurnState {
   readonly progress: Progress;
   acquiring: Promise<void> | undefined;
-  waitingOn: WaitingOn | null = 'worker';
+  readonly story = new Story();
   retryAt: string | undefined;
   /** The pending approvals, each with the summary of its call; and those that the store has an answer to. */
   readonly approvals = new Map<string, string>();
@@ -31,6 +32,7 @@ export class TurnState {
   isDoomed = false;
   failedDispatches = 0;
   phase: 'opening' | 'refused' | 'working' | 'ending' = 'opening';
+  #waitingOn: WaitingOn | null = 'worker';
   readonly #work = new CancellationScope();
   #abortReason: AbortReason | undefined;
 
@@ -40,10 +42,15 @@ export class TurnState {
     setHandler(abortSignal, () => this.abort('interrupted'));
     setHandler(statusQuery, () => ({
       step: this.progress.step,
-      waitingOn: this.waitingOn,
+      waitingOn: this.#waitingOn,
       retryAt: this.retryAt,
       approvals: Array.from(this.approvals, ([approvalId, summary]) => ({ approvalId, summary })),
     }));
+  }
+
+  waitOn(what: WaitingOn | null): void {
+    this.#waitingOn = what;
+    this.story.tell(this.progress, what, this.approvals, this.retryAt);
   }
 
   abort(reason: AbortReason): void {

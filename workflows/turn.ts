@@ -15,7 +15,7 @@ export async function turn(input: TurnInput): Promise<Envelope> {
   acceptDecisions(state);
   const opened = await open(state, input);
   const ending = await state.untilEnded(async () => {
-    const plan = await awaitPlan(opened);
+    const plan = await awaitPlan(state, opened);
     if (!state.progress.hostQueue) await acquireWorkspace(state, plan.route);
     for (;;) {
       const step = await sample(state, plan);

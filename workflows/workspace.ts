@@ -15,9 +15,9 @@ export function acquireWorkspace(state: TurnState, known?: Route): Promise<void>
 
 async function acquire(state: TurnState, known: Route | undefined): Promise<void> {
   for (let route = known; ; route = undefined) {
-    state.waitingOn = 'host';
+    state.waitOn('host');
     route ??= await bookkeeping("wait for the workspace's host").findHost();
-    if (!route.isPinned) state.waitingOn = 'worker';
+    if (!route.isPinned) state.waitOn('worker');
     const acquired = await onHost(route, 'prepare the workspace', ATTEMPTS)
       .acquireWorkspace()
       .catch((error: unknown) => {

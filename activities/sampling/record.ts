@@ -51,7 +51,10 @@ const again = ({ step, number }: Attempt): Recorded => ({
   sampled: { step: step - 1, calls: [], unfinished: { spent: number - 1, delayMs: 0 } },
 });
 
-const finish = ({ turn }: TurnTransaction, sampled: Sampled): Recorded => ({ sampled: (turn.step.result = sampled) });
+function finish({ turn }: TurnTransaction, sampled: Sampled): Recorded {
+  turn.step.result = { ...sampled, tokens: turn.usage.inputTokens + turn.usage.outputTokens };
+  return { sampled: turn.step.result };
+}
 
 /** Records what a request brought, and decides what follows from it. */
 export async function recordStep(tx: TurnTransaction, outcome: Outcome): Promise<Recorded> {
@@ -157,11 +160,13 @@ async function recordItems(tx: TurnTransaction, { attempt, reply, conversation, 
   }
   const tools = conversation.prefix?.tools ?? [];
   const isReadOnly = (tool: string) => tools.find(({ name }) => name === tool)?.readOnly;
+  const corrective = tx.turn.hasFailedCall || undefined;
   await enterCalls(
     tx,
     attempt.step,
-    facts.calls.map((call) => ({ ...call, readOnly: isReadOnly(call.tool) })),
+    facts.calls.map((call) => ({ ...call, readOnly: isReadOnly(call.tool), corrective })),
   );
+  if (facts.calls.length) tx.turn.hasFailedCall = false;
   if (facts.calls.length) tx.waitOn('host');
   const calls = facts.calls.map((call) => previewOf(JSON.parse(tx.encode(call)) as typeof call, tools));
   return { ...facts, calls };

@@ -37,7 +37,7 @@ export async function workUntilStopped(
   const log = createLog(secrets, process.stdout, process.env.PAWL_LOG_LEVEL);
   installTemporalRuntime(log);
   let running: PawlWorker | undefined;
-  if (port !== undefined) await serveHealth({ host, port }, async () => running?.isReady() ?? false);
+  if (port !== undefined) await serveHealth({ host, port }, () => running);
   const extensions = flags.tools === undefined ? {} : await loadToolsFile(flags.tools);
   running = await createWorker({ ...extensions, config, taskQueue, concurrency, log }, { ...internals, secrets });
   await onReady?.();

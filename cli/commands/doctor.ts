@@ -1,0 +1,70 @@
+import { execa } from 'execa';
+import { check, STORE_REMEDY } from '../../client/checkup.ts';
+import { describeError } from '../../protocol/errors.ts';
+import type { Check } from '../../protocol/operations.ts';
+import { loadSetup, type Setup } from '../../workers/setup.ts';
+import { withSession, type CommonFlags } from '../session.ts';
+import { print, printJson, secrets, warn } from '../terminal.ts';
+
+interface DoctorFlags extends CommonFlags {
+  provider?: string;
+  taskQueue?: string;
+  /** Leaves out what only a worker's machine needs. */
+  client?: boolean;
+}
+
+export async function doctor(flags: DoctorFlags): Promise<number> {
+  const isClient = flags.client ?? Boolean(process.env.PAWL_URL);
+  const found = [...(await checkConnections(flags)), ...(isClient ? [] : await checkMachine(flags))];
+  const checks = JSON.parse(secrets.stringify(found)) as Check[];
+  if (flags.json) printJson(checks);
+  else print(checks.map(describe).join('\n'));
+  return checks.some(({ remedy }) => remedy) ? 2 : 0;
+}
+
+function describe({ name, detail, remedy }: Check): string {
+  const text = remedy ? `${detail}\nRemedy: ${remedy}` : detail;
+  return `${remedy ? 'FAIL' : 'ok  '}  ${name.padEnd(13)}  ${text.replaceAll('\n', `\n${' '.repeat(21)}`)}`;
+}
+
+async function checkConnections({ taskQueue }: DoctorFlags): Promise<Check[]> {
+  try {
+    return await withSession({}, async ({ gateway, local }) => {
+      const checks = await gateway.checkup(taskQueue);
+      if (!local) return checks;
+      const remedy = 'Install the Temporal CLI, and put it on PATH or name it in PAWL_TEMPORAL_BIN.';
+      return checks.map((found) => {
+        if (found.name === 'workers') return { name: found.name, detail: 'local mode: each command runs its own' };
+        return found.name === 'temporal' && found.remedy ? { ...found, remedy } : found;
+      });
+    });
+  } catch (error) {
+    const [name, remedy] = process.env.PAWL_URL
+      ? ['api', 'Check PAWL_URL and PAWL_API_TOKEN, and that pawl serve is running.']
+      : ['connection', `${STORE_REMEDY} Check the TEMPORAL_* variables too.`];
+    return [{ name, detail: describeError(error), remedy }];
+  }
+}
+
+async function checkMachine({ config, provider: wanted }: DoctorFlags): Promise<Check[]> {
+  let setup: Setup | undefined;
+  const configuration = await check('configuration', 'Correct the file, or the variable that is named.', async () => {
+    setup = await loadSetup({ env: process.env, secrets, config, progress: warn });
+    return setup.configFile ?? 'no file; the defaults apply';
+  });
+  if (!setup) return [configuration];
+  const { providers, sandbox } = setup;
+  return [
+    configuration,
+    await check('provider', "Set the provider's key and model, or pick another with --provider.", async () => {
+      const { provider, model } = providers.choose({ provider: wanted });
+      const { key } = await providers.credentials.of(provider);
+      return `${provider.name}, model ${model}, at ${new URL(provider.base_url).origin}, ${key ? 'with a' : 'with no'} key; no request was sent`;
+    }),
+    await check('sandbox', 'Do as the message says, then run pawl doctor again.', async () => {
+      await sandbox.probe('workspace-write');
+      return 'starts';
+    }),
+    await check('git', 'Install git, which takes the diffs.', async () => (await execa`git --version`).stdout),
+  ];
+}

@@ -1,0 +1,35 @@
+import { Shell } from '../support/cli.ts';
+import { KEY } from '../support/scratch.ts';
+
+const failures = ({ stdout }) =>
+  JSON.parse(stdout)
+    .filter(({ remedy }) => remedy)
+    .map(({ name }) => name);
+
+test('doctor passes a good local set-up, shows no key, and spends no token', async () => {
+  const shell = await Shell.create();
+  const { stdout } = await shell.pawl(['doctor']).exit(0);
+  expect(stdout.match(/^ok +\w+/gm).map((line) => line.slice(2).trim())).toEqual([
+    'store',
+    'temporal',
+    'workers',
+    'configuration',
+    'provider',
+    'sandbox',
+    'git',
+  ]);
+  expect([stdout.includes(KEY), shell.requests]).toEqual([false, []]);
+});
+
+test('doctor names each thing that is wrong', async () => {
+  const shell = await Shell.create();
+  shell.write('../bin/bwrap', '#!/bin/sh\nexit 1\n', 0o755);
+  const env = {
+    TEMPORAL_ADDRESS: process.env.TEST_TEMPORAL_ADDRESS,
+    TEST_API_KEY: '',
+    PATH: `${shell.root}/bin:${process.env.PATH}`,
+  };
+  const doctor = (flags, more) => shell.pawl(['doctor', '--json', ...flags], { ...env, ...more }).exit(2);
+  expect(failures(await doctor(['--task-queue', 'unserved']))).toEqual(['workers', 'provider', 'sandbox']);
+  expect(failures(await doctor(['--client'], { TEMPORAL_NAMESPACE: 'mistyped' }))).toEqual(['temporal']);
+});

@@ -1,0 +1,57 @@
+import { setCurrentDetails, upsertSearchAttributes } from '@temporalio/workflow';
+import type { Envelope } from '../protocol/events.ts';
+import { searchAttributes, type SearchValues } from '../protocol/search-attributes.ts';
+import type { Progress, WaitingOn } from '../protocol/workflow.ts';
+
+/** The UI reads details as Markdown. In a code span, text stays text. */
+const asCode = (line: string) => `\`${line.replaceAll('`', "'")}\``;
+
+/** What Temporal's UI and its search show of a turn. */
+export class Story {
+  #title: string | undefined;
+  #isSearchable = false;
+  #shown: SearchValues = {};
+
+  begin(threadId: string): void {
+    this.#isSearchable = true;
+    this.index({ PawlThread: threadId, PawlStatus: 'running' });
+  }
+
+  /** The title is repeated here, since a client that is not pawl's gives the workflow no summary. */
+  plan({ title, model }: { title: string; model: string }): void {
+    this.#title = title;
+    this.index({ PawlModel: model });
+  }
+
+  /** Costs no history: the UI asks the workflow for it. */
+  tell(
+    { step, tokens = 0 }: Progress,
+    waitingOn: WaitingOn | null,
+    approvals: Map<string, string>,
+    retryAt?: string,
+  ): void {
+    const state = waitingOn ? `waiting on **${waitingOn}**${retryAt ? ` until ${retryAt}` : ''}` : 'ended';
+    const lines = [
+      ...(this.#title ? [asCode(this.#title)] : []),
+      `Step ${waitingOn === 'model' ? step + 1 : step} · ${state} · ${tokens} tokens`,
+      ...Array.from(approvals, ([id, summary]) => `Approval ${id}: ${asCode(summary)}`),
+    ];
+    setCurrentDetails(lines.join('\n\n'));
+  }
+
+  end(envelope: Envelope): void {
+    const code = envelope.type === 'TurnComplete' ? envelope.error?.code : undefined;
+    const status = envelope.type === 'TurnAborted' ? 'aborted' : code ? 'failed' : 'completed';
+    this.index({ PawlStatus: status, PawlErrorCode: code });
+  }
+
+  /** Each change is an event in history, so only changes are sent. */
+  index(values: SearchValues): void {
+    const changes = (Object.keys(values) as (keyof SearchValues)[])
+      .filter((name) => values[name] !== this.#shown[name])
+      .map((name) => ({ key: { name, type: searchAttributes[name] }, value: values[name] }));
+    if (!this.#isSearchable || !changes.length) return;
+    Object.assign(this.#shown, values);
+    upsertSearchAttributes(changes as Parameters<typeof upsertSearchAttributes>[0]);
+  }
+}
