@@ -1,6 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { parseDuration } from '../protocol/duration.ts';
 import { turnRequestSchema, type Scheduling, type TurnRequest } from '../protocol/request.ts';
+import { asCodeSpan } from '../protocol/text.ts';
 import type { TurnInput } from '../protocol/workflow.ts';
 import { workflowState } from '../store/abandoned.ts';
 import type { Admission } from '../store/admission.ts';
@@ -25,7 +26,7 @@ export async function startWorkflow(
       workflowId: turn.id,
       taskQueue: turn.taskQueue,
       args: [input],
-      staticSummary: turn.title,
+      staticSummary: asCodeSpan(turn.title),
       memo: request.labels,
       priority: { priorityKey, fairnessKey, fairnessWeight },
       startDelay: parseDuration(startDelay ?? ''),

@@ -46,3 +46,6 @@ export const BYTES_PER_TOKEN = 4;
 
 /** One word of shell text, whatever it holds. */
 export const shellQuoted = (text: string): string => `'${text.replaceAll("'", String.raw`'\''`)}'`;
+
+/** Temporal's UI reads a workflow's summary and details as Markdown. In a code span, one line stays text. */
+export const asCodeSpan = (line: string): string => `\`${line.replaceAll('`', "'")}\``;

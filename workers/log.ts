@@ -28,6 +28,8 @@ export function installTemporalRuntime(log: Log): void {
     message: string,
     { error, taskToken: _, ...fields }: Record<string, unknown> = {},
   ) => {
+    // Two of the three pollers have only activities, by design.
+    if (message.startsWith('No workflows registered')) return;
     const method = level === 'ERROR' ? 'error' : level === 'WARN' ? 'warn' : 'debug';
     log[method]({ ...fields, ...(error !== undefined && { error: describeError(error) }) }, message);
   };

@@ -1,5 +1,6 @@
 import { CancellationScope, executeChild, isCancellation, workflowInfo } from '@temporalio/workflow';
 import type { Envelope } from '../protocol/events.ts';
+import { asCodeSpan } from '../protocol/text.ts';
 import type { RunningAgent, TurnInput } from '../protocol/workflow.ts';
 import { bookkeeping } from './activities.ts';
 
@@ -10,7 +11,7 @@ export async function runAgent({ turnId, fingerprint }: RunningAgent, summary: s
       workflowId: turnId,
       taskQueue: workflowInfo().taskQueue,
       args: [{ storedRequest: fingerprint }],
-      staticSummary: summary,
+      staticSummary: asCodeSpan(summary),
       // Closing the parent's turn closes the child's, so nothing has to wait here.
       cancellationType: 'TRY_CANCEL',
       parentClosePolicy: 'REQUEST_CANCEL',

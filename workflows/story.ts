@@ -1,10 +1,8 @@
 import { setCurrentDetails, upsertSearchAttributes } from '@temporalio/workflow';
 import type { Envelope } from '../protocol/events.ts';
 import { searchAttributes, type SearchValues } from '../protocol/search-attributes.ts';
+import { asCodeSpan } from '../protocol/text.ts';
 import type { Progress, WaitingOn } from '../protocol/workflow.ts';
-
-/** The UI reads details as Markdown. In a code span, text stays text. */
-const asCode = (line: string) => `\`${line.replaceAll('`', "'")}\``;
 
 /** What Temporal's UI and its search show of a turn. */
 export class Story {
@@ -32,9 +30,9 @@ export class Story {
   ): void {
     const state = waitingOn ? `waiting on **${waitingOn}**${retryAt ? ` until ${retryAt}` : ''}` : 'ended';
     const lines = [
-      ...(this.#title ? [asCode(this.#title)] : []),
+      ...(this.#title ? [asCodeSpan(this.#title)] : []),
       `Step ${waitingOn === 'model' ? step + 1 : step} · ${state} · ${tokens} tokens`,
-      ...Array.from(approvals, ([id, summary]) => `Approval ${id}: ${asCode(summary)}`),
+      ...Array.from(approvals, ([id, summary]) => `Approval ${id}: ${asCodeSpan(summary)}`),
     ];
     setCurrentDetails(lines.join('\n\n'));
   }

@@ -59,6 +59,7 @@ test('Temporal shows what a turn waits on, and finds it by its attributes', asyn
   const found = (query) =>
     until(query, async () => (await lab.temporal.workflow.count(`PawlThread = '${turn.id}' AND ${query}`)).count);
   await found("PawlApprovalPending = true AND PawlStatus = 'running' AND PawlModel = 'scripted'");
+  expect(await (await turn.workflow.describe()).staticSummary()).toBe('`Fix the build.`');
   const { currentDetails } = await turn.workflow.query('__temporal_workflow_metadata');
   expect(currentDetails).toMatch(
     /Fix the build.*Step 1 · waiting on \*\*approval\*\* · [1-9]\d* tokens.*`exec_command: echo 'id' > made`/s,
