@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Secrets } from '../protocol/secrets.ts';
 import { jsonLine } from './view/json-view.ts';
 import { plainText } from './view/plain-text.ts';
@@ -42,7 +43,8 @@ export async function setUpUnlessStopped(setUp: () => Promise<void>): Promise<bo
   try {
     await setUp();
   } catch (error) {
-    // A signal to the process group also ends the programs that the set-up was running.
+    // A signal to the process group also ends the programs that the set-up was running, and that news can come first.
+    await sleep(50);
     if (!signal.aborted) throw error;
   } finally {
     signal.removeEventListener('abort', giveUpSoon);
