@@ -79,3 +79,9 @@ export const withAnswerFlags = (command: Command) =>
     .option('--reason <text>', 'why')
     .option('--for-thread', 'give the same answer to the same request for the rest of the thread')
     .option('--by <name>', 'who decided (default: your user name)');
+
+export const withApiFlags = (command: Command) =>
+  command
+    .option('--host <address>', "the API's address", '127.0.0.1')
+    .option('--port <port>', "the API's port", port, 8780)
+    .option('--max-streams <count>', 'how many event streams may be open (default: 256)', integer(1, 100_000));

@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { sandboxModes } from '../protocol/sandbox.ts';
-import { port, withAnswerFlags, withConfig, withJson, withTurnFlags, withWorkerFlags } from './flags.ts';
+import { port, withAnswerFlags, withApiFlags, withConfig, withJson, withTurnFlags, withWorkerFlags } from './flags.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 
@@ -22,6 +22,7 @@ const modules = {
   doctor: () => import('./commands/doctor.ts'),
   prune: () => import('./commands/prune.ts'),
   worker: () => import('./commands/worker.ts'),
+  serve: () => import('./commands/serve.ts'),
   dev: () => import('./commands/dev.ts'),
   demo: () => import('./commands/demo.ts'),
 };
@@ -81,7 +82,8 @@ export function createProgram(exitWith: (code: number) => void): Command {
     '--task-queue <name>',
     'default: $PAWL_TASK_QUEUE, else pawl',
   );
-  withWorkerFlags(command('dev', 'run a local Temporal with its web UI, and a worker'))
+  withApiFlags(command('serve', 'serve the HTTP API of a Temporal cluster; needs PAWL_API_TOKEN'));
+  withApiFlags(withWorkerFlags(command('dev', 'run a local Temporal with its web UI, a worker and the API')))
     .option('--temporal-port <port>', "Temporal's port", port, 7233)
     .option('--ui-port <port>', "the port of Temporal's web UI", port, 8233);
 

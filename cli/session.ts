@@ -1,4 +1,4 @@
-import { openGateway } from '../client/client.ts';
+import { openGateway, openRemote } from '../client/client.ts';
 import { clusterAccess } from '../client/cluster.ts';
 import type { Gateway } from '../client/gateway.ts';
 import type { Config } from '../protocol/config.ts';
@@ -19,7 +19,7 @@ export interface CommonFlags {
 export interface Session {
   gateway: Gateway;
   view: View;
-  /** Undefined where TEMPORAL_ADDRESS names a cluster. */
+  /** Undefined where PAWL_URL or TEMPORAL_ADDRESS names a cluster. */
   local: LocalMode | undefined;
 }
 
@@ -33,15 +33,23 @@ export async function withSession<Result>(
   env = process.env,
 ): Promise<Result> {
   const view = createView({ json: flags.json ?? false, stdout: process.stdout, stderr: process.stderr, env });
-  const local = env.TEMPORAL_ADDRESS
-    ? undefined
-    : new LocalMode({ env, secrets, config: flags.config, amend: flags.amend, progress: (text) => view.notice(text) });
+  const local =
+    env.PAWL_URL || env.TEMPORAL_ADDRESS
+      ? undefined
+      : new LocalMode({
+          env,
+          secrets,
+          config: flags.config,
+          amend: flags.amend,
+          progress: (text) => view.notice(text),
+        });
   if (!local && flags.config)
     view.notice("--config has no effect on a cluster, where the workers' own configuration applies.");
-  const access = local
-    ? { isShared: false, temporal: local.temporal, taskQueueFor: localQueueOf, close: () => local.close() }
-    : clusterAccess(env);
-  const gateway = await openGateway(env, access, secrets);
+  const access = () =>
+    local
+      ? { isShared: false, temporal: local.temporal, taskQueueFor: localQueueOf, close: () => local.close() }
+      : clusterAccess(env);
+  const gateway = (await openRemote(env, secrets)) ?? (await openGateway(env, access(), secrets));
   try {
     return await use({ gateway, view, local });
   } finally {

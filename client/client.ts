@@ -13,7 +13,7 @@ import { TurnHandle, type TurnResult } from './handle.ts';
 import { newTurnId } from './ids.ts';
 
 export interface ClientOptions {
-  /** Where `TEMPORAL_*` and `PAWL_*` are read. Default: the process's environment. */
+  /** Where `TEMPORAL_*` and `PAWL_*` are read; with `PAWL_URL`, only the HTTP API is used. Default: the process's environment. */
   env?: NodeJS.ProcessEnv;
   taskQueue?: string;
 }
@@ -76,7 +76,20 @@ export class PawlClient {
 }
 
 export async function connect({ env = process.env, taskQueue }: ClientOptions = {}): Promise<PawlClient> {
-  return new PawlClient(await openGateway(env, clusterAccess(env, taskQueue), new Secrets()));
+  const secrets = new Secrets();
+  const remote = await openRemote(env, secrets, taskQueue);
+  return new PawlClient(remote ?? (await openGateway(env, clusterAccess(env, taskQueue), secrets)));
+}
+
+/** Undefined without `PAWL_URL`. */
+export async function openRemote(
+  env: NodeJS.ProcessEnv,
+  secrets: Secrets,
+  taskQueue?: string,
+): Promise<Gateway | undefined> {
+  if (!env.PAWL_URL) return undefined;
+  const { HttpGateway } = await import('./http.ts');
+  return new HttpGateway(env, secrets, taskQueue);
 }
 
 export function openGateway(env: NodeJS.ProcessEnv, access: TemporalAccess, secrets: Secrets): Promise<Gateway> {

@@ -1,9 +1,10 @@
 import { startDevServer } from '../../workers/local/server.ts';
 import { checkSetup, loadSetup } from '../../workers/setup.ts';
 import { secrets, stopSignal, warn } from '../terminal.ts';
+import { withApi, type ServeFlags } from './serve.ts';
 import { workUntilStopped, type WorkerFlags } from './worker.ts';
 
-export interface DevFlags extends WorkerFlags {
+export interface DevFlags extends WorkerFlags, ServeFlags {
   temporalPort: number;
   uiPort: number;
 }
@@ -13,15 +14,18 @@ export async function dev(flags: DevFlags): Promise<number> {
   stopSignal();
   await checkSetup(await loadSetup(options), { sandbox: 'danger-full-access' });
   const { address, leave } = await startDevServer(options, flags.temporalPort, flags.uiPort);
-  const banner = `
+  const banner = (api: string) => `
 Temporal      ${address}
 Temporal UI   http://127.0.0.1:${flags.uiPort}
+API           ${api}
 
 Queue a turn with: pawl run --detach "..."
 Stop with Ctrl-C.
 `;
   try {
-    await workUntilStopped(flags, { role: 'dev', cluster: { address, namespace: 'default' } }, () => warn(banner));
+    await withApi(flags, { TEMPORAL_ADDRESS: address, PAWL_TASK_QUEUE: process.env.PAWL_TASK_QUEUE }, (api) =>
+      workUntilStopped(flags, { role: 'dev', cluster: { address, namespace: 'default' } }, () => warn(banner(api))),
+    );
     return 0;
   } finally {
     await leave();

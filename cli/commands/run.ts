@@ -16,9 +16,14 @@ import { print, printJson, setUpUnlessStopped, stopSignal } from '../terminal.ts
 import { abortTurn } from './abort.ts';
 
 export async function run(prompt: string | undefined, flags: TurnFlags, env = process.env): Promise<number> {
-  const workspace = workspaceFrom(flags) ?? { path: process.cwd() };
+  const workspace = workspaceFrom(flags) ?? defaultWorkspace(env);
   const start = await startFrom(flags, { prompt: await readPrompt(prompt), workspace });
   return withSession(flags, (session) => startAndFollow(session, flags, start), env);
+}
+
+export function defaultWorkspace(env: NodeJS.ProcessEnv): Workspace {
+  if (!env.PAWL_URL) return { path: process.cwd() };
+  throw new UsageError("With PAWL_URL the workspace has no default. Give --repo URL, or --cd with a worker's folder.");
 }
 
 export async function resume(earlierId: string, prompt: string | undefined, flags: TurnFlags): Promise<number> {

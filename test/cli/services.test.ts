@@ -37,16 +37,26 @@ test('without a cluster or pawl dev, worker and --detach exit 2', async () => {
 });
 
 test('pawl dev serves its UI, and works on a detached turn in a clone', async () => {
-  const shell = await Shell.create([reply(exec('c1', 'echo x > new')), reply(say('Done.'))]);
+  const shell = await Shell.create([reply(exec('c1', 'echo x > new')), reply(say('Done.')), reply(say('Again.'))]);
   shell.env.PAWL_TASK_QUEUE = 'own';
   shell.commit();
-  const [port, uiPort] = await Promise.all([freePort(), freePort()]);
-  const dev = shell.pawl(['dev', '--temporal-port', String(port), '--ui-port', String(uiPort)]);
+  const [port, uiPort, apiPort] = await Promise.all([freePort(), freePort(), freePort()]);
+  const dev = shell.pawl([
+    'dev',
+    '--port',
+    String(apiPort),
+    '--temporal-port',
+    String(port),
+    '--ui-port',
+    String(uiPort),
+  ]);
   await printed(dev, `127.0.0.1:${uiPort}`);
   expect(await statusOf(uiPort, '/')).toBe(200);
   const id = (await shell.pawl(['run', '--detach', '--repo', '.', '--ref', 'main', 'Go.']).exit(0)).stdout.trim();
   const { last } = await shell.pawl(['attach', id, '--json']).exit(0);
   expect([last.changedFiles, shell.read('new')]).toEqual([['new'], undefined]);
   expect((await shell.pawl(['status', id]).exit(0)).stdout).toContain('completed');
+  const remote = { PAWL_URL: `http://127.0.0.1:${apiPort}`, PAWL_TASK_QUEUE: '' };
+  expect((await shell.pawl(['resume', id], remote).exit(0)).stdout).toBe('Again.\n');
   await dev.signalGroup('SIGINT').exit(0);
 });

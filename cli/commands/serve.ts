@@ -1,0 +1,49 @@
+import { once } from 'node:events';
+import { openGateway } from '../../client/client.ts';
+import { clusterAccess } from '../../client/cluster.ts';
+import { apiToken } from '../../client/http-protocol.ts';
+import { describeError, UsageError } from '../../protocol/errors.ts';
+import { defaultLimits } from '../../server/limits.ts';
+import { startServer, tokenNeeded } from '../../server/server.ts';
+import { createLog } from '../../workers/log.ts';
+import { secrets, stopSignal } from '../terminal.ts';
+
+export interface ServeFlags {
+  host: string;
+  port: number;
+  maxStreams?: number;
+}
+
+export async function serve(flags: ServeFlags): Promise<number> {
+  if (!apiToken(process.env)) throw tokenNeeded('pawl serve');
+  if (!process.env.TEMPORAL_ADDRESS) {
+    throw new UsageError('TEMPORAL_ADDRESS is not set. Set it to your cluster, or run a local one with: pawl dev');
+  }
+  const stop = once(stopSignal(), 'abort');
+  await withApi(flags, process.env, () => stop);
+  return 0;
+}
+
+/** Serves the API, for the cluster that `cluster` names, until `use` is done. */
+export async function withApi(
+  { host, port, maxStreams = defaultLimits.streams }: ServeFlags,
+  cluster: NodeJS.ProcessEnv,
+  use: (url: string) => Promise<unknown>,
+): Promise<void> {
+  const { env } = process;
+  const token = apiToken(env);
+  for (const secret of [token, env.PGPASSWORD]) secrets.add(secret);
+  const log = createLog(secrets, process.stdout, env.PAWL_LOG_LEVEL);
+  const access = clusterAccess(cluster);
+  // To a caller of the API, a Temporal that is away is an outage, and no mistake of its own.
+  const temporal = () => access.temporal().catch((error: unknown) => Promise.reject(new Error(describeError(error))));
+  const gateway = await openGateway(env, { ...access, temporal }, secrets);
+  try {
+    const server = await startServer({ gateway, token, secrets, log, host, port, limits: { streams: maxStreams } });
+    log.info({ url: server.url }, 'api ready');
+    await use(server.url).finally(() => server.close());
+    log.info({}, 'api stopped');
+  } finally {
+    await gateway.close();
+  }
+}

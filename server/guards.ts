@@ -1,0 +1,26 @@
+import { createHash, timingSafeEqual } from 'node:crypto';
+import type { MiddlewareHandler } from 'hono';
+import { Refusal } from './errors.ts';
+
+export const isLoopback = (host: string) => ['127.0.0.1', 'localhost', '::1', '[::1]'].includes(host);
+
+/** Digests have one length, so a comparison does not even tell the token's. */
+const digest = (text: string) => createHash('sha256').update(text).digest();
+
+export function requireToken(token: string): MiddlewareHandler {
+  const expected = digest(token);
+  return (c, next) => {
+    const given = /^Bearer +(\S+)$/i.exec(c.req.header('authorization') ?? '')?.[1] ?? '';
+    if (timingSafeEqual(digest(given), expected)) return next();
+    throw new Refusal('unauthorized', `The API token is ${given ? 'wrong' : 'missing'}. Check PAWL_API_TOKEN.`);
+  };
+}
+
+/** Without a token, any page in a browser could start turns: by a request of its own, or by rebinding its name. */
+export const requireLocalCaller: MiddlewareHandler = (c, next) => {
+  const { hostname, origin: own } = new URL(c.req.url);
+  if (!isLoopback(hostname)) throw new Refusal('forbidden', 'Without a token, only loopback host names are served.');
+  const { origin = own, 'sec-fetch-site': site = 'none' } = c.req.header();
+  if (origin === own && (site === 'none' || site === 'same-origin')) return next();
+  throw new Refusal('forbidden', 'Without a token, requests from other origins are refused.');
+};

@@ -1,0 +1,13 @@
+import { KEEP_ALIVE_MS } from '../client/http-protocol.ts';
+
+export const defaultLimits = {
+  bodyBytes: 32 * 1024 * 1024,
+  streams: 256,
+  keepAliveMs: KEEP_ALIVE_MS,
+  /** How long a reader may take to make room for its next event. */
+  slowReaderMs: 60_000,
+  /** How long requests may take to finish once the server stops. */
+  stopMs: 5000,
+};
+
+export type Limits = typeof defaultLimits;

@@ -1,0 +1,74 @@
+import { once } from 'node:events';
+import type { ServerResponse } from 'node:http';
+import { getTurn, type Gateway } from '../client/gateway.ts';
+import { isEnvelope } from '../protocol/events.ts';
+import { Refusal } from './errors.ts';
+import type { Limits } from './limits.ts';
+
+const frame = (data: unknown, field?: string) => `${field ? `${field}\n` : ''}data: ${JSON.stringify(data)}\n\n`;
+
+/** The open event streams. They write to Node's response itself, which tells when its reader is behind. */
+export class EventStreams {
+  readonly #gateway: Gateway;
+  readonly #limits: Limits;
+  readonly #open = new Set<AbortController>();
+
+  constructor(gateway: Gateway, limits: Limits) {
+    this.#gateway = gateway;
+    this.#limits = limits;
+  }
+
+  /** Resolves when the stream is over. */
+  async serve(response: ServerResponse, id: string, after: number): Promise<void> {
+    const { streams } = this.#limits;
+    if (this.#open.size >= streams) {
+      throw new Refusal('tooManyStreams', `The server has ${streams} event streams open, which is its limit.`);
+    }
+    const stop = new AbortController();
+    this.#open.add(stop);
+    response.once('close', () => stop.abort());
+    try {
+      await getTurn(this.#gateway, id);
+      await this.#send(response, id, after, stop.signal);
+    } catch (error) {
+      if (!stop.signal.aborted || !response.headersSent) throw error;
+    } finally {
+      this.#open.delete(stop);
+    }
+  }
+
+  /** Their readers resume elsewhere, or later. */
+  endAll(): void {
+    for (const stop of this.#open) stop.abort();
+  }
+
+  async #send(response: ServerResponse, id: string, after: number, signal: AbortSignal): Promise<void> {
+    response.writeHead(200, {
+      'content-type': 'text/event-stream',
+      'cache-control': 'no-store',
+      'x-accel-buffering': 'no',
+      connection: 'close',
+    });
+    response.flushHeaders();
+    const writeIfRead = (text: string) => void (response.writableNeedDrain || response.write(text));
+    const keepAlive = setInterval(() => writeIfRead(': keep-alive\n\n'), this.#limits.keepAliveMs);
+    const onStalled = (message: string) => writeIfRead(frame({ message }, 'event: stalled'));
+    try {
+      for await (const event of this.#gateway.events(id, { after, signal, onStalled })) {
+        // The next event is not read from the store until the socket has taken this one.
+        if (!response.write(frame(event, event.seq ? `id: ${event.seq}` : undefined)))
+          await this.#drained(response, signal);
+        if (isEnvelope(event)) return;
+      }
+      response.write(frame({}, 'event: end'));
+    } finally {
+      clearInterval(keepAlive);
+      response.end();
+    }
+  }
+
+  async #drained(response: ServerResponse, signal: AbortSignal): Promise<void> {
+    const patience = setTimeout(() => response.destroy(), this.#limits.slowReaderMs);
+    await once(response, 'drain', { signal }).finally(() => clearTimeout(patience));
+  }
+}
