@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { sandboxModes } from '../protocol/sandbox.ts';
+import { withExecFlags } from './exec/flags.ts';
 import { port, withAnswerFlags, withApiFlags, withConfig, withJson, withTurnFlags, withWorkerFlags } from './flags.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
@@ -12,6 +13,7 @@ type Handler = (...args: never[]) => Promise<number>;
 const modules = {
   run: () => import('./commands/run.ts'),
   resume: () => import('./commands/run.ts'),
+  exec: () => import('./commands/exec.ts'),
   attach: () => import('./commands/attach.ts'),
   steer: () => import('./commands/steer.ts'),
   approve: () => import('./commands/decide.ts'),
@@ -56,6 +58,7 @@ export function createProgram(exitWith: (code: number) => void): Command {
       'replace',
     ]),
   );
+  withExecFlags(command('exec [prompt...]', 'run a turn with the flags and JSON lines of codex exec'));
   withConfig(withJson(command('attach <id>', 'follow a turn from its first event; a signal only detaches')));
   command('steer <id> <text>', "add a message before a turn's next step");
   withAnswerFlags(command('approve <id> <approval>', 'allow what a turn asks for'));

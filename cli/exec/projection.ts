@@ -1,0 +1,128 @@
+import type { Envelope, EventOf, TurnEvent } from '../../protocol/events.ts';
+import { argumentOf, begunItem, endedItem, sessionOf, type CallItem, type Item } from './items.ts';
+
+type Numbered<Kind extends Item = Item> = Kind & { id: string };
+
+export type ExecLine =
+  | { type: 'thread.started'; thread_id: string }
+  | { type: 'turn.started' }
+  | { type: `item.${'started' | 'updated' | 'completed'}`; item: Numbered }
+  | { type: 'turn.completed'; usage: Record<`${string}_tokens`, number> }
+  | { type: 'turn.failed'; error: { message: string } }
+  | { type: 'error'; message: string };
+
+/** Turns the events of one turn into the lines of `codex exec --json`. */
+export class Projection {
+  #count = 0;
+  #folder = '';
+  #plan: Numbered | undefined;
+  /** Items that have started and not completed, by their id. */
+  readonly #open = new Map<string, Numbered<CallItem>>();
+  /** The item that each call, and each session of a command, reports to. */
+  readonly #itemOfCall = new Map<string, string | undefined>();
+  readonly #itemOfSession = new Map<string, string>();
+
+  linesOf(event: TurnEvent): ExecLine[] {
+    switch (event.type) {
+      case 'TurnStarted':
+        if ('path' in event.workspace) this.#folder = event.workspace.path;
+        return [{ type: 'thread.started', thread_id: event.threadId }, { type: 'turn.started' }];
+      case 'AgentMessage':
+        return this.#whole({ type: 'agent_message', text: event.text });
+      case 'Reasoning':
+        return this.#whole({ type: 'reasoning', text: event.text });
+      case 'Warning':
+      case 'StreamError':
+        return this.#whole({ type: 'error', message: event.message });
+      case 'ApprovalRequested': {
+        const message = `Waiting for approval of ${event.summary}. To allow it: pawl approve ${event.turnId} ${event.approvalId}`;
+        return event.reviewer === 'user' ? this.#whole({ type: 'error', message }) : [];
+      }
+      case 'PlanUpdated':
+        return this.#planned(event);
+      case 'ToolCallBegin':
+        return this.#begun(event);
+      case 'ToolCallEnd':
+        return this.#ended(event);
+      case 'TurnComplete':
+      case 'TurnAborted':
+        return [...this.#leftOpen(), ...lastLines(event)];
+      default:
+        return [];
+    }
+  }
+
+  #numbered<Kind extends Item>(item: Kind): Numbered<Kind> {
+    return { id: `item_${this.#count++}`, ...item };
+  }
+
+  #whole(item: Item): ExecLine[] {
+    return [{ type: 'item.completed', item: this.#numbered(item) }];
+  }
+
+  #planned({ plan }: EventOf<'PlanUpdated'>): ExecLine[] {
+    const items = plan.map(({ step, status }) => ({ text: step, completed: status === 'completed' }));
+    const earlier = this.#plan;
+    const list: Item = { type: 'todo_list', items };
+    this.#plan = earlier ? { id: earlier.id, ...list } : this.#numbered(list);
+    return [{ type: earlier ? 'item.updated' : 'item.started', item: this.#plan }];
+  }
+
+  #begun(call: EventOf<'ToolCallBegin'>): ExecLine[] {
+    if (call.tool === 'write_stdin') {
+      this.#itemOfCall.set(call.callId, this.#itemOfSession.get(argumentOf(call, 'session_id')));
+    }
+    const begun = begunItem(call, this.#folder);
+    if (!begun) return [];
+    const item = this.#numbered(begun);
+    this.#open.set(item.id, item);
+    this.#itemOfCall.set(call.callId, item.id);
+    // A file change has no status for being under way.
+    return item.type === 'file_change' ? [] : [{ type: 'item.started', item }];
+  }
+
+  #ended(end: EventOf<'ToolCallEnd'>): ExecLine[] {
+    const begun = this.#open.get(this.#itemOfCall.get(end.callId) ?? '');
+    // Input that was refused says nothing about the command that it was meant for.
+    if (!begun || (end.tool === 'write_stdin' && !end.executed)) return [];
+    const item = endedItem(begun, end);
+    const session = item.type === 'command_execution' && sessionOf(end);
+    if (session) {
+      this.#itemOfSession.set(session, item.id);
+      this.#open.set(item.id, item);
+    } else this.#open.delete(item.id);
+    return [{ type: session ? 'item.updated' : 'item.completed', item }];
+  }
+
+  /** The end of the turn stops the commands that still run, and settles the plan. */
+  #leftOpen(): ExecLine[] {
+    const stopped = Array.from(this.#open.values(), (item): Numbered => ({ ...item, status: 'failed' }));
+    return [...stopped, ...(this.#plan ? [this.#plan] : [])].map((item) => ({ type: 'item.completed', item }));
+  }
+}
+
+const failureOf = (envelope: Envelope): string | undefined =>
+  envelope.type === 'TurnAborted'
+    ? `The turn was aborted (${envelope.reason}).`
+    : envelope.error
+      ? `${envelope.error.code}: ${envelope.error.message}`
+      : undefined;
+
+function lastLines(envelope: Envelope): ExecLine[] {
+  const message = failureOf(envelope);
+  if (message) {
+    return [
+      { type: 'error', message },
+      { type: 'turn.failed', error: { message } },
+    ];
+  }
+  const { inputTokens, cachedInputTokens, cacheWriteTokens = 0, outputTokens, reasoningTokens } = envelope.usage;
+  const usage = {
+    input_tokens: inputTokens,
+    cached_input_tokens: cachedInputTokens,
+    cache_write_input_tokens: cacheWriteTokens,
+    output_tokens: outputTokens,
+    reasoning_output_tokens: reasoningTokens,
+  };
+  return [{ type: 'turn.completed', usage }];
+}
