@@ -5,6 +5,7 @@ import { MAX_IMAGE_BYTES, mediaTypeOf, type Image } from '../protocol/images.ts'
 import type { JsonSchema } from '../protocol/output-schema.ts';
 
 const MAX_SCHEMA_FILE_BYTES = 1024 * 1024;
+const MAX_PROMPT_FILE_BYTES = 16 * 1024 * 1024;
 
 async function readAs<Value>(
   flag: string,
@@ -31,6 +32,11 @@ export const readSchema = (file: string) =>
     file,
     MAX_SCHEMA_FILE_BYTES,
     (bytes) => JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes)) as JsonSchema,
+  );
+
+export const readPromptFile = (file: string) =>
+  readAs('prompt-file', file, MAX_PROMPT_FILE_BYTES, (bytes) =>
+    new TextDecoder('utf-8', { fatal: true }).decode(bytes).replace(/\r\n?/g, '\n').trim(),
   );
 
 export const readImage = (file: string) =>

@@ -3,6 +3,7 @@ import { Command, Option } from 'commander';
 import { sandboxModes } from '../protocol/sandbox.ts';
 import { withExecFlags } from './exec/flags.ts';
 import { port, withAnswerFlags, withApiFlags, withConfig, withJson, withTurnFlags, withWorkerFlags } from './flags.ts';
+import { warn } from './terminal.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 
@@ -23,6 +24,7 @@ const modules = {
   diff: () => import('./commands/diff.ts'),
   doctor: () => import('./commands/doctor.ts'),
   prune: () => import('./commands/prune.ts'),
+  action: () => import('./commands/action.ts'),
   worker: () => import('./commands/worker.ts'),
   serve: () => import('./commands/serve.ts'),
   dev: () => import('./commands/dev.ts'),
@@ -35,6 +37,7 @@ export function createProgram(exitWith: (code: number) => void): Command {
   const program = new Command('pawl')
     .description('Coding-agent turns as durable Temporal workflows.')
     .version(version)
+    .configureOutput({ outputError: (text) => warn(text.trimEnd()) })
     .exitOverride();
 
   const command = (usage: `${Name}${'' | ` ${string}`}`, description: string) =>
@@ -89,6 +92,9 @@ export function createProgram(exitWith: (code: number) => void): Command {
   withApiFlags(withWorkerFlags(command('dev', 'run a local Temporal with its web UI, a worker and the API')))
     .option('--temporal-port <port>', "Temporal's port", port, 7233)
     .option('--ui-port <port>', "the port of Temporal's web UI", port, 8233);
+
+  program.commandsGroup('GitHub Actions:');
+  command('action', "the script of pawl's action; reads its inputs from the environment");
 
   program.commandsGroup('Getting started:');
   withJson(command('demo', 'run a real turn against a scripted model; needs no key')).addOption(

@@ -1,14 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Secrets } from '../protocol/secrets.ts';
+import { defuse, isGitHubActions } from './view/github-commands.ts';
 import { jsonLine } from './view/json-view.ts';
 import { plainText } from './view/plain-text.ts';
 
 /** The keys that this process has come to know. */
 export const secrets = new Secrets();
 
-export const warn = (text: string) => void process.stderr.write(`${plainText(text)}\n`);
+const safeLine = (text: string) => `${isGitHubActions(process.env) ? defuse(plainText(text)) : plainText(text)}\n`;
 
-export const print = (text: string) => void process.stdout.write(`${plainText(text)}\n`);
+export const warn = (text: string) => void process.stderr.write(safeLine(text));
+
+export const print = (text: string) => void process.stdout.write(safeLine(text));
 export const printJson = (value: unknown) => void process.stdout.write(jsonLine(value));
 
 let stop: AbortSignal | undefined;

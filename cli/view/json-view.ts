@@ -1,8 +1,8 @@
 import { plainText } from './plain-text.ts';
 import type { View, ViewOptions } from './view.ts';
 
-/** What `JSON.stringify` lets through, though terminals and line readers act on it. */
-const UNSAFE = /[\x7f-\x9f\u2028\u2029\p{Bidi_Control}]/gu;
+/** What `JSON.stringify` lets through, though terminals, line readers or (`##[`) CI runners act on it. */
+const UNSAFE = /[\x7f-\x9f\u2028\u2029\p{Bidi_Control}]|(?<=##)\[/gu;
 
 const escaped = (character: string) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 
