@@ -139,6 +139,8 @@ async function createPollers(
     ...common,
     taskQueue: host.taskQueue,
     workflowBundle: { codePath: builtFile('workflow-bundle.js') },
+    // This runs workflows on the main thread. Another thread would load the SDK again, and one turn does not need it.
+    debugMode: host.isAlone,
     maxConcurrentActivityTaskExecutions: ACTIVITY_SLOTS,
     maxConcurrentActivityTaskPolls: polls,
     maxConcurrentWorkflowTaskPolls: polls * 2,

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { createServer, type AddressInfo } from 'node:net';
+import { connect, createServer, type AddressInfo } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 
 /** Without these, the server's own throttles cost 200 ms a step and stretch a 200 ms retry delay to a second. */
 export const tunedSettings = {
@@ -39,4 +40,13 @@ export async function freePort(): Promise<number> {
   const { port } = server.address() as AddressInfo;
   await once(server.close(), 'close');
   return port;
+}
+
+export async function untilOpen(port: number): Promise<void> {
+  for (; ; await sleep(10)) {
+    const socket = connect(port, '127.0.0.1');
+    const isOpen = await once(socket, 'connect').catch(() => false);
+    socket.destroy();
+    if (isOpen) return;
+  }
 }

@@ -4,7 +4,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tryLock, waitForLock } from '../../store/lock.ts';
-import { devServerArgs, freePort } from './dev-server.ts';
+import { devServerArgs, freePort, untilOpen } from './dev-server.ts';
 import { serverFiles, type ServerState } from './files.ts';
 
 const USERS_POLL_MS = 100;
@@ -38,8 +38,10 @@ server.on('exit', exit).on('error', exit);
 process.on('SIGTERM', stop);
 process.stdout.on('error', () => {});
 
-// The banner follows the creation of the database. A kill before that could leave half a schema.
-if (server.stdout) await once(server.stdout.resume(), 'data');
+// Both follow the creation of the database. A kill before that could leave half a schema. The port opens a second
+// earlier, but one that the user chose may be another program's.
+await (ports.length && server.stdout ? once(server.stdout, 'data') : untilOpen(port));
+server.stdout?.resume();
 console.log(state.address);
 // The lock is kept until the exit, so a new command waits and then starts a server of its own.
 // If the home was deleted, taking the lock would create it again.
