@@ -1,8 +1,19 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { sandboxModes } from '../protocol/sandbox.ts';
+import { turnStatuses } from '../protocol/status.ts';
 import { withExecFlags } from './exec/flags.ts';
-import { port, withAnswerFlags, withApiFlags, withConfig, withJson, withTurnFlags, withWorkerFlags } from './flags.ts';
+import {
+  integer,
+  label,
+  port,
+  withAnswerFlags,
+  withApiFlags,
+  withConfig,
+  withJson,
+  withTurnFlags,
+  withWorkerFlags,
+} from './flags.ts';
 import { warn } from './terminal.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
@@ -21,6 +32,8 @@ const modules = {
   deny: () => import('./commands/decide.ts'),
   abort: () => import('./commands/abort.ts'),
   status: () => import('./commands/status.ts'),
+  ls: () => import('./commands/ls.ts'),
+  show: () => import('./commands/show.ts'),
   diff: () => import('./commands/diff.ts'),
   doctor: () => import('./commands/doctor.ts'),
   prune: () => import('./commands/prune.ts'),
@@ -70,6 +83,15 @@ export function createProgram(exitWith: (code: number) => void): Command {
   withJson(command('status <id>', 'say where a turn stands, and what it waits on'), 'one JSON object');
 
   program.commandsGroup('Operating:');
+  withJson(command('ls', 'list turns, newest first'), 'one JSON array')
+    .addOption(new Option('--status <status>', 'only turns in this state').choices(turnStatuses))
+    .option('--thread <id>', "only this thread's turns")
+    .option('--label <name=value>', 'only turns with this label; may be repeated', label)
+    .option('--limit <count>', 'how many, at most 1000', integer(1, 1000), 100)
+    .option('--before <id>', 'the next page: turns that are older than this one');
+  withJson(command('show <id>', "print a turn's outcome, timeline and diff"), 'one JSON object').addOption(
+    new Option('--html', 'print one self-contained page').conflicts('json'),
+  );
   command('diff <id>', "print the thread's whole change up to a turn, for git apply").option(
     '--turn',
     "only that turn's change",

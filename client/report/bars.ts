@@ -7,7 +7,6 @@ const LEAST_PERCENT = 0.4;
 
 /** SVG, because its geometry needs no inline style, which the page's policy forbids. */
 export function bars(spans: Span[], timeline: Timeline): Markup {
-  if (spans.length === 0) return html`<span class="bars"></span>`;
   const percent = (ms: number) => (100 * ms) / Math.max(1, timeline.to - timeline.from);
   const rectangles = spans.map(({ activity, from, to }) => {
     const width = Math.max(percent(to - from), LEAST_PERCENT);

@@ -61,13 +61,13 @@ export function renderHtml(record: TurnRecord): string {
         <meta charset="utf-8" />
         <meta http-equiv="Content-Security-Policy" content="${POLICY}" />
         <meta name="viewport" content="width=device-width, initial-scale=1" />
-        <title>${turn.turnId}: ${turn.status} · pawl</title>
+        <title>${visible(turn.turnId)}: ${turn.status} · pawl</title>
         ${raw(`<style>${STYLE}</style>`)}
       </head>
       <body class="${turn.status}">
         <header>
           <p>
-            <b class="tag status">${turn.status}</b> <span class="code">${turn.turnId}</span>
+            <b class="tag status">${turn.status}</b> <span class="code">${visible(turn.turnId)}</span>
             <span class="dim">· ${formatDuration(timeline.to - timeline.from)}</span>
           </p>
           <h1>${visible(turn.title)}</h1>

@@ -4,7 +4,7 @@ import type { TurnSummary } from '../../protocol/status.ts';
 import { caveatsMarkup, changedFilesText } from './diff.ts';
 import { printed, visible, type Markup } from './markup.ts';
 import type { Timeline } from './timeline.ts';
-import { describeWait, resumeAdvice, resumeCommand } from './words.ts';
+import { describeWait, pawlCommand, resumeAdvice, resumeCommand } from './words.ts';
 
 const ANSWER_BYTES = 256 << 10;
 
@@ -45,7 +45,7 @@ function progress(turn: TurnSummary, timeline: Timeline): Markup {
   const approvals = turn.approvals.map(
     ({ approvalId, tool, summary }) =>
       html`<p>Approval ${approvalId} is open: <span class="code">${visible(`${tool}: ${summary}`)}</span></p>
-        ${command(`pawl approve ${turn.turnId} ${approvalId}`)}`,
+        ${command(pawlCommand('approve', turn.turnId, approvalId))}`,
   );
   return html`<h2>Still running</h2>
     <p>${describeWait(turn, timeline)}. This page shows the turn as of ${new Date(timeline.to).toISOString()}.</p>

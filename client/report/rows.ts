@@ -6,7 +6,7 @@ import { bars } from './bars.ts';
 import { fitted, printed, visible, type Markup } from './markup.ts';
 import { lengthOf, spansOf } from './spans.ts';
 import { callsOf, type Call, type Entry, type Step, type Timeline } from './timeline.ts';
-import { describeDecision, describeResponse, describeRetry } from './words.ts';
+import { describeDecision, describeResponse, describeRetry, pawlCommand } from './words.ts';
 
 const TITLE_BYTES = 200;
 /** The texts of a timeline share this, so that a long turn's page still opens. */
@@ -36,7 +36,7 @@ function describeInput(input: unknown): string {
     .join('\n');
 }
 
-function callRow({ begin: { callId, tool, summary, input }, end, isCorrective }: Call): Row {
+function callRow({ begin: { callId, tool, summary, input, corrective }, end }: Call): Row {
   const isFault = end && ['failed', 'timedOut', 'lost'].includes(end.outcome);
   const tone = !end ? 'warn' : end.success ? 'good' : isFault ? 'bad' : 'warn';
   const outcome = [
@@ -45,7 +45,7 @@ function callRow({ begin: { callId, tool, summary, input }, end, isCorrective }:
     end?.executed === false && 'not run',
   ];
   const tags: Row['tags'] = [[tone, outcome.filter(Boolean).join(' · ')]];
-  if (isCorrective) tags.push(['corrective', 'corrective call']);
+  if (corrective) tags.push(['corrective', 'corrective call']);
   const title = tool === 'exec_command' ? `$ ${summary}` : `${tool} ${summary}`;
   return { tags, title, isCode: true, exact: `${tool} (${callId})\n${describeInput(input)}`, text: end?.output };
 }
@@ -70,14 +70,14 @@ function rowOf(entry: Entry): Row | undefined {
       return row('escalation', 'escalation attempt', `the same call again, ${rights(entry.grant)}`);
     case 'ApprovalRequested': {
       const title = `${entry.approvalId}: asked the ${entry.reviewer} to run ${entry.tool} ${rights(entry.grant)}`;
-      return { ...row('warn', 'approval', title, entry.reason), exact: describeInput(entry.input) };
+      return { ...row('warn', 'approval', title, entry.reason), exact: `${title}\n${describeInput(entry.input)}` };
     }
     case 'ApprovalResolved': {
       const title = `${entry.approvalId}: ${describeDecision(entry)}${entry.forThread ? ', for the thread' : ''}`;
       return row(entry.decision === 'approved' ? 'good' : 'warn', 'decision', title, entry.reason);
     }
     case 'AgentSpawned': {
-      const command = `pawl show ${entry.agentTurnId}`;
+      const command = pawlCommand('show', entry.agentTurnId);
       return { ...row('plain', 'sub-agent', command, command), isCode: true };
     }
     case 'ContextCompacted':
@@ -102,8 +102,7 @@ function rowMarkup(entry: Entry, timeline: Timeline, bytes: number): Markup | un
     html`<span class="what"
       >${badges}<span class="${isCode ? 'code' : 'prose'}">${visible(oneLine(title, TITLE_BYTES))}</span></span
     >`,
-    html`<span class="took">${spans.length > 0 && formatDuration(lengthOf(spans))}</span>`,
-    bars(spans, timeline),
+    spans.length > 0 && html`<span class="took">${formatDuration(lengthOf(spans))}</span>${bars(spans, timeline)}`,
   ];
   const texts = [exact && visible(fitted(exact, bytes)), text && printed(text, bytes)].filter(Boolean);
   if (texts.length === 0) return html`<div class="row">${cells}</div>`;
@@ -120,7 +119,7 @@ const NOTABLE = new Set(['StreamError', 'Warning', 'ApprovalRequested', 'Context
 
 const isNotable = (step: Step) =>
   flattened(step).some(({ type }) => NOTABLE.has(type)) ||
-  callsOf(step).some(({ end, isCorrective }) => isCorrective || !end?.success);
+  callsOf(step).some(({ begin, end }) => begin.corrective || !end?.success);
 
 export function stepsMarkup(timeline: Timeline): Markup[] {
   const share = Math.floor(TEXT_BYTES.shared / timeline.steps.flatMap(flattened).length);

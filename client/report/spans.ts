@@ -33,9 +33,12 @@ function wholeSpansOf(entry: Entry, now: number): Span[] {
 /** A call runs, except while it waits for an approval. */
 function callSpans({ begin, events, end }: Call, now: number): Span[] {
   const changes = [begin, ...events.filter(({ type }) => type === 'ApprovalRequested' || type === 'ApprovalResolved')];
+  const awaited = new Set<string>();
   return changes.map((change, index) => {
+    if (change.type === 'ApprovalRequested') awaited.add(change.approvalId);
+    if (change.type === 'ApprovalResolved') awaited.delete(change.approvalId);
     const next = changes[index + 1] ?? end;
-    const activity = change.type === 'ApprovalRequested' ? 'waiting' : 'tool';
+    const activity = awaited.size > 0 ? 'waiting' : 'tool';
     return { activity, from: timeOf(change), to: next ? timeOf(next) : now };
   });
 }

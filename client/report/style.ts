@@ -52,9 +52,9 @@ dt, .dim, .plain, .took, label { color: var(--dim); }
 .row, .lane { display: grid; grid-template-columns: minmax(0, 1fr) 4.2rem 36%; gap: .7rem; align-items: center; }
 .row { position: relative; padding: .15rem 0; }
 .row:hover { background: var(--well); }
-summary.row::before { content: '\\203A'; position: absolute; left: -.7rem; color: var(--dim); }
+summary.row::before { content: '\\203A'; position: absolute; top: .15rem; left: -.7rem; color: var(--dim); }
 [open] > summary.row::before { rotate: 90deg; }
-.what { overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
+.what:only-child { grid-column: 1 / -1; }
 .took { font-size: 12px; font-variant-numeric: tabular-nums; text-align: right; white-space: nowrap; }
 svg.bars { width: 100%; height: 10px; border-radius: 2px; background: var(--well); }
 .sampling { fill: var(--sampling); } .tool { fill: var(--tool); } .waiting { fill: var(--waiting); }
@@ -63,7 +63,7 @@ ol { margin: 0; padding: 0; list-style: none; }
   display: grid; grid-template-columns: 3.4rem minmax(0, 1fr); padding: .3rem .9rem .3rem 0;
   border-top: 1px solid var(--line); content-visibility: auto; contain-intrinsic-size: auto 3.3rem;
 }
-.step > a { padding: .25rem 1rem 0 0; color: var(--dim); font-size: 12px; text-align: right; }
+.step > a { padding: .25rem 1rem 0 0; color: var(--dim); font-size: 12px; text-align: right; white-space: nowrap; }
 .step:target { box-shadow: inset 3px 0 var(--blue); }
 .file { margin-top: .6rem; overflow: hidden; }
 .file summary { padding: .45rem .8rem; }
@@ -77,7 +77,6 @@ ol { margin: 0; padding: 0; list-style: none; }
   body { padding: 1rem .6rem; }
   .overview { padding-left: 2.9rem; } .step { grid-template-columns: 2.9rem minmax(0, 1fr); }
   .row, .lane { grid-template-columns: minmax(0, 1fr) auto; gap: 0 .5rem; }
-  .what { white-space: normal; }
-  svg.bars { grid-column: 1 / -1; height: 5px; } span.bars { display: none; }
+  svg.bars { grid-column: 1 / -1; height: 5px; }
 }
 `;

@@ -7,8 +7,6 @@ export interface Call {
   end?: EventOf<'ToolCallEnd'>;
   /** Its approvals, its escalation attempt and its sub-agent. */
   events: TurnEvent[];
-  /** The model made it in the step after one of its calls had failed. */
-  isCorrective: boolean;
 }
 
 export type Entry = Call | TurnEvent;
@@ -33,11 +31,6 @@ export const timeOf = ({ at }: { at: string }) => Date.parse(at);
 
 export const callsOf = ({ entries }: Step) => entries.filter((entry) => entry.type === 'Call');
 
-/** `--setup`, `--check` and Stop hooks run as calls too, but they are not the model's. */
-const isDuty = ({ begin }: Call) => /^pawl-(?:setup|check|stop)-\d+$/.test(begin.callId);
-
-const hasFailed = (call: Call) => !isDuty(call) && call.end?.success === false;
-
 /** A request that was too long is reported as a full window with no output. */
 export const isOverflow = ({ last, contextWindow }: EventOf<'TokenCount'>) =>
   last.inputTokens === contextWindow && last.outputTokens === 0;
@@ -48,7 +41,6 @@ class Steps {
   readonly all = [this.#current];
   readonly #openCalls = new Map<string, Call>();
   #isAnswered = true;
-  #followsFailure = false;
 
   add(event: TurnEvent): void {
     switch (event.type) {
@@ -76,16 +68,21 @@ class Steps {
       case 'ApprovalResolved':
       case 'EscalationAttempt':
       case 'AgentSpawned':
-        return void (this.#openCalls.get(event.callId)?.events ?? this.#current.entries).push(event);
+        return void (this.#callFor(event.callId)?.events ?? this.#current.entries).push(event);
       case 'PlanUpdated':
         return void this.#current.entries.push(event);
       default:
     }
   }
 
+  /** A sub-agent's approvals name a call of its own turn. They go under the sub-agent, if only one is running. */
+  #callFor(callId: string): Call | undefined {
+    const agents = [...this.#openCalls.values()].filter(({ begin }) => begin.tool === 'spawn_agent');
+    return this.#openCalls.get(callId) ?? (agents.length === 1 ? agents[0] : undefined);
+  }
+
   #addToRequest(event: TurnEvent): void {
     if (this.#isAnswered) {
-      this.#followsFailure = callsOf(this.#current).some(hasFailed);
       this.#current = { number: this.all.length, entries: [] };
       this.all.push(this.#current);
       this.#isAnswered = false;
@@ -100,8 +97,7 @@ class Steps {
   }
 
   #begin(begin: EventOf<'ToolCallBegin'>): void {
-    const call: Call = { type: 'Call', begin, events: [], isCorrective: false };
-    call.isCorrective = this.#followsFailure && !isDuty(call);
+    const call: Call = { type: 'Call', begin, events: [] };
     this.#openCalls.set(begin.callId, call);
     this.#current.entries.push(call);
     this.#isAnswered = true;
@@ -129,6 +125,6 @@ export function countRetries({ steps }: Timeline) {
   return {
     transport: entries.filter(({ type }) => type === 'StreamError').length,
     escalation: calls.filter(({ events }) => events.some(({ type }) => type === 'EscalationAttempt')).length,
-    corrective: calls.filter(({ isCorrective }) => isCorrective).length,
+    corrective: calls.filter(({ begin }) => begin.corrective).length,
   };
 }

@@ -2,6 +2,7 @@ import type { Resolution } from '../../protocol/approvals.ts';
 import { formatDuration } from '../../protocol/duration.ts';
 import type { EventOf, Usage } from '../../protocol/events.ts';
 import type { TurnSummary } from '../../protocol/status.ts';
+import { shellQuoted } from '../../protocol/text.ts';
 import { countRetries, isOverflow, type Timeline } from './timeline.ts';
 
 const numbers = new Intl.NumberFormat('en-US');
@@ -35,9 +36,13 @@ export const describeDecision = ({ decision, by }: Resolution) =>
 export const describeWait = ({ waitingOn, since }: TurnSummary, { to }: Timeline) =>
   `Has waited ${formatDuration(Math.max(0, to - Date.parse(since)))} on: ${waitingOn ?? 'worker'}`;
 
+/** To be pasted into a shell. A Temporal client can give a turn any id. */
+export const pawlCommand = (...words: string[]) =>
+  ['pawl', ...words.map((word) => (/^[\w.:@+=/-]+$/.test(word) ? word : shellQuoted(word)))].join(' ');
+
 /** A sub-agent's turn goes on only through its parent. */
 export const resumeCommand = ({ turnId, parentTurnId }: TurnSummary) =>
-  parentTurnId ? `pawl show ${parentTurnId}` : `pawl resume ${turnId}`;
+  parentTurnId ? pawlCommand('show', parentTurnId) : pawlCommand('resume', turnId);
 
 export const resumeAdvice = ({ parentTurnId, error }: TurnSummary) => {
   if (parentTurnId) return 'This is a sub-agent. To go on, start from its parent:';

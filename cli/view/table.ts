@@ -1,0 +1,34 @@
+import { formatDuration } from '../../protocol/duration.ts';
+import type { TurnStatus, TurnSummary } from '../../protocol/status.ts';
+import type { Line, Tone } from './line.ts';
+
+const DAY_MS = 86_400_000;
+const HEADINGS = ['TURN', 'STATUS', 'AGE', 'STEPS'];
+
+const tones: Partial<Record<TurnStatus, Tone>> = { running: 'cyan', failed: 'red', aborted: 'yellow' };
+
+const age = (ms: number) =>
+  ms >= 2 * DAY_MS ? `${Math.floor(ms / DAY_MS)}d` : formatDuration(Math.max(1, Math.round(ms / 1000)) * 1000);
+
+function cellsOf({ turnId, status, error, waitingOn, createdAt, step }: TurnSummary, now: number): string[] {
+  const detail = error?.code ?? waitingOn;
+  return [turnId, detail ? `${status} (${detail})` : status, age(now - Date.parse(createdAt)), `${step}`];
+}
+
+/** One row a turn. Only the prompt is ever clipped, because ids get copied. */
+export function tableLines(turns: TurnSummary[], now = Date.now()): Line[] {
+  const rows = turns.map((turn) => ({ turn, cells: cellsOf(turn, now) }));
+  const widths = HEADINGS.map((heading, column) =>
+    Math.max(heading.length, ...rows.map(({ cells }) => cells[column]?.length ?? 0)),
+  );
+  const aligned = (cells: string[]) => cells.map((cell, column) => `${cell.padEnd(widths[column] ?? 0)}  `).join('');
+  return [
+    { lead: aligned(HEADINGS), leadTone: 'dim', text: 'PROMPT', tone: 'dim', fit: 'clip' },
+    ...rows.map(({ turn, cells }): Line => ({
+      lead: aligned(cells),
+      leadTone: tones[turn.status],
+      text: turn.title,
+      fit: 'clip',
+    })),
+  ];
+}
