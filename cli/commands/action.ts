@@ -56,7 +56,7 @@ async function nextMove({ gateway, view }: Session, start: NamedStart): Promise<
 async function join(session: Session, turn: TurnSummary): Promise<number> {
   const { gateway, view } = session;
   const local = turn.status === 'running' ? localModeOf(session, turn) : undefined;
-  if (!(await setUpUnlessStopped(async () => void (await local?.prepareFor(turn.options))))) return 130;
+  if (!(await setUpUnlessStopped(async () => local?.prepareFor(turn.options)))) return 130;
   const abort = () => gateway.abort(turn.turnId).catch((error: unknown) => view.notice(describeError(error)));
   stopSignal().addEventListener('abort', () => void abort());
   return exitCodeOfEnvelope(await followTurn(session, turn, { serve: true, onEvent: (event) => view.event(event) }));

@@ -46,8 +46,8 @@ test('a re-run never resumes a Fatal, even one that follows an outage', async ()
   await until('the command', () => shell.lines('ticks'));
   killed.child.kill('SIGKILL');
   // The first of these joins the open turn and finds its call lost. The second finds it over.
-  for (const _ of [1, 2]) {
-    const outputs = (await runTurn(shell, inputs).exit(3)).outputs();
+  for (const GITHUB_RUN_ATTEMPT of ['2', '3']) {
+    const outputs = (await runTurn(shell, inputs, { GITHUB_RUN_ATTEMPT }).exit(3)).outputs();
     expect(outputs).toMatchObject({ status: 'failed', 'error-code': 'Fatal', 'turn-id': 'by-hand' });
   }
   expect([shell.requests.length, shell.lines('marks')]).toEqual([2, 1]);
