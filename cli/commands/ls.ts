@@ -2,7 +2,7 @@ import { getTurn } from '../../client/gateway.ts';
 import type { TurnStatus } from '../../protocol/status.ts';
 import { withSession } from '../session.ts';
 import { printJson, warn } from '../terminal.ts';
-import { Screen } from '../view/screen.ts';
+import { printLines } from '../view/print-lines.ts';
 import { tableLines } from '../view/table.ts';
 
 interface ListFlags {
@@ -24,7 +24,7 @@ export function ls({ status, thread, label, limit, before, json }: ListFlags): P
     const last = turns.at(-1)?.turnId;
 
     if (json) printJson(turns);
-    else if (last) new Screen(process.stdout, process.env).draw(tableLines(turns));
+    else if (last) printLines(tableLines(turns));
     else warn('No turns.');
 
     if (turns.length === limit && (await gateway.list({ ...filter, before: last, limit: 1 })).length > 0)

@@ -6,7 +6,7 @@ test('ls and show read real turns from the store, with no Temporal', async () =>
     fault.status(500),
     reply(exec('c1', 'exit 1')),
     reply(exec('c2', 'echo hello > new.txt')),
-    reply(say('Done.')),
+    reply(say('Done.\n::error::one\n##[error]two')),
     fault.status(401),
   ]);
   await shell.run('--id', 'good', '--label', 'team=web').exit(0);
@@ -32,4 +32,10 @@ test('ls and show read real turns from the store, with no Temporal', async () =>
   expect(JSON.parse(json.stdout)).toMatchObject({ turn: { turnId: 'good', step: 3 }, prompt: 'Do the task.' });
   expect(page.stdout).toMatch(/^<!doctype html>[^]*Unauthorized[^]*<\/html>\n$/);
   expect(unknown.stderr).toContain('There is no turn typo');
+
+  const inActions = (...flags) => shell.pawl(['show', 'good', ...flags], { GITHUB_ACTIONS: 'true' }).exit(0);
+  for (const { stdout } of await Promise.all([inActions(), inActions('--html')])) {
+    expect(stdout).toContain(':error::one');
+    expect(stdout).not.toMatch(/^\s*::|##\[/m);
+  }
 });

@@ -101,6 +101,12 @@ test('a binary file is only named, and a long diff is cut and says so', async ()
   expect(await page.textContent('#changes > .warn')).toContain('Left out: 18 lines');
 });
 
+test('a name that git has quoted is shown as it is spelled', async () => {
+  const diff = String.raw`diff --git "a/caf\303\251 1.txt" "b/caf\303\251 1.txt"`;
+  await open(renderHtml(recordOf([turnDiff(`${diff}\nnew file mode 100644\n`), complete()])));
+  expect(await textsOf('.file .code')).toEqual(['café 1.txt']);
+});
+
 test('2,000 steps with long outputs make a bounded page, in which the failures can be found and read', async () => {
   const markup = renderHtml(longTurn(2000, 'a line of output\n'.repeat(600)));
   expect(markup.length).toBeLessThan(10 << 20);
