@@ -1,4 +1,4 @@
-# PostgreSQL, Temporal with its UI, and pawl's workers, on one machine. See docs/deploying.md.
+# PostgreSQL, Temporal with its UI, pawl's workers and its API, on one machine. See docs/deploying.md.
 name: pawl
 
 x-temporal-tools: &temporal-tools
@@ -116,6 +116,31 @@ services:
       temporal-namespace: { condition: service_completed_successfully }
     healthcheck:
       test: [CMD, curl, --fail, --silent, --noproxy, '*', 'http://127.0.0.1:8081/readyz']
+      interval: 10s
+      timeout: 5s
+      start_period: 30s
+
+  api:
+    build: .
+    restart: unless-stopped
+    init: true
+    command: [serve, --host, 0.0.0.0, --port, '8780']
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+      TEMPORAL_NAMESPACE: default
+      PAWL_STORE: postgres://pawl:${PAWL_DB_PASSWORD:?set it in .env}@postgres:5432/pawl
+      PAWL_API_TOKEN: ${PAWL_API_TOKEN:?set it in .env}
+      PAWL_LOG_LEVEL:
+    ports:
+      - 127.0.0.1:${PAWL_API_PORT:-8780}:8780
+    cap_drop: [ALL]
+    security_opt:
+      - no-new-privileges:true
+    depends_on:
+      postgres: { condition: service_healthy }
+      temporal-namespace: { condition: service_completed_successfully }
+    healthcheck:
+      test: [CMD, curl, --fail, --silent, --noproxy, '*', 'http://127.0.0.1:8780/healthz']
       interval: 10s
       timeout: 5s
       start_period: 30s

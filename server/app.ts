@@ -1,13 +1,12 @@
 import { createRequire } from 'node:module';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { OpenAPIHono } from '@hono/zod-openapi';
-import { bodyLimit } from 'hono/body-limit';
 import type { Gateway } from '../client/gateway.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { describeIssues } from '../protocol/validation.ts';
 import type { createLog } from '../workers/log.ts';
 import { Refusal, refusalOf, responseOf } from './errors.ts';
-import { requireLocalCaller, requireToken } from './guards.ts';
+import { limitBody, requireLocalCaller, requireToken } from './guards.ts';
 import { addHandlers, type App } from './handlers.ts';
 import type { Limits } from './limits.ts';
 import type { EventStreams } from './streams.ts';
@@ -35,10 +34,7 @@ export function createApp({ gateway, token, secrets, log }: AppOptions, streams:
   });
   if (token) app.use('/v1/*', requireToken(token));
   else app.use(requireLocalCaller);
-  const onError = () => {
-    throw new Refusal('tooLarge', `The body is over the limit of ${limits.bodyBytes / 1024 / 1024} MiB.`);
-  };
-  app.post('/v1/*', bodyLimit({ maxSize: limits.bodyBytes, onError }));
+  app.post('/v1/*', limitBody(limits.bodyBytes));
 
   addHandlers(app, gateway, streams);
   app.openAPIRegistry.registerComponent('securitySchemes', 'token', { type: 'http', scheme: 'bearer' });

@@ -1,5 +1,6 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { MiddlewareHandler } from 'hono';
+import { bodyLimit } from 'hono/body-limit';
 import { Refusal } from './errors.ts';
 
 export const isLoopback = (host: string) => ['127.0.0.1', 'localhost', '::1', '[::1]'].includes(host);
@@ -24,3 +25,18 @@ export const requireLocalCaller: MiddlewareHandler = (c, next) => {
   if (origin === own && (site === 'none' || site === 'same-origin')) return next();
   throw new Refusal('forbidden', 'Without a token, requests from other origins are refused.');
 };
+
+export function limitBody(maxSize: number): MiddlewareHandler {
+  const onError = () => {
+    throw new Refusal('tooLarge', `The body is over the limit of ${maxSize.toLocaleString('en')} bytes.`);
+  };
+  const limit = bodyLimit({ maxSize, onError });
+  return (c, next) => {
+    // The limit copies a request without a length, and only Node's own kind of Request can be copied.
+    if (!c.req.header('content-length')) {
+      const { url, method, headers, body } = c.req.raw;
+      c.req.raw = new Request(url, { method, headers, body, duplex: 'half' });
+    }
+    return limit(c, next);
+  };
+}

@@ -3,6 +3,7 @@ import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import type { OpenAPIHono } from '@hono/zod-openapi';
 import { getTurn, type Gateway } from '../client/gateway.ts';
 import { newTurnId } from '../client/ids.ts';
+import { renderHtml } from '../client/report/html.ts';
 import { parseStart } from '../protocol/request.ts';
 import * as routes from './routes.ts';
 import type { EventStreams } from './streams.ts';
@@ -45,6 +46,12 @@ export function addHandlers(app: App, gateway: Gateway, streams: EventStreams): 
   });
 
   app.openapi(routes.record, async (c) => c.json(await gateway.record(c.req.valid('param').id), 200));
+
+  app.openapi(routes.report, async (c) => {
+    // The page brings its own policy. This adds an origin of its own, from which the API cannot be called.
+    c.header('content-security-policy', "sandbox; frame-ancestors 'none'");
+    return c.html(renderHtml(await gateway.record(c.req.valid('param').id)));
+  });
 
   app.openapi(routes.diff, async (c) => {
     const turnOnly = c.req.valid('query').turnOnly === 'true';

@@ -18,6 +18,8 @@ export const turnParams = z.object({
 
 export const startBody = turnRequestSchema.safeExtend({
   id: turnIdSchema.optional().describe('An idempotency key. Default: a new id.'),
+  // The generator would copy the flag of their pattern into it.
+  labels: labelsSchema.meta({ type: 'object', additionalProperties: { type: 'string', maxLength: 200 } }).optional(),
   ...schedulingSchema.shape,
 });
 

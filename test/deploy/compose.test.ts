@@ -10,7 +10,12 @@ import { startPostgres } from '../support/postgres.ts';
 import { KEY, until } from '../support/scratch.ts';
 import { dynamicConfig, findCompose, inProject, mounted, resolveStack } from './compose.ts';
 
-const secrets = { TEMPORAL_DB_PASSWORD: 'temporal4f9a1c7e', PAWL_DB_PASSWORD: 'pawl2b8d6035', OPENAI_API_KEY: KEY };
+const secrets = {
+  TEMPORAL_DB_PASSWORD: 'temporal4f9a1c7e',
+  PAWL_DB_PASSWORD: 'pawl2b8d6035',
+  PAWL_API_TOKEN: 'token7c1e90d4',
+  OPENAI_API_KEY: KEY,
+};
 const flag = ({ command }, name) => command[command.indexOf(name) + 1];
 
 beforeAll(findCompose, 600_000);
@@ -19,14 +24,14 @@ describe('the compose file', () => {
   let services;
   beforeAll(async () => ({ services } = await resolveStack(secrets)));
 
-  test.each(['TEMPORAL_DB_PASSWORD', 'PAWL_DB_PASSWORD'])('has no default for %s', async (name) => {
+  test.each(['TEMPORAL_DB_PASSWORD', 'PAWL_DB_PASSWORD', 'PAWL_API_TOKEN'])('has no default for %s', async (name) => {
     await expect(resolveStack({ ...secrets, [name]: undefined })).rejects.toThrow(name);
   });
 
   test('pins its images, publishes on loopback only, and mounts files that exist', () => {
     const all = (key) => Object.values(services).flatMap((service) => service[key] ?? []);
     expect(all('image').filter((image) => !/:\d+\.\d+/.test(image))).toEqual([]);
-    expect(all('ports').map((port) => port.host_ip)).toEqual(Array(3).fill('127.0.0.1'));
+    expect(all('ports').map((port) => port.host_ip)).toEqual(Array(4).fill('127.0.0.1'));
     expect(all('volumes').filter(({ type, source }) => type === 'bind' && !fs.existsSync(source))).toEqual([]);
   });
 
@@ -85,37 +90,47 @@ test('the same topology, as plain processes, works off turns and drains', async 
   shell.commit();
   const repository = await serveRepository(shell);
   const { services } = await resolveStack({ ...secrets, OPENAI_BASE_URL: shell.model.url });
-  const { worker } = services;
-  expect(worker.environment).toMatchObject(services['temporal-namespace'].environment);
+  const { worker, api } = services;
+  for (const { environment } of [worker, api])
+    expect(environment).toMatchObject(services['temporal-namespace'].environment);
+  expect(api.environment.PAWL_STORE).toBe(worker.environment.PAWL_STORE);
   const [database, temporal] = await Promise.all([runPostgres(services), runTemporal(shell, services)]);
   const cluster = { ...temporal, PAWL_STORE: worker.environment.PAWL_STORE.replace('postgres:5432', database) };
 
   // Only addresses and paths change, since these replicas share a machine.
-  const startReplica = async (_, index) => {
+  const start = async (service, portFlag, env) => {
     const port = String(await freePort());
-    const onOwnPort = (word) => word.replace(flag(worker, '--health-port'), port);
-    const replica = shell.pawl(worker.command.map(onOwnPort), {
-      ...Object.fromEntries(Object.entries(worker.environment).filter(([, value]) => value !== null)),
+    const onOwnPort = (word) => word.replace(flag(service, portFlag), port).replace('0.0.0.0', '127.0.0.1');
+    const command = shell.pawl(service.command.map(onOwnPort), {
+      ...Object.fromEntries(Object.entries(service.environment).filter(([, value]) => value !== null)),
       ...cluster,
+      ...env,
+    });
+    await until('a healthy service', async () => {
+      if (command.code !== undefined) throw new Error(`It ended: ${command.stdout}${command.stderr}`);
+      return (await fetch(onOwnPort(service.healthcheck.test.at(-1))).catch(() => {}))?.ok;
+    });
+    return Object.assign(command, { port });
+  };
+  const startReplica = (_, index) =>
+    start(worker, '--health-port', {
       PAWL_HOME: path.join(shell.root, `replica-${index}`),
       PAWL_CONFIG: mounted(worker, worker.environment.PAWL_CONFIG),
     });
-    await until('a healthy worker', async () => {
-      if (replica.code !== undefined) throw new Error(`The worker ended: ${replica.stdout}${replica.stderr}`);
-      return (await fetch(onOwnPort(worker.healthcheck.test.at(-1))).catch(() => {}))?.ok;
-    });
-    return replica;
-  };
-  const replicas = await Promise.all(Array.from({ length: worker.deploy.replicas }, startReplica));
+  const [server, ...replicas] = await Promise.all([
+    start(api, '--port'),
+    ...Array.from({ length: worker.deploy.replicas }, startReplica),
+  ]);
   expect(replicas).toHaveLength(3);
 
-  const run = () => shell.pawl(['run', '--json', '--repo', repository, 'Copy it.'], cluster).exit(0);
-  for (const { events } of await Promise.all(Array.from({ length: 4 }, run))) {
+  const remote = { PAWL_URL: `http://127.0.0.1:${server.port}`, PAWL_API_TOKEN: secrets.PAWL_API_TOKEN };
+  const run = (env) => shell.pawl(['run', '--json', '--repo', repository, 'Copy it.'], env).exit(0);
+  for (const { events } of await Promise.all([cluster, cluster, remote, remote].map(run))) {
     expect(events.filter(({ type }) => type === 'ToolCallEnd')).toMatchObject([{ outcome: 'completed' }]);
     expect(events.at(-1)).toMatchObject({ type: 'TurnComplete', error: null, changedFiles: ['copy'] });
   }
   expect(shell.requests).toHaveLength(8);
   expect(shell.read('copy')).toBeUndefined();
 
-  await Promise.all(replicas.map((replica) => replica.signalGroup('SIGTERM').exit(0)));
+  await Promise.all([server, ...replicas].map((command) => command.signalGroup('SIGTERM').exit(0)));
 });

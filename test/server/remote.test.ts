@@ -1,0 +1,91 @@
+import { once } from 'node:events';
+import fs from 'node:fs';
+import { createServer } from 'node:http';
+import net from 'node:net';
+import { connect } from '../../client/client.ts';
+import { exec, reply, say } from '../../testing/index.ts';
+import { freePort } from '../../workers/local/dev-server.ts';
+import { Shell } from '../support/cli.ts';
+import { afterTest, until } from '../support/scratch.ts';
+import { ApiLab, TOKEN } from './api.ts';
+
+async function listen(server) {
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  afterTest(() => server.close());
+  return `http://127.0.0.1:${server.address().port}`;
+}
+
+async function list(env) {
+  const client = await connect({ env: { PAWL_API_TOKEN: TOKEN, ...env } });
+  return client.list().finally(() => client.close());
+}
+
+test('the CLI works through the API alone', async () => {
+  const lab = await ApiLab.start([reply(exec('c1', 'echo x > new')), reply(say('Done.'))]);
+  const shell = await Shell.create();
+  const env = {
+    ...lab.remoteEnv,
+    PAWL_HOME: `${shell.root}/unused`,
+    TEMPORAL_TLS_CLIENT_CERT_PATH: `${shell.root}/none`,
+  };
+  const pawl = (...args) => shell.pawl(args, env);
+  const id = `ci/${lab.taskQueue}`;
+  expect((await pawl('run', 'Go.').exit(2)).stderr).toContain('no default');
+  expect((await pawl('run', '--id', id, '--cd', lab.workspace, 'Go.').exit(0)).stdout).toBe('Done.\n');
+  expect((await pawl('diff', id).exit(0)).stdout).toContain('+++ b/new');
+  expect(fs.existsSync(env.PAWL_HOME)).toBe(false);
+});
+
+test('pawl serve needs a token, reports Temporal as away, and stops on SIGTERM', async () => {
+  const shell = await Shell.create();
+  const port = await freePort();
+  const cluster = { TEMPORAL_ADDRESS: process.env.TEST_TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE: 'missing' };
+  const serve = (token) => shell.pawl(['serve', '--port', String(port)], { ...cluster, PAWL_API_TOKEN: token });
+  for (const token of ['', 'short']) expect((await serve(token).exit(2)).stderr).toContain('PAWL_API_TOKEN');
+  const server = serve(TOKEN);
+  await until('the API', () => server.stdout.includes('api ready'));
+  const headers = { authorization: `Bearer ${TOKEN}` };
+  expect((await fetch(`http://127.0.0.1:${port}/v1/turns/${TOKEN}`, { headers })).status).toBe(503);
+  const { stdout } = await server.signalGroup('SIGTERM').exit(0);
+  expect(stdout).toContain('/v1/turns/[redacted]');
+});
+
+test('a wrong URL or token is named, and no secret is quoted', async () => {
+  const lab = await ApiLab.idle();
+  const echo = await listen(
+    createServer(({ headers }, response) =>
+      response.writeHead(400).end(JSON.stringify({ error: { code: 'invalid', message: headers.authorization } })),
+    ),
+  );
+  const moved = await listen(createServer((_, response) => response.writeHead(307, { location: echo }).end()));
+  const cases = [
+    [{ PAWL_API_TOKEN: `${TOKEN}x` }, /token is wrong/],
+    [{ PAWL_API_TOKEN: '' }, /token is missing/],
+    [{ PAWL_API_TOKEN: `${TOKEN}\nx` }, /without spaces/],
+    [{ PAWL_URL: lab.server.url.replace('//', `//user:${TOKEN}@`) }, /PAWL_URL: must/],
+    [{ PAWL_URL: 'pawl' }, /PAWL_URL: must/],
+    [{ PAWL_URL: `http://127.0.0.1:${await freePort()}` }, /Cannot reach/],
+    [{ PAWL_URL: echo }, /Bearer \[redacted]/],
+    [{ PAWL_URL: moved }, /HTTP 307/],
+  ];
+  for (const [env, message] of cases) {
+    const error = await list({ ...lab.remoteEnv, ...env }).catch((thrown) => thrown);
+    expect(error).toMatchObject({ name: 'UsageError', message: expect.stringMatching(message) });
+    expect(error.message).not.toContain(TOKEN);
+  }
+});
+
+test('the proxy variables are honoured', async () => {
+  const lab = await ApiLab.idle();
+  const { host, port } = new URL(lab.server.url);
+  const tunnels = [];
+  const proxy = createServer().on('connect', ({ url }, socket) => {
+    tunnels.push(url);
+    const upstream = net.connect(port, '127.0.0.1', () => socket.write('HTTP/1.1 200 OK\r\n\r\n'));
+    for (const end of [socket, upstream]) end.on('error', () => {});
+    socket.pipe(upstream).pipe(socket);
+  });
+  const env = { PAWL_URL: `${lab.server.url}/`, HTTP_PROXY: await listen(proxy) };
+  expect([await list(env), await list({ ...env, no_proxy: '127.0.0.1' })]).toEqual([[], []]);
+  expect(tunnels).toEqual([host]);
+});
