@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { UsageError } from '../protocol/errors.ts';
 import { isEnvelope, type Envelope, type TurnEvent } from '../protocol/events.ts';
 import type { TurnSummary } from '../protocol/status.ts';
+import { pawlCommand } from '../protocol/text.ts';
 import type { LocalMode } from '../workers/local/mode.ts';
 import { localModeOf, type Session } from './session.ts';
 
@@ -39,7 +40,7 @@ export async function followTurn(
       if (!wasServed && !isServed) break;
       wasServed = isServed;
     }
-    view.notice(`No command is working on turn ${id} any more. To continue it: pawl attach ${id}`);
+    view.notice(`No command is working on turn ${id} any more. To continue it: ${pawlCommand('attach', id)}`);
   }
 
   const local = localModeOf(session, turn);

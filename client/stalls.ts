@@ -1,3 +1,4 @@
+import { pawlCommand } from '../protocol/text.ts';
 import type { WorkflowState } from '../store/abandoned.ts';
 import { absenceOf, liveHosts } from '../store/hosts.ts';
 import type { Store } from '../store/store.ts';
@@ -9,11 +10,11 @@ const PATIENCE_MS = 3000;
 export async function stallOf(store: Store, turn: Turn, state: WorkflowState | undefined): Promise<string | undefined> {
   const { id, taskQueue, place, waitingOn } = turn;
   if (!state)
-    return `Temporal does not answer, so turn ${id} is paused. If that lasts, end this command and run: pawl attach ${id}`;
+    return `Temporal does not answer, so turn ${id} is paused. If that lasts, end this command and run: ${pawlCommand('attach', id)}`;
   const now = await store.now();
   if (now - turn.since < PATIENCE_MS) return undefined;
   if (state === 'missing')
-    return `Temporal has no workflow ${id}. Check the TEMPORAL_* variables, or end the turn: pawl abort ${id}`;
+    return `Temporal has no workflow ${id}. Check the TEMPORAL_* variables, or end the turn: ${pawlCommand('abort', id)}`;
   if (turn.startsAt > now) return `Turn ${id} is to start at ${new Date(turn.startsAt).toISOString()}.`;
   if (!(await liveHosts(store, taskQueue)).length) {
     return `Turn ${id} is waiting for a worker: none is serving task queue "${taskQueue}" with this store. Start one with: pawl worker`;

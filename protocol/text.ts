@@ -49,3 +49,7 @@ export const shellQuoted = (text: string): string => `'${text.replaceAll("'", St
 
 /** Temporal's UI reads a workflow's summary and details as Markdown. In a code span, one line stays text. */
 export const asCodeSpan = (line: string): string => `\`${line.replaceAll('`', "'")}\``;
+
+/** To be pasted into a shell. A Temporal client can give a turn any id. */
+export const pawlCommand = (...words: string[]): string =>
+  ['pawl', ...words.map((word) => (/^[\w.:@+=/-]+$/.test(word) ? word : shellQuoted(word)))].join(' ');

@@ -3,6 +3,7 @@ import type { Kysely } from 'kysely';
 import { UsageError } from '../protocol/errors.ts';
 import { noUsage } from '../protocol/events.ts';
 import { inheritOptions, optionsOf, titleOf, type TurnOptions, type TurnRequest } from '../protocol/request.ts';
+import { pawlCommand } from '../protocol/text.ts';
 import type { Schema } from './schema.ts';
 import type { Store } from './store.ts';
 import { turnFromRow, turnToRow, type Place, type Turn } from './turn.ts';
@@ -27,7 +28,7 @@ export function fingerprintOf(request: TurnRequest): string {
 
 export const anotherRequest = (id: string) =>
   new UsageError(
-    `The id ${id} belongs to another request. Choose a new id, or continue with: pawl resume ${id}`,
+    `The id ${id} belongs to another request. Choose a new id, or continue with: ${pawlCommand('resume', id)}`,
     'conflict',
   );
 

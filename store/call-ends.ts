@@ -1,6 +1,6 @@
 import { inputOf, summaryOf } from '../protocol/calls.ts';
 import { turnError } from '../protocol/errors.ts';
-import { tailOf } from '../protocol/text.ts';
+import { pawlCommand, tailOf } from '../protocol/text.ts';
 import type { CallEnded } from '../protocol/workflow.ts';
 import { callOf, parkingOf, waitOnCalls, writeRow, type CallResult, type LedgerCall, type Row } from './call-rows.ts';
 import { settleDuty } from './duties.ts';
@@ -82,7 +82,7 @@ export function lostResult(tx: TurnTransaction, call: LedgerCall, cause: string,
   const lost = { callId, tool, summary: summaryOf(call), host: tx.turn.place?.hostName ?? 'unknown' };
   const message =
     `Lost the call ${callId} (${tool}: ${lost.summary}) on host ${lost.host}: ${cause}. ` +
-    `It may have had effects, and it was not run again. Look at the workspace, then: pawl resume ${tx.turn.parent?.rootId ?? tx.turn.id}`;
+    `It may have had effects, and it was not run again. Look at the workspace, then: ${pawlCommand('resume', tx.turn.parent?.rootId ?? tx.turn.id)}`;
   return {
     outcome: 'lost',
     executed: true,

@@ -1,4 +1,5 @@
 import { UsageError } from '../protocol/errors.ts';
+import { pawlCommand } from '../protocol/text.ts';
 import type { Store } from './store.ts';
 import type { TurnTransaction } from './transaction.ts';
 import { isLive, type Turn } from './turn.ts';
@@ -13,7 +14,10 @@ export function steerTurn(store: Store, turnId: string, { id, text }: { id: stri
   return store.update(turnId, ({ turn }) => {
     if (turn.steerIds.includes(id)) return;
     if (!isLive(turn))
-      throw new UsageError(`Turn ${turnId} has ended. Send the message with: pawl resume ${turnId}`, 'conflict');
+      throw new UsageError(
+        `Turn ${turnId} has ended. Send the message with: ${pawlCommand('resume', turnId)}`,
+        'conflict',
+      );
     if (steeringIn(turn).length >= MOST_WAITING) {
       throw new UsageError(
         `Turn ${turnId} already has ${MOST_WAITING} messages that the model has not read.`,

@@ -1,5 +1,6 @@
 import { getTurn } from '../../client/gateway.ts';
 import { exitCodeOfEnvelope } from '../../protocol/events.ts';
+import { pawlCommand } from '../../protocol/text.ts';
 import { followTurn } from '../follow.ts';
 import { localModeOf, withSession, type CommonFlags } from '../session.ts';
 import { setUpUnlessStopped, stopSignal } from '../terminal.ts';
@@ -23,7 +24,7 @@ export function attach(id: string, flags: CommonFlags): Promise<number> {
       );
     } catch (error) {
       if (!detached.aborted) throw error;
-      view.notice(`Detached. To follow the turn again: pawl attach ${id}`);
+      view.notice(`Detached. To follow the turn again: ${pawlCommand('attach', id)}`);
       return 130;
     }
   });

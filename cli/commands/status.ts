@@ -1,6 +1,7 @@
 import { getTurn } from '../../client/gateway.ts';
 import { formatDuration } from '../../protocol/duration.ts';
 import type { TurnSummary } from '../../protocol/status.ts';
+import { pawlCommand } from '../../protocol/text.ts';
 import { withSession, type CommonFlags } from '../session.ts';
 import { print, printJson } from '../terminal.ts';
 
@@ -34,7 +35,7 @@ function describe({
     ...approvals.flatMap(({ approvalId, tool, summary, reason, expiresAt }) => [
       `Approval ${approvalId}, until ${expiresAt}: ${tool}: ${summary}`,
       `  ${reason}`,
-      `  pawl approve ${turnId} ${approvalId}`,
+      `  ${pawlCommand('approve', turnId, approvalId)}`,
     ]),
     ...(error ? [`${error.code}: ${error.message}`] : []),
   ].join('\n');

@@ -1,4 +1,5 @@
 import type { Envelope, EventOf, TurnEvent } from '../../protocol/events.ts';
+import { pawlCommand } from '../../protocol/text.ts';
 import { argumentOf, begunItem, endedItem, sessionOf, type CallItem, type Item } from './items.ts';
 
 type Numbered<Kind extends Item = Item> = Kind & { id: string };
@@ -35,7 +36,7 @@ export class Projection {
       case 'StreamError':
         return this.#whole({ type: 'error', message: event.message });
       case 'ApprovalRequested': {
-        const message = `Waiting for approval of ${event.summary}. To allow it: pawl approve ${event.turnId} ${event.approvalId}`;
+        const message = `Waiting for approval of ${event.summary}. To allow it: ${pawlCommand('approve', event.turnId, event.approvalId)}`;
         return event.reviewer === 'user' ? this.#whole({ type: 'error', message }) : [];
       }
       case 'PlanUpdated':

@@ -1,13 +1,9 @@
-import type { Grant } from '../../protocol/approvals.ts';
+import { describeGrant } from '../../client/report/words.ts';
 import type { EventOf } from '../../protocol/events.ts';
+import { pawlCommand } from '../../protocol/text.ts';
 import { jsonLine } from './json-view.ts';
 import { blank, type Line } from './line.ts';
 import { plainText } from './plain-text.ts';
-
-export function describeGrant(grant: Grant): string {
-  if (grant.type === 'network') return `with access to ${grant.hosts.join(', ')}`;
-  return grant.type === 'unsandboxed' ? 'outside the sandbox' : 'with its usual rights';
-}
 
 /** All of the input, never a summary. Text with characters that a terminal would hide is shown escaped. */
 function inputLines(input: unknown): Line[] {
@@ -20,7 +16,7 @@ function inputLines(input: unknown): Line[] {
 
 export function requestLines(request: EventOf<'ApprovalRequested'>): Line[] {
   const { approvalId, turnId, tool, grant, input, reason, reviewer } = request;
-  const answer = `pawl approve ${turnId} ${approvalId}  or  pawl deny ${turnId} ${approvalId}`;
+  const answer = `${pawlCommand('approve', turnId, approvalId)}  or  ${pawlCommand('deny', turnId, approvalId)}`;
   return [
     blank,
     {

@@ -1,5 +1,5 @@
+import { diffStats, type FileStats } from '../../client/report/diff-stats.ts';
 import type { EventOf } from '../../protocol/events.ts';
-import { diffStats, type FileStats } from './diff-stats.ts';
 import type { Line } from './line.ts';
 
 const MOST_FILES = 10;

@@ -1,5 +1,6 @@
 import { formatDuration } from '../../protocol/duration.ts';
 import { describeWorkspace, type EventOf } from '../../protocol/events.ts';
+import { pawlCommand } from '../../protocol/text.ts';
 import { blank, type Line } from './line.ts';
 
 export function startLines({ turnId, model, sandbox, workspace }: EventOf<'TurnStarted'>): Line[] {
@@ -53,5 +54,7 @@ export function planLines({ plan }: EventOf<'PlanUpdated'>): Line[] {
 }
 
 export function agentLines({ agentTurnId }: EventOf<'AgentSpawned'>): Line[] {
-  return [{ lead: '  ', text: `To follow the sub-agent: pawl attach ${agentTurnId}`, tone: 'dim', fit: 'exact' }];
+  return [
+    { lead: '  ', text: `To follow the sub-agent: ${pawlCommand('attach', agentTurnId)}`, tone: 'dim', fit: 'exact' },
+  ];
 }

@@ -1,13 +1,18 @@
 import { formatDuration } from '../../protocol/duration.ts';
 import { exitCodeOf, type TurnError } from '../../protocol/errors.ts';
 import type { Envelope } from '../../protocol/events.ts';
+import { pawlCommand } from '../../protocol/text.ts';
 import { blank, type Line } from './line.ts';
 
 /** The command to type after a turn that did not succeed, and what to do before it. */
 export function nextStepLines(envelope: Envelope): Line[] {
   const advice = envelope.type === 'TurnAborted' ? 'To continue:' : envelope.error && adviceFor(envelope.error);
   if (!advice) return [];
-  return [blank, { text: advice }, { lead: '  ', text: `pawl resume ${envelope.turnId}`, tone: 'cyan', fit: 'exact' }];
+  return [
+    blank,
+    { text: advice },
+    { lead: '  ', text: pawlCommand('resume', envelope.turnId), tone: 'cyan', fit: 'exact' },
+  ];
 }
 
 function adviceFor(error: TurnError): string {

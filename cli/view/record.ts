@@ -4,7 +4,6 @@ import {
   describeRetries,
   describeUsage,
   describeWait,
-  pawlCommand,
   resumeAdvice,
   resumeCommand,
 } from '../../client/report/words.ts';
@@ -12,6 +11,7 @@ import { formatDuration } from '../../protocol/duration.ts';
 import { describeWorkspace } from '../../protocol/events.ts';
 import type { TurnRecord } from '../../protocol/operations.ts';
 import type { TurnSummary } from '../../protocol/status.ts';
+import { pawlCommand } from '../../protocol/text.ts';
 import { callTitle } from './calls.ts';
 import { blank, type Line, type Tone } from './line.ts';
 import { nextStepLines } from './next-step.ts';

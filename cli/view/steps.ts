@@ -1,7 +1,8 @@
 import type { Call, Entry, Step } from '../../client/report/timeline.ts';
-import { describeResponse, describeRetry, pawlCommand } from '../../client/report/words.ts';
+import { describeGrant, describeResponse, describeRetry } from '../../client/report/words.ts';
 import { formatDuration } from '../../protocol/duration.ts';
-import { describeGrant, requestLines, resolutionLines } from './approvals.ts';
+import { pawlCommand } from '../../protocol/text.ts';
+import { requestLines, resolutionLines } from './approvals.ts';
 import { callBeginLines, callEndLines, callTitle } from './calls.ts';
 import { blank, type Line } from './line.ts';
 import { compactionLines, messageLines, planLines, reasoningLines, steeringLines, warningLines } from './messages.ts';

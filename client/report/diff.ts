@@ -1,4 +1,5 @@
 import { html } from 'hono/html';
+import { pathOf } from './diff-stats.ts';
 import { fitted, visible, type Markup } from './markup.ts';
 import type { Timeline } from './timeline.ts';
 import { counted } from './words.ts';
@@ -10,19 +11,6 @@ const OPEN_LINES = 200;
 const MOST_NAMES = 20;
 
 const lineClasses: Record<string, string> = { '+': 'added', '-': 'removed', '@': 'hunk' };
-
-/** From `a/NAME b/NAME`, in which git writes the bytes beyond ASCII in octal. A rename keeps both names. */
-function nameOf(names: string): string {
-  const decoded = (octal: string) =>
-    Buffer.from(
-      octal
-        .split('\\')
-        .slice(1)
-        .map((byte) => parseInt(byte, 8)),
-    ).toString();
-  const name = /^"?a\/(.*?)"? "?b\/\1"?$/.exec(names)?.[1] ?? names;
-  return name.replace(/\\\\|((?:\\[0-7]{3})+)/g, (_, octal?: string) => (octal ? decoded(octal) : '\\'));
-}
 
 function fileMarkup([names = '', ...lines]: string[]): Markup {
   const firstHunk = lines.findIndex((line) => line.startsWith('@@') || line === 'GIT binary patch');
@@ -38,7 +26,7 @@ function fileMarkup([names = '', ...lines]: string[]): Markup {
     ? 'binary'
     : html`<span class="good">+${count('+')}</span> <span class="bad">-${count('-')}</span>`;
   return html`<details class="file" ${body.length <= OPEN_LINES && 'open'}>
-    <summary><span class="code">${visible(nameOf(names))}</span> ${counts}</summary>
+    <summary><span class="code">${visible(pathOf([names, ...header]))}</span> ${counts}</summary>
     <pre>${shown}</pre>
   </details>`;
 }

@@ -1,10 +1,11 @@
 import { html } from 'hono/html';
 import type { TurnError } from '../../protocol/errors.ts';
 import type { TurnSummary } from '../../protocol/status.ts';
+import { pawlCommand } from '../../protocol/text.ts';
 import { caveatsMarkup, changedFilesText } from './diff.ts';
 import { printed, visible, type Markup } from './markup.ts';
 import type { Timeline } from './timeline.ts';
-import { describeWait, pawlCommand, resumeAdvice, resumeCommand } from './words.ts';
+import { describeWait, resumeAdvice, resumeCommand } from './words.ts';
 
 const ANSWER_BYTES = 256 << 10;
 

@@ -1,12 +1,11 @@
 import { html } from 'hono/html';
-import type { Grant } from '../../protocol/approvals.ts';
 import { formatDuration } from '../../protocol/duration.ts';
-import { oneLine } from '../../protocol/text.ts';
+import { pawlCommand, oneLine } from '../../protocol/text.ts';
 import { bars } from './bars.ts';
 import { fitted, printed, visible, type Markup } from './markup.ts';
 import { lengthOf, spansOf } from './spans.ts';
 import { callsOf, type Call, type Entry, type Step, type Timeline } from './timeline.ts';
-import { describeDecision, describeResponse, describeRetry, pawlCommand } from './words.ts';
+import { describeGrant, describeDecision, describeResponse, describeRetry } from './words.ts';
 
 const TITLE_BYTES = 200;
 /** The texts of a timeline share this, so that a long turn's page still opens. */
@@ -24,10 +23,6 @@ interface Row {
 }
 
 const row = (tone: Tone, tag: string, title: string, text?: string): Row => ({ tags: [[tone, tag]], title, text });
-
-const rights = (grant: Grant) =>
-  ({ run: 'with its usual rights', unsandboxed: 'outside the sandbox', network: 'with access to ' })[grant.type] +
-  (grant.type === 'network' ? grant.hosts.join(', ') : '');
 
 function describeInput(input: unknown): string {
   if (typeof input === 'string') return input;
@@ -67,9 +62,9 @@ function rowOf(entry: Entry): Row | undefined {
     case 'StreamError':
       return row('transport', 'transport retry', describeRetry(entry), entry.error.message);
     case 'EscalationAttempt':
-      return row('escalation', 'escalation attempt', `the same call again, ${rights(entry.grant)}`);
+      return row('escalation', 'escalation attempt', `the same call again, ${describeGrant(entry.grant)}`);
     case 'ApprovalRequested': {
-      const title = `${entry.approvalId}: asked the ${entry.reviewer} to run ${entry.tool} ${rights(entry.grant)}`;
+      const title = `${entry.approvalId}: asked the ${entry.reviewer} to run ${entry.tool} ${describeGrant(entry.grant)}`;
       return { ...row('warn', 'approval', title, entry.reason), exact: `${title}\n${describeInput(entry.input)}` };
     }
     case 'ApprovalResolved': {

@@ -1,8 +1,8 @@
-import type { Resolution } from '../../protocol/approvals.ts';
+import type { Grant, Resolution } from '../../protocol/approvals.ts';
 import { formatDuration } from '../../protocol/duration.ts';
 import type { EventOf, Usage } from '../../protocol/events.ts';
 import type { TurnSummary } from '../../protocol/status.ts';
-import { shellQuoted } from '../../protocol/text.ts';
+import { pawlCommand } from '../../protocol/text.ts';
 import { countRetries, isOverflow, type Timeline } from './timeline.ts';
 
 const numbers = new Intl.NumberFormat('en-US');
@@ -30,15 +30,16 @@ export function describeRetries(timeline: Timeline): string[] {
   ];
 }
 
+export function describeGrant(grant: Grant): string {
+  if (grant.type === 'network') return `with access to ${grant.hosts.join(', ')}`;
+  return grant.type === 'unsandboxed' ? 'outside the sandbox' : 'with its usual rights';
+}
+
 export const describeDecision = ({ decision, by }: Resolution) =>
   decision === 'approved' || decision === 'denied' ? `${decision} by ${by}` : decision;
 
 export const describeWait = ({ waitingOn, since }: TurnSummary, { to }: Timeline) =>
   `Has waited ${formatDuration(Math.max(0, to - Date.parse(since)))} on: ${waitingOn ?? 'worker'}`;
-
-/** To be pasted into a shell. A Temporal client can give a turn any id. */
-export const pawlCommand = (...words: string[]) =>
-  ['pawl', ...words.map((word) => (/^[\w.:@+=/-]+$/.test(word) ? word : shellQuoted(word)))].join(' ');
 
 /** A sub-agent's turn goes on only through its parent. */
 export const resumeCommand = ({ turnId, parentTurnId }: TurnSummary) =>

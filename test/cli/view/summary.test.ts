@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { diffStats } from '../../../cli/view/diff-stats.ts';
+import { diffStats } from '../../../client/report/diff-stats.ts';
 import { turnError } from '../../../protocol/errors.ts';
 import { complete, show } from './fixtures.ts';
 

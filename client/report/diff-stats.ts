@@ -23,7 +23,7 @@ export function diffStats(diff: string): Map<string, FileStats> {
   return files;
 }
 
-function pathOf([names = '', ...header]: string[]): string {
+export function pathOf([names = '', ...header]: string[]): string {
   const moved = header.map((line) => /^(?:rename|copy) to (.*)/s.exec(line)?.[1]).find(Boolean);
   // Otherwise the two names are equally long, so the second half is one of them whatever spaces it holds.
   return moved ? unquote(moved) : unquote(names.slice((names.length + 1) / 2)).slice('b/'.length);
