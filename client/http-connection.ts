@@ -2,7 +2,7 @@ import { EnvHttpProxyAgent, request, type Dispatcher } from 'undici';
 import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { oneLine } from '../protocol/text.ts';
-import { apiErrorSchema, apiToken, KEEP_ALIVE_MS } from './http-protocol.ts';
+import { apiErrorSchema, apiToken, KEEP_ALIVE_MS, MAX_BODY_BYTES, tooLarge } from './http-protocol.ts';
 
 export interface Call {
   query?: Record<string, string | number | boolean | undefined>;
@@ -48,10 +48,13 @@ export class ApiConnection {
 
   /** Resolves to a success of the given media type. Redirects are not followed: the token goes to one place. */
   async send(path: string, accept: string, { query = {}, body, headers, signal }: Call = {}) {
+    const json = body && JSON.stringify(body);
+    // The server may hang up on such a body before its refusal is read.
+    if (json && Buffer.byteLength(json) > MAX_BODY_BYTES) throw new UsageError(tooLarge(MAX_BODY_BYTES));
     const response = await request(`${this.url}/v1${path}`, {
       method: body ? 'POST' : 'GET',
       query: Object.fromEntries(Object.entries(query).filter(([, value]) => value !== undefined)),
-      body: body && JSON.stringify(body),
+      body: json,
       headers: {
         accept,
         ...(body && { 'content-type': 'application/json' }),

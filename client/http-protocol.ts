@@ -26,6 +26,10 @@ export const apiErrorSchema = z
   })
   .meta({ id: 'Error' });
 
+export const MAX_BODY_BYTES = 32 * 1024 * 1024;
+
+export const tooLarge = (limit: number) => `The body is over the API's limit of ${limit.toLocaleString('en')} bytes.`;
+
 /** An event stream is never silent for longer than this. */
 export const KEEP_ALIVE_MS = 15_000;
 

@@ -1,6 +1,7 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { MiddlewareHandler } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
+import { tooLarge } from '../client/http-protocol.ts';
 import { Refusal } from './errors.ts';
 
 export const isLoopback = (host: string) => ['127.0.0.1', 'localhost', '::1', '[::1]'].includes(host);
@@ -28,7 +29,7 @@ export const requireLocalCaller: MiddlewareHandler = (c, next) => {
 
 export function limitBody(maxSize: number): MiddlewareHandler {
   const onError = () => {
-    throw new Refusal('tooLarge', `The body is over the limit of ${maxSize.toLocaleString('en')} bytes.`);
+    throw new Refusal('tooLarge', tooLarge(maxSize));
   };
   const limit = bodyLimit({ maxSize, onError });
   return (c, next) => {

@@ -1,7 +1,7 @@
-import { KEEP_ALIVE_MS } from '../client/http-protocol.ts';
+import { KEEP_ALIVE_MS, MAX_BODY_BYTES } from '../client/http-protocol.ts';
 
 export const defaultLimits = {
-  bodyBytes: 32 * 1024 * 1024,
+  bodyBytes: MAX_BODY_BYTES,
   streams: 256,
   keepAliveMs: KEEP_ALIVE_MS,
   /** How long a reader may take to make room for its next event. */

@@ -50,7 +50,9 @@ export class EventStreams {
       connection: 'close',
     });
     response.flushHeaders();
-    const writeIfRead = (text: string) => void (response.writableNeedDrain || response.write(text));
+    const writeIfRead = (text: string) => {
+      if (!response.writableNeedDrain) response.write(text);
+    };
     const keepAlive = setInterval(() => writeIfRead(': keep-alive\n\n'), this.#limits.keepAliveMs);
     const onStalled = (message: string) => writeIfRead(frame({ message }, 'event: stalled'));
     try {

@@ -21,7 +21,7 @@ export async function run(prompt: string | undefined, flags: TurnFlags, env = pr
   return withSession(flags, (session) => startAndFollow(session, flags, start), env);
 }
 
-export function defaultWorkspace(env: NodeJS.ProcessEnv): Workspace {
+function defaultWorkspace(env: NodeJS.ProcessEnv): Workspace {
   if (!env.PAWL_URL) return { path: process.cwd() };
   throw new UsageError("With PAWL_URL the workspace has no default. Give --repo URL, or --cd with a worker's folder.");
 }

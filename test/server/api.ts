@@ -1,3 +1,4 @@
+import assert from 'node:assert';
 import { request } from 'undici';
 import { connect } from '../../client/client.ts';
 import { HttpGateway } from '../../client/http.ts';
@@ -52,7 +53,7 @@ export class ApiLab extends Lab {
   async outcome(path, options) {
     const { statusCode, body } = await this.http(path, options);
     const { error } = await body.json();
-    if (error) expect(error).toEqual({ code: expect.any(String), message: expect.any(String) });
+    if (error) assert.deepEqual(Object.keys(error), ['code', 'message']);
     return error ? `${statusCode} ${error.code}` : String(statusCode);
   }
 

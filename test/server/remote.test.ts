@@ -69,10 +69,16 @@ test('a wrong URL or token is named, and no secret is quoted', async () => {
     [{ PAWL_URL: moved }, /HTTP 307/],
   ];
   for (const [env, message] of cases) {
-    const error = await list({ ...lab.remoteEnv, ...env }).catch((thrown) => thrown);
+    const error = await list(Object.assign({ PAWL_URL: lab.server.url }, env)).catch((thrown) => thrown);
     expect(error).toMatchObject({ name: 'UsageError', message: expect.stringMatching(message) });
     expect(error.message).not.toContain(TOKEN);
   }
+});
+
+test('a request over the limit is refused before it is sent', async () => {
+  const client = await connect({ env: { PAWL_URL: `http://127.0.0.1:${await freePort()}` } });
+  afterTest(() => client.close());
+  await expect(client.get('a').deny('b', { reason: 'x'.repeat(32 << 20) })).rejects.toThrow(/limit of 33,554,432/);
 });
 
 test('the proxy variables are honoured', async () => {
