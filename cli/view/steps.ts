@@ -1,4 +1,4 @@
-import type { Call, Entry, Step } from '../../client/report/timeline.ts';
+import { openStateOf, type Call, type Entry, type Step } from '../../client/report/timeline.ts';
 import { describeGrant, describeResponse, describeRetry } from '../../client/report/words.ts';
 import { formatDuration } from '../../protocol/duration.ts';
 import { pawlCommand } from '../../protocol/text.ts';
@@ -7,11 +7,12 @@ import { callBeginLines, callEndLines, callTitle } from './calls.ts';
 import { blank, type Line } from './line.ts';
 import { compactionLines, messageLines, planLines, reasoningLines, steeringLines, warningLines } from './messages.ts';
 
-function callLines({ begin, events, end }: Call): Line[] {
+function callLines(call: Call): Line[] {
+  const { begin, events, end } = call;
   const title = `${begin.corrective ? 'Corrective call: ' : ''}${callTitle(begin)}`;
   if (end && events.length === 0) return callEndLines(title, end);
   return [
-    ...callBeginLines(title).map((line) => ({ ...line, note: end ? '' : 'running' })),
+    ...callBeginLines(title).map((line) => ({ ...line, note: end ? '' : openStateOf(call) })),
     ...events.flatMap(entryLines),
     ...(end ? callEndLines(callTitle(begin), end) : []),
   ];

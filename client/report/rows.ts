@@ -4,7 +4,7 @@ import { pawlCommand, oneLine } from '../../protocol/text.ts';
 import { bars } from './bars.ts';
 import { fitted, printed, visible, type Markup } from './markup.ts';
 import { lengthOf, spansOf } from './spans.ts';
-import { callsOf, type Call, type Entry, type Step, type Timeline } from './timeline.ts';
+import { callsOf, openStateOf, type Call, type Entry, type Step, type Timeline } from './timeline.ts';
 import { describeGrant, describeDecision, describeResponse, describeRetry } from './words.ts';
 
 const TITLE_BYTES = 200;
@@ -31,11 +31,13 @@ function describeInput(input: unknown): string {
     .join('\n');
 }
 
-function callRow({ begin: { callId, tool, summary, input, corrective }, end }: Call): Row {
+function callRow(call: Call): Row {
+  const { begin, end } = call;
+  const { callId, tool, summary, input, corrective } = begin;
   const isFault = end && ['failed', 'timedOut', 'lost'].includes(end.outcome);
   const tone = !end ? 'warn' : end.success ? 'good' : isFault ? 'bad' : 'warn';
   const outcome = [
-    end?.outcome ?? 'running',
+    end?.outcome ?? openStateOf(call),
     end?.exitCode && `exit ${end.exitCode}`,
     end?.executed === false && 'not run',
   ];

@@ -31,6 +31,12 @@ export const timeOf = ({ at }: { at: string }) => Date.parse(at);
 
 export const callsOf = ({ entries }: Step) => entries.filter((entry) => entry.type === 'Call');
 
+/** Where a call stands that has not ended. */
+export function openStateOf({ begin, events }: Call): string {
+  const last = events.findLast((event) => 'callId' in event && event.callId === begin.callId);
+  return last?.type === 'ApprovalRequested' ? 'waiting for approval' : 'running';
+}
+
 /** A request that was too long is reported as a full window with no output. */
 export const isOverflow = ({ last, contextWindow }: EventOf<'TokenCount'>) =>
   last.inputTokens === contextWindow && last.outputTokens === 0;

@@ -92,7 +92,7 @@ test('a running turn shows its open call and how to answer its approval', async 
   const request = asked('c1', 'git push');
   await open(renderHtml(recordOf([call('c1', 'git push'), request], { waitingOn: 'approval', approvals: [request] })));
   expect(await page.innerText('#outcome')).toMatch(/Still running[^]*on: approval[^]*pawl approve fix-1 a1/);
-  expect(await textsOf('.step .tag')).toEqual(['running', 'approval']);
+  expect(await textsOf('.step .tag')).toEqual(['waiting for approval', 'approval']);
 });
 
 test('a binary file is only named, and a long diff is cut and says so', async () => {

@@ -50,7 +50,12 @@ test('a running turn says what it waits on, with a command that is safe to paste
   const text = shown(
     recordOf([call('c1', 'git push'), request], { turnId: 'a b;c', waitingOn: 'approval', approvals: [request] }),
   );
-  expect(text).toMatch(/^… Running[^]*on: approval[^]*pawl approve 'a b;c' a1[^]*\$ git push {2}running/);
+  expect(text).toMatch(/^… Running[^]*on: approval[^]*pawl approve 'a b;c' a1[^]*\$ git push {2}waiting for approval/);
+});
+
+test('an open call is running once it is approved', () => {
+  const approved = { type: 'ApprovalResolved', approvalId: 'a1', callId: 'c1', decision: 'approved', by: 'on-call' };
+  expect(shown(recordOf([call('c1', 'git push'), asked('c1', 'git push'), approved]))).toContain('$ git push  running');
 });
 
 test('the content of a binary file is left out of the diff', () => {
