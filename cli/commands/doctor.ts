@@ -1,6 +1,6 @@
 import { execa } from 'execa';
 import { check, STORE_REMEDY } from '../../client/checkup.ts';
-import { describeError } from '../../protocol/errors.ts';
+import { describeError, UsageError } from '../../protocol/errors.ts';
 import type { Check } from '../../protocol/operations.ts';
 import { loadSetup, type Setup } from '../../workers/setup.ts';
 import { withSession, type CommonFlags } from '../session.ts';
@@ -15,6 +15,9 @@ interface DoctorFlags extends CommonFlags {
 
 export async function doctor(flags: DoctorFlags): Promise<number> {
   const isClient = flags.client ?? Boolean(process.env.PAWL_URL);
+  if (isClient && (flags.provider ?? flags.config) !== undefined) {
+    throw new UsageError("--provider and --config are checked on a worker's machine, without --client or PAWL_URL.");
+  }
   const found = [...(await checkConnections(flags)), ...(isClient ? [] : await checkMachine(flags))];
   const checks = JSON.parse(secrets.stringify(found)) as Check[];
   if (flags.json) printJson(checks);

@@ -33,3 +33,9 @@ test('doctor names each thing that is wrong', async () => {
   expect(failures(await doctor(['--task-queue', 'unserved']))).toEqual(['workers', 'provider', 'sandbox']);
   expect(failures(await doctor(['--client'], { TEMPORAL_NAMESPACE: 'mistyped' }))).toEqual(['temporal']);
 });
+
+test('doctor does not pass a provider that it has not looked at', async () => {
+  const shell = await Shell.create();
+  const { stdout, stderr } = await shell.pawl(['doctor', '--client', '--provider', 'mistyped']).exit(2);
+  expect([stdout, stderr]).toEqual(['', expect.stringContaining('--provider')]);
+});
