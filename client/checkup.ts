@@ -1,6 +1,8 @@
 import type { Client } from '@temporalio/client';
 import { describeError } from '../protocol/errors.ts';
 import type { Check } from '../protocol/operations.ts';
+import { pawlCommand } from '../protocol/text.ts';
+import { DEFAULT_TASK_QUEUE } from '../protocol/workflow.ts';
 import { liveHosts } from '../store/hosts.ts';
 import type { Store } from '../store/store.ts';
 
@@ -17,6 +19,9 @@ export async function check(name: string, remedy: string, look: () => Promise<st
 }
 
 export const STORE_REMEDY = "Set PAWL_STORE to the workers' database, and check that it is up.";
+
+export const startWorker = (taskQueue: string) =>
+  `Start one with: ${pawlCommand('worker', ...(taskQueue === DEFAULT_TASK_QUEUE ? [] : ['--task-queue', taskQueue]))}`;
 
 export async function checkCluster(store: Store, temporal: () => Promise<Client>, taskQueue: string): Promise<Check[]> {
   let hosts: string[] = [];
@@ -60,11 +65,11 @@ function judgeWorkers(taskQueue: string, hosts: string[], pollers: number): Chec
     };
   }
   const otherStore = pollers
-    ? ' One polled it within the last minutes: if it is still up, use the same PAWL_STORE as it does.'
+    ? '\nOne polled it within the last minutes: if it is still up, use the same PAWL_STORE as it does.'
     : '';
   return {
     name,
     detail: `none serves queue ${taskQueue} with this store`,
-    remedy: `Start one with: pawl worker.${otherStore}`,
+    remedy: startWorker(taskQueue) + otherStore,
   };
 }

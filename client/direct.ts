@@ -80,7 +80,9 @@ export class DirectGateway implements Gateway {
     return turn && summaryOf(wasAbandoned ? await this.#turn(id) : turn);
   }
 
-  list(filter: TurnFilter): Promise<TurnSummary[]> {
+  async list(filter: TurnFilter): Promise<TurnSummary[]> {
+    // A mistyped or pruned id would otherwise look like the end of the list.
+    if (filter.before !== undefined) await this.#turn(filter.before);
     return listTurns(this.store.db, filter);
   }
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
+import { parseDuration } from './duration.ts';
 import type { TurnEvent } from './events.ts';
-import { durationSchema } from './request.ts';
 import type { TurnSummary } from './status.ts';
 
 /** All that the store has of a turn so far, less the deltas. */
@@ -22,7 +22,7 @@ export interface Patch {
 
 export const pruneSchema = z.strictObject({
   /** How long ago a thread's last turn must have ended. */
-  olderThan: durationSchema,
+  olderThan: z.string().refine((text) => parseDuration(text) !== undefined, 'must be a duration, such as 12h or 30d'),
   dryRun: z.boolean().optional(),
 });
 

@@ -16,7 +16,7 @@ const oldThreads = (db: Kysely<Schema>, cutoff: number) =>
 
 /** Removes old threads with their sub-agents, each whole or not at all. Workers remove their folders later. */
 export async function pruneThreads(store: Store, olderThanMs: number, dryRun: boolean): Promise<Pruned> {
-  const cutoff = (await store.now()) - olderThanMs;
+  const cutoff = Math.max(0, (await store.now()) - olderThanMs);
   const threadIds: string[] = [];
   for (const { thread_id: id } of await oldThreads(store.db, cutoff).orderBy('thread_id').execute()) {
     if (dryRun || (await removeIfOld(store, id, cutoff))) threadIds.push(id);

@@ -16,8 +16,6 @@ interface ListFlags {
 
 export function ls({ status, thread, label, limit, before, json }: ListFlags): Promise<number> {
   return withSession({ json }, async ({ gateway }) => {
-    // A mistyped id would otherwise look like the end of the list.
-    if (before !== undefined) await getTurn(gateway, before);
     const threadId = thread === undefined ? undefined : (await getTurn(gateway, thread)).threadId;
     const filter = { status, threadId, labels: label };
     const turns = await gateway.list({ ...filter, before, limit });

@@ -7,6 +7,7 @@ export function prune({ json, ...options }: PruneOptions & { json?: boolean }): 
     const pruned = await gateway.prune(options);
     if (json) printJson(pruned);
     else for (const id of pruned.threadIds) print(id);
+    if (pruned.threadIds.length < pruned.count) view.notice(`Only the first ${pruned.threadIds.length} are listed.`);
     view.notice(
       `${options.dryRun ? 'Would remove' : 'Removed'} ${pruned.count} thread(s) idle for over ${options.olderThan}.`,
     );

@@ -72,6 +72,7 @@ describe.each([
     expect(new Set(all.map((turn) => turn.turnId))).toEqual(new Set(ids));
     const first = await lab.client.list({ limit: 3 });
     expect([...first, ...(await lab.client.list({ limit: 3, before: first[2].turnId }))]).toEqual(all);
+    await expect(lab.client.list({ before: 'pruned' })).rejects.toThrow('There is no turn pruned.');
     expect(await lab.client.list({ labels: { team: 'b', all: 'y' } })).toHaveLength(2);
   });
 
@@ -143,13 +144,19 @@ describe.each([
     expect(Buffer.from(bytes).toString('latin1')).toContain('+caf\xe9\n');
     expect(flags).toEqual({ truncated: false, stale: false });
     expect((await gateway.diff(next.id, { turnOnly: true })).bytes).toHaveLength(0);
+    expect(await gateway.prune({ olderThan: '730d' })).toEqual({ count: 0, threadIds: [] });
     expect(await gateway.prune({ olderThan: '0s' })).toEqual({ count: 1, threadIds: [turn.id] });
     expect(await lab.client.list()).toEqual([]);
   });
 
   test('a checkup names the queue that has no worker', async () => {
     const checks = await gatewayOf(await withoutWorker()).checkup('nobody-polls');
-    expect(checks.filter(({ remedy }) => remedy)).toMatchObject([{ detail: expect.stringContaining('nobody-polls') }]);
+    expect(checks.filter(({ remedy }) => remedy)).toMatchObject([
+      {
+        detail: expect.stringContaining('nobody-polls'),
+        remedy: 'Start one with: pawl worker --task-queue nobody-polls',
+      },
+    ]);
   });
 });
 
