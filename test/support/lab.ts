@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { Client, Connection } from '@temporalio/client';
+import { Runtime } from '@temporalio/worker';
 import { PawlClient } from '../../client/client.ts';
 import { DirectGateway } from '../../client/direct.ts';
 import { Secrets } from '../../protocol/secrets.ts';
@@ -13,6 +14,8 @@ import { afterTest, Scratch } from './scratch.ts';
 const address = process.env.TEST_TEMPORAL_ADDRESS;
 const log = createLog(new Secrets(), process.stderr, process.env.TEST_LOG ?? 'silent');
 installTemporalRuntime(log);
+// A runtime that never had a worker to shut it down would keep the process alive.
+afterAll(() => Runtime.instance().shutdown());
 
 /** A scratch set-up with a worker and a client in this process, on the tests' Temporal server. */
 export class Lab extends Scratch {
