@@ -158,7 +158,9 @@ export class DirectGateway implements Gateway {
     const { temporal, isShared } = this.#access;
     const known = await this.store.turn(id);
     if (known || !isShared) return known;
-    const unopened = await unopenedRequest(await temporal(), id);
+    const unopened = await unopenedRequest(await temporal(), id).catch((cause: unknown) => {
+      throw new Error('Temporal did not answer', { cause });
+    });
     return unopened ? (await admitPastAbandoned(this.store, temporal, unopened)).turn : this.store.turn(id);
   }
 

@@ -70,3 +70,10 @@ test('a Schedule starts turns', async () => {
   expect(turnId).toContain(schedule.scheduleId);
   expect((await lab.client.get(turnId).result()).status).toBe('completed');
 });
+
+test('a lookup that Temporal does not answer names Temporal', async () => {
+  const lab = await Lab.create();
+  await lab.connect();
+  await lab.temporal.connection.close();
+  await expect(lab.gateway.find('unknown')).rejects.toThrow('Temporal did not answer');
+});
