@@ -11,7 +11,7 @@ const WORKFLOW_POLL_MS = 1000;
 /** Why running work is told to stop. */
 export type Interruption = 'stopped' | 'drained';
 
-export interface Oversight {
+interface Oversight {
   heartbeatMs: number;
   /** Fires when this worker can no longer wait for the work. */
   drain: AbortSignal;

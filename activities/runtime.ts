@@ -25,7 +25,7 @@ import { Clones } from './workspace/clones.ts';
 import { Diffs } from './workspace/diffs.ts';
 import { Workspaces } from './workspace/workspaces.ts';
 
-export interface RuntimeOptions {
+interface RuntimeOptions {
   store: Store;
   temporal: Client;
   /** Whether the namespace has pawl's search attributes. */

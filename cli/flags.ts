@@ -11,7 +11,7 @@ export const integer = (least: number, most: number) => (text: string) => {
 
 export const port = integer(1, 65_535);
 
-export function milliseconds(text: string): number {
+function milliseconds(text: string): number {
   const ms = parseDuration(text);
   if (ms === undefined) throw new InvalidArgumentError('It must be a duration, such as 90s, 10m or 2h.');
   return ms;

@@ -1,6 +1,6 @@
-import { openGateway, openRemote } from '../client/client.ts';
 import { clusterAccess } from '../client/cluster.ts';
 import type { Gateway } from '../client/gateway.ts';
+import { openGateway, openRemote } from '../client/open-gateway.ts';
 import type { Config } from '../protocol/config.ts';
 import type { TurnSummary } from '../protocol/status.ts';
 import { LocalMode } from '../workers/local/mode.ts';

@@ -1,16 +1,16 @@
 import { z } from 'zod';
 import type { Workspace } from '../protocol/events.ts';
+import type { Pruned, PruneOptions } from '../protocol/operations.ts';
 import type { JsonSchema } from '../protocol/output-schema.ts';
 import { parseStart, turnFilterSchema, type Scheduling, type TurnRequest } from '../protocol/request.ts';
 import { Secrets } from '../protocol/secrets.ts';
 import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
-import { storeLocation } from '../store/location.ts';
 import { clusterAccess } from './cluster.ts';
-import { DirectGateway, type TemporalAccess } from './direct.ts';
 import type { Gateway } from './gateway.ts';
 import { TurnHandle, type TurnResult } from './handle.ts';
 import { newTurnId } from './ids.ts';
+import { openGateway, openRemote } from './open-gateway.ts';
 
 export interface ClientOptions {
   /** Where `TEMPORAL_*` and `PAWL_*` are read; with `PAWL_URL`, only the HTTP API is used. Default: the process's environment. */
@@ -62,6 +62,11 @@ export class PawlClient {
     return this.#gateway.list(parseOrRefuse(turnFilterSchema, filter, 'filter'));
   }
 
+  /** Removes the threads whose turns all ended at least `olderThan` ago. */
+  prune(options: PruneOptions): Promise<Pruned> {
+    return this.#gateway.prune(options);
+  }
+
   close(): Promise<void> {
     return this.#gateway.close();
   }
@@ -79,20 +84,4 @@ export async function connect({ env = process.env, taskQueue }: ClientOptions = 
   const secrets = new Secrets();
   const remote = await openRemote(env, secrets, taskQueue);
   return new PawlClient(remote ?? (await openGateway(env, clusterAccess(env, taskQueue), secrets)));
-}
-
-/** Undefined without `PAWL_URL`. */
-export async function openRemote(
-  env: NodeJS.ProcessEnv,
-  secrets: Secrets,
-  taskQueue?: string,
-): Promise<Gateway | undefined> {
-  if (!env.PAWL_URL) return undefined;
-  const { HttpGateway } = await import('./http.ts');
-  return new HttpGateway(env, secrets, taskQueue);
-}
-
-export function openGateway(env: NodeJS.ProcessEnv, access: TemporalAccess, secrets: Secrets): Promise<Gateway> {
-  secrets.add(env.TEMPORAL_API_KEY);
-  return DirectGateway.open(storeLocation(env), access, secrets);
 }

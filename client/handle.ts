@@ -2,6 +2,7 @@ import type { z } from 'zod';
 import type { Decision } from '../protocol/approvals.ts';
 import { turnError, UsageError, type TurnError } from '../protocol/errors.ts';
 import { isEnvelope, type Envelope, type EventOf, type TurnEvent } from '../protocol/events.ts';
+import type { Patch, TurnRecord } from '../protocol/operations.ts';
 import type { TurnSummary } from '../protocol/status.ts';
 import { describeIssues } from '../protocol/validation.ts';
 import { flawOfSteering } from '../protocol/workflow.ts';
@@ -31,7 +32,7 @@ async function resultOf<Output>(
   return { status: 'completed', ...envelope, error: null, output: parsed ? parsed.data : (envelope.output as Output) };
 }
 
-type Answer = Omit<Decision, 'approvalId' | 'decision'>;
+export type ApprovalAnswer = Omit<Decision, 'approvalId' | 'decision'>;
 
 export class TurnHandle<Output = unknown> {
   readonly id: string;
@@ -63,6 +64,16 @@ export class TurnHandle<Output = unknown> {
     throw noSuchTurn(this.id);
   }
 
+  /** The summary, the prompt and every event so far, without waiting for the end. */
+  record(): Promise<TurnRecord> {
+    return this.#gateway.record(this.id);
+  }
+
+  /** The thread's whole change up to this turn, or only the turn's. Do not apply one that is `truncated`. */
+  diff(options: { turnOnly?: boolean } = {}): Promise<Patch> {
+    return this.#gateway.diff(this.id, options);
+  }
+
   /** Adds a message before the next sampling. Once this resolves, the turn cannot succeed without the model reading it. */
   async steer(text: string): Promise<void> {
     const flaw = flawOfSteering(text);
@@ -71,11 +82,11 @@ export class TurnHandle<Output = unknown> {
   }
 
   /** Answers an `ApprovalRequested` event. An unknown or settled one is refused. */
-  approve(approvalId: string, answer: Answer = {}): Promise<void> {
+  approve(approvalId: string, answer: ApprovalAnswer = {}): Promise<void> {
     return this.#gateway.decide(this.id, { by: 'the client', ...answer, approvalId, decision: 'approve' });
   }
 
-  deny(approvalId: string, answer: Answer = {}): Promise<void> {
+  deny(approvalId: string, answer: ApprovalAnswer = {}): Promise<void> {
     return this.#gateway.decide(this.id, { by: 'the client', ...answer, approvalId, decision: 'deny' });
   }
 

@@ -4,7 +4,7 @@ import type { Secrets } from '../protocol/secrets.ts';
 import { oneLine } from '../protocol/text.ts';
 import { apiErrorSchema, apiToken, KEEP_ALIVE_MS, MAX_BODY_BYTES, tooLarge } from './http-protocol.ts';
 
-export interface Call {
+interface Call {
   query?: Record<string, string | number | boolean | undefined>;
   /** Makes it a POST. */
   body?: object;

@@ -6,7 +6,7 @@ type Call = Pick<ToolCall, 'tool' | 'payload' | 'arguments'>;
 const SUMMARY_BYTES = 120;
 
 /** Above any real schema. JSON.stringify overflows the stack on far deeper values than this. */
-export const MAX_JSON_DEPTH = 128;
+const MAX_JSON_DEPTH = 128;
 
 export function isTooDeep(value: unknown, depth = MAX_JSON_DEPTH): boolean {
   if (typeof value !== 'object' || value === null) return false;

@@ -9,7 +9,7 @@ const signatures = {
   'image/webp': /^RIFF[^]{4}WEBP/,
 };
 
-export type MediaType = keyof typeof signatures;
+type MediaType = keyof typeof signatures;
 
 const mediaTypes = Object.keys(signatures) as MediaType[];
 

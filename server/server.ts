@@ -9,13 +9,13 @@ import { isLoopback } from './guards.ts';
 import { defaultLimits, type Limits } from './limits.ts';
 import { EventStreams } from './streams.ts';
 
-export interface ServerOptions extends AppOptions {
+interface ServerOptions extends AppOptions {
   host: string;
   port: number;
   limits?: Partial<Limits>;
 }
 
-export interface ApiServer {
+interface ApiServer {
   url: string;
   /** Ends the event streams, and lets other requests finish. */
   close(): Promise<void>;

@@ -18,7 +18,7 @@ export interface Admission {
 }
 
 /** The same for the same fields, in whatever order they come. */
-export function fingerprintOf(request: TurnRequest): string {
+function fingerprintOf(request: TurnRequest): string {
   const sorted = (_: string, value: unknown) =>
     value && typeof value === 'object' && !Array.isArray(value)
       ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))

@@ -5,7 +5,7 @@ import type { Schema } from './schema.ts';
 import type { TurnTransaction } from './transaction.ts';
 
 /** What a turn had changed as of one revision of its files. */
-export interface Diff {
+interface Diff {
   revision: number;
   tree: string;
   patch: Buffer;

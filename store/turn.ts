@@ -26,7 +26,7 @@ export interface Place {
 }
 
 /** Ties a sub-agent's turn to the one that spawned it, and to the user's turn at the top. */
-export interface Parent {
+interface Parent {
   turnId: string;
   threadId: string;
   rootId: string;
@@ -36,7 +36,7 @@ export interface Parent {
 }
 
 /** The latest step. Earlier ones are over, and live only in the rollout. */
-export interface Step {
+interface Step {
   number: number;
   /** The attempt whose writes count, while one is running. */
   sampler: string | null;
@@ -44,7 +44,7 @@ export interface Step {
 }
 
 /** The part of a turn that no query filters on. */
-export interface TurnState {
+interface TurnState {
   /** Unlike the thread's id, this is never used again after the thread is removed. */
   threadUid: string;
   workspace: Workspace;

@@ -5,7 +5,7 @@ import type { ModelRequest } from './request.ts';
 import { framesOf } from './stream.ts';
 import type { Frame, Wire } from './wire.ts';
 
-export interface Exchange {
+interface Exchange {
   wire: Wire;
   request: ModelRequest;
   requestBytes: number;

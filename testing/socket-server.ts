@@ -20,7 +20,7 @@ export interface Arrival extends Pick<ModelRequest, 'at' | 'transport'> {
 }
 
 /** What the sockets need of the scripted model. */
-export interface SocketHost {
+interface SocketHost {
   answer(arrival: Arrival): Promise<{ request: ModelRequest; reply: Reply }>;
   handshakeHeaders(): Record<string, string>;
 }

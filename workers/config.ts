@@ -8,7 +8,7 @@ import { defaultConfigFile } from './paths.ts';
 
 const MAX_FILE_BYTES = 1024 * 1024;
 
-export interface LoadedConfig {
+interface LoadedConfig {
   config: Config;
   /** Undefined where there is no file and the defaults apply. */
   file: string | undefined;

@@ -57,7 +57,8 @@ export interface Internals {
   role?: Role;
   secrets?: Secrets;
   cluster?: Cluster;
-  tools?: Tool[];
+  /** Handlers as bare as the built-in ones, without the checks of `defineTool`. Tests break the contract with them. */
+  rawTools?: Tool[];
 }
 
 /** Checks the provider, the sandbox, the store and Temporal, and starts polling. */
@@ -68,7 +69,7 @@ export async function createWorker(options: WorkerOptions = {}, internals: Inter
   }
   parseOrRefuse(hookFunctionsSchema, options.hooks ?? {}, 'hooks');
   const { role = 'fleet', secrets = new Secrets(), cluster = clusterFromEnv(env, readFileSync) } = internals;
-  const tools = [...(options.tools ?? []).map((tool) => toTool(tool, secrets)), ...(internals.tools ?? [])];
+  const tools = [...(options.tools ?? []).map((tool) => toTool(tool, secrets)), ...(internals.rawTools ?? [])];
   const taskQueue = options.taskQueue || env.PAWL_TASK_QUEUE || DEFAULT_TASK_QUEUE;
   const log = options.log ?? createLog(secrets, process.stdout, env.PAWL_LOG_LEVEL);
   const setup = await loadSetup({ env, secrets, config, progress: (message) => log.info({}, message) });

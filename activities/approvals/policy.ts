@@ -6,12 +6,12 @@ import type { SandboxPolicy } from '../sandbox/policy.ts';
 import type { Intent, Tool } from '../tools/tool.ts';
 import type { ShellRules } from './rules.ts';
 
-export interface Request {
+interface Request {
   grant: Grant;
   reason: string;
 }
 
-export interface Rights {
+interface Rights {
   settings: Pick<TurnSettings, 'approval' | 'sandbox'>;
   limits: Pick<Limits, 'maxSandbox'>;
 }

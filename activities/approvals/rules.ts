@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { parseShell, type Word } from './shell-parser.ts';
 
-export type Judgement = { type: 'allowed' | 'unlisted' | 'unparsable' } | { type: 'denied'; rule: string };
+type Judgement = { type: 'allowed' | 'unlisted' | 'unparsable' } | { type: 'denied'; rule: string };
 
 const WRAPPERS = new Set([
   'builtin',

@@ -6,7 +6,7 @@ const MAX_CHARACTERS = 256 * 1024;
 /** A word after quote removal, or undefined where only running the shell would tell. */
 export type Word = string | undefined;
 
-export interface Script {
+interface Script {
   /** Every simple command, those in substitutions included. */
   commands: Word[][];
   /** It does nothing but run those commands: no assignment, function, loop or redirection to a file. */

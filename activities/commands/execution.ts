@@ -2,7 +2,7 @@ import { unlink } from 'node:fs/promises';
 import { PassThrough } from 'node:stream';
 import { describeError } from '../../protocol/errors.ts';
 import { Secrets } from '../../protocol/secrets.ts';
-import { monotonicMs } from '../tools/tool.ts';
+import { monotonicMs } from '../lease.ts';
 import { Capture } from './capture.ts';
 import type { Report, StartRequest } from './messages.ts';
 import { type Spawned, spawnCommand } from './spawn.ts';

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { monotonicMs, type Lease, type ToolContext, type ToolResult } from '../tools/tool.ts';
+import { monotonicMs, type Lease } from '../lease.ts';
+import type { ToolContext, ToolResult } from '../tools/tool.ts';
 import { commandText, startShell, type ShellCommand, type ShellDeps, type StartedShell } from './shell.ts';
 
 const CTRL_C = '\u0003';

@@ -1,5 +1,6 @@
 import { randomInt } from 'node:crypto';
-import type { Lease, ToolContext, ToolResult } from '../tools/tool.ts';
+import type { Lease } from '../lease.ts';
+import type { ToolContext, ToolResult } from '../tools/tool.ts';
 import { Session } from './session.ts';
 import type { ShellCommand, ShellDeps } from './shell.ts';
 

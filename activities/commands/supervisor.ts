@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Secrets } from '../../protocol/secrets.ts';
-import type { Lease } from '../tools/tool.ts';
+import type { Lease } from '../lease.ts';
 import { Connection } from './connection.ts';
 import type { CommandResult, CommandSpec, Progress } from './spec.ts';
 

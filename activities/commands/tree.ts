@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { monotonicMs } from '../tools/tool.ts';
+import { monotonicMs } from '../lease.ts';
 import { environmentHolds, hasUnlistedMembers, liveProcess, liveProcesses, signalProcess } from './processes.ts';
 
 /** Every process that a command started. */

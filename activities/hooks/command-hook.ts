@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { text } from 'node:stream/consumers';
 import type { Supervisor } from '../commands/supervisor.ts';
-import type { Lease } from '../tools/tool.ts';
+import type { Lease } from '../lease.ts';
 
 const STDOUT_BYTES = 8 * 1024 * 1024;
 const STDERR_BYTES = 64 * 1024;

@@ -15,7 +15,7 @@ const DEFAULT_TIMEOUT_MS = 60_000;
 const TEXT_BYTES = 10_000;
 
 /** What the hooks of one event said, together. */
-export interface HookVerdict {
+interface HookVerdict {
   block?: string;
   ask?: string;
   input?: Record<string, unknown>;

@@ -1,8 +1,8 @@
 import { describeError } from '../../protocol/errors.ts';
 import { announceHost, forgetHost } from '../../store/hosts.ts';
 import type { Store } from '../../store/store.ts';
-import { claimLength } from '../tools/lease.ts';
-import { monotonicMs, type Lease } from '../tools/tool.ts';
+import { monotonicMs, type Lease } from '../lease.ts';
+import { claimLength } from '../tools/held-lease.ts';
 import type { Host, Log } from './host.ts';
 
 /** Keeps telling the store that this host is there. */

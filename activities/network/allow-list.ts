@@ -9,7 +9,7 @@ export interface Target {
 }
 
 /** The addresses that may be dialled; or else the entry that the list lacks, and why. */
-export type Verdict = { addresses: LookupAddress[] } | { missing: string; reason: string };
+type Verdict = { addresses: LookupAddress[] } | { missing: string; reason: string };
 
 const INTERNAL_IPV4 = `0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24
   192.168.0.0/16 198.18.0.0/15 224.0.0.0/3`;

@@ -4,7 +4,7 @@ import type { ModelItem, ToolCall } from '../../protocol/items.ts';
 
 const MAX_ID_LENGTH = 64;
 
-export interface Facts {
+interface Facts {
   items: ModelItem[];
   calls: ToolCall[];
   /** Of every call that the response made, a repeated one included. */

@@ -12,7 +12,7 @@ import { TurnSockets } from './turn-sockets.ts';
 import { wires } from './wires/index.ts';
 import type { Completion, Prompt } from './wires/wire.ts';
 
-export interface Ask {
+interface Ask {
   provider: Provider;
   prompt: Prompt;
   transport: Transport;

@@ -36,7 +36,7 @@ export interface Outcome {
 }
 
 /** Either the activity is over, or it fails: for good, or until the retry that is due in `delayMs`. */
-export type Recorded = { sampled: Sampled } | { error: TurnError; delayMs?: number };
+type Recorded = { sampled: Sampled } | { error: TurnError; delayMs?: number };
 
 const WHOLE_ANSWER = 'Only your last message is taken as the answer, so it must be complete by itself.';
 const CUT_NOTE = `Your last response hit the output limit and was cut off. Continue, in smaller pieces. ${WHOLE_ANSWER}`;

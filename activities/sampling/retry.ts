@@ -7,7 +7,7 @@ const LONGEST_DELAY_ASKED_MS = 5 * 60_000;
 const A_YEAR_MS = 365 * 86_400_000;
 
 /** `delayMs` is set when, and only when, there is to be a transport retry. */
-export interface Verdict {
+interface Verdict {
   error: TurnError;
   delayMs?: number;
 }

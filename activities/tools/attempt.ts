@@ -4,7 +4,7 @@ import type { CallResult, LedgerCall, Parking } from '../../store/call-rows.ts';
 import type { Turn } from '../../store/turn.ts';
 import type { Interruption } from '../oversight.ts';
 import type { SandboxPolicy } from '../sandbox/policy.ts';
-import type { HeldLease } from './lease.ts';
+import type { HeldLease } from './held-lease.ts';
 import { RespondToModel, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 
 /** The handler started, and what it did is unknown. */
@@ -41,7 +41,7 @@ export interface Job {
   signal: AbortSignal;
 }
 
-export type Attempted = CallResult & Pick<ToolResult, 'blockedHosts' | 'agent'>;
+type Attempted = CallResult & Pick<ToolResult, 'blockedHosts' | 'agent'>;
 
 /** Runs a handler once. It ends in an output, in `RespondToModel`, or lost. */
 export async function attempt(

@@ -39,7 +39,7 @@ const input = z.object({
   justification: z.string().nullish().describe('With require_escalated: why the task needs it.'),
 });
 
-export type ExecCommandInput = z.infer<typeof input>;
+type ExecCommandInput = z.infer<typeof input>;
 
 export function execCommand(deps: ShellDeps & { sessions: Sessions }): Tool<ExecCommandInput> {
   return {

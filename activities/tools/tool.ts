@@ -2,18 +2,8 @@ import type { z } from 'zod';
 import type { PlanStep, ToolOutcome } from '../../protocol/events.ts';
 import type { Image } from '../../protocol/images.ts';
 import type { RunningAgent } from '../../protocol/workflow.ts';
+import type { Lease } from '../lease.ts';
 import type { SandboxPolicy } from '../sandbox/policy.ts';
-
-/** The right to keep a side effect going. It lapses unless the worker keeps renewing it. */
-export interface Lease {
-  /** On the clock of `monotonicMs`. */
-  readonly expiresAt: number;
-  /** Returns a function that ends the subscription. */
-  onRenew(listener: () => void): () => void;
-}
-
-/** A clock that never jumps and that all processes of a machine share. */
-export const monotonicMs = (): number => Number(process.hrtime.bigint() / 1_000_000n);
 
 export interface ToolContext {
   turnId: string;

@@ -9,7 +9,7 @@ import { type Lock, tryLock } from '../../store/lock.ts';
 import { CloneCache, type CloneSource, isCommitId, type Target } from './clone-cache.ts';
 import { Remote, type RemoteOptions } from './git-remote.ts';
 
-export interface ClonesOptions extends RemoteOptions {
+interface ClonesOptions extends RemoteOptions {
   cacheFolder: string;
 }
 

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { signalProcess } from '../commands/processes.ts';
 
-export interface GroupOptions {
+interface GroupOptions {
   cwd: string;
   env: NodeJS.ProcessEnv;
   signal: AbortSignal;

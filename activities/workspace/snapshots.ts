@@ -8,7 +8,7 @@ import { writeSnapshot } from './write-snapshot.ts';
 
 export { repositoryRoot };
 
-export interface SnapshotOptions {
+interface SnapshotOptions {
   /** A git directory of pawl's own, created on first use. One instance may use it at a time. */
   gitDir: string;
   workspace: string;

@@ -15,7 +15,7 @@ import type { Clones } from './clones.ts';
 import { foldersOf, removeTree, resolveFolder } from './folders.ts';
 import { Snapshots } from './snapshots.ts';
 
-export interface Prepared {
+interface Prepared {
   place: Place;
   /** Set when the thread's files had to be rebuilt: the revision that they were brought to, or 0 for a bare clone. */
   restored?: number;

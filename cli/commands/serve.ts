@@ -1,7 +1,7 @@
 import { once } from 'node:events';
-import { openGateway } from '../../client/client.ts';
 import { clusterAccess } from '../../client/cluster.ts';
 import { apiToken } from '../../client/http-protocol.ts';
+import { openGateway } from '../../client/open-gateway.ts';
 import { describeError, UsageError } from '../../protocol/errors.ts';
 import { defaultLimits } from '../../server/limits.ts';
 import { startServer, tokenNeeded } from '../../server/server.ts';

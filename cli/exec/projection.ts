@@ -4,7 +4,7 @@ import { argumentOf, begunItem, endedItem, sessionOf, type CallItem, type Item }
 
 type Numbered<Kind extends Item = Item> = Kind & { id: string };
 
-export type ExecLine =
+type ExecLine =
   | { type: 'thread.started'; thread_id: string }
   | { type: 'turn.started' }
   | { type: `item.${'started' | 'updated' | 'completed'}`; item: Numbered }

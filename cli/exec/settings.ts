@@ -54,7 +54,7 @@ function addedFolders({ addDir = [], cd = '.' }: ExecFlags): string[] {
   });
 }
 
-export interface Settings {
+interface Settings {
   options: TurnOptions;
   /** The names of the given options that only a worker's operator may set. */
   operatorOnly: string[];

@@ -4,7 +4,7 @@ import { HumanView } from './human-view.ts';
 import { jsonView } from './json-view.ts';
 import type { View, ViewOptions } from './view.ts';
 
-export type { View, ViewOptions } from './view.ts';
+export type { View } from './view.ts';
 
 const baseView = (options: ViewOptions) => (options.json ? jsonView(options) : new HumanView(options));
 

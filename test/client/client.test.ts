@@ -170,3 +170,12 @@ test('the test environment runs a turn, and its variables lead other clients to 
   }
   expect(environment.model.requests).toHaveLength(2);
 });
+
+test('prune removes a finished thread, unless it is a dry run', async () => {
+  const lab = await Lab.start([reply(say('Done.'))]);
+  const { id } = await lab.run();
+  await until('the turn to age', async () => (await lab.client.prune({ olderThan: '1ms', dryRun: true })).count);
+  expect(await lab.client.prune({ olderThan: '1ms' })).toEqual({ count: 1, threadIds: [id] });
+  await expect(lab.client.get(id).record()).rejects.toMatchObject({ reason: 'notFound' });
+  await expect(lab.client.prune({ olderThan: 'soon' })).rejects.toThrow(/olderThan/);
+});

@@ -48,7 +48,7 @@ export class Lab extends Scratch {
     const cluster = { address, namespace: 'default' };
     const worker = await createWorker(
       { env, log, taskQueue: this.taskQueue, tools: customTools, ...options },
-      { cluster, tools },
+      { cluster, rawTools: tools },
     );
     afterTest(() => worker.drain({ graceMs: 0 }));
     return (this.worker = Object.assign(worker, { home: env.PAWL_HOME }));

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { cutMiddle } from '../../../protocol/text.ts';
-import { monotonicMs, type Tool, type ToolContext, type ToolResult } from '../tool.ts';
+import { monotonicMs } from '../../lease.ts';
+import type { Tool, ToolContext, ToolResult } from '../tool.ts';
 import { description } from './description.ts';
 import { PatchError, systemReason } from './errors.ts';
 import { parsePatch } from './parse.ts';

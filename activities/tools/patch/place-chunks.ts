@@ -2,7 +2,7 @@ import { excerpt, PatchError } from './errors.ts';
 import { LineSearch } from './line-search.ts';
 import type { Chunk, ChunkLine } from './parse.ts';
 
-export interface PlacedChunk {
+interface PlacedChunk {
   /** The index of the first line that the chunk covers. */
   start: number;
   lines: ChunkLine[];

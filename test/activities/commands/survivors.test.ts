@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import fs from 'node:fs';
 import { Supervisor } from '../../../activities/commands/supervisor.ts';
 import { builtFile } from '../../../activities/dist.ts';
-import { monotonicMs } from '../../../activities/tools/tool.ts';
+import { monotonicMs } from '../../../activities/lease.ts';
 import { Secrets } from '../../../protocol/secrets.ts';
 import { findProgram } from '../../../workers/programs.ts';
 import { bothWays, isAlive, processesNamed, supervisorsOf, until, useWorlds } from './world.ts';

@@ -2,9 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { CallKey } from '../../protocol/workflow.ts';
 import { renewLease } from '../../store/ledger.ts';
 import type { Store } from '../../store/store.ts';
-import { monotonicMs, type Lease } from './tool.ts';
+import { monotonicMs, type Lease } from '../lease.ts';
 
-export interface ClaimedCall {
+interface ClaimedCall {
   turnId: string;
   key: CallKey;
   callId: string;
