@@ -172,7 +172,7 @@ test('the test environment runs a turn, and its variables lead other clients to 
 });
 
 test('prune removes a finished thread, unless it is a dry run', async () => {
-  const lab = await Lab.start([reply(say('Done.'))]);
+  const lab = await DirectLab.start([reply(say('Done.'))]);
   const { id } = await lab.run();
   await until('the turn to age', async () => (await lab.client.prune({ olderThan: '1ms', dryRun: true })).count);
   expect(await lab.client.prune({ olderThan: '1ms' })).toEqual({ count: 1, threadIds: [id] });
