@@ -1,6 +1,6 @@
 // One turn of many steps with 8 KB of output each. Usage: node bench/long-turn.js [STEPS]
 import { Client, Connection } from '@temporalio/client';
-import { exec, reply, say, startTestEnvironment } from 'pawl/testing';
+import { exec, reply, say, startTestEnvironment } from '../dist/testing/index.js';
 
 const steps = Number(process.argv[2] ?? 2000);
 const { client, model, workspace, env, close } = await startTestEnvironment({

@@ -1,6 +1,6 @@
 // Many queued jobs of mixed priority on one worker. Usage: node bench/queue.js [JOBS] [MAX_ACTIVE_TURNS]
 import { setTimeout as sleep } from 'node:timers/promises';
-import { reply, say, startTestEnvironment } from 'pawl/testing';
+import { reply, say, startTestEnvironment } from '../dist/testing/index.js';
 
 const [jobs = 500, concurrency = 4] = process.argv.slice(2).map(Number);
 const { client, model, workspace, close } = await startTestEnvironment({ concurrency });

@@ -1,0 +1,11 @@
+import { proxyActivities } from '@temporalio/workflow';
+
+const { sample, act } = proxyActivities({ startToCloseTimeout: '1 minute' });
+
+export async function floor(steps) {
+  for (let step = 0; step < steps; step++) {
+    await sample();
+    await act();
+  }
+  await sample();
+}
