@@ -3,4 +3,4 @@ import module from 'node:module';
 
 // Node 22 and later can keep compiled code between runs.
 module.enableCompileCache?.();
-await import('../dist/cli/main.js');
+await import('../dist/bin/pawl.js');

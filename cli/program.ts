@@ -16,7 +16,7 @@ import {
 } from './flags.ts';
 import { warn } from './terminal.ts';
 
-const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
+const { version } = createRequire(import.meta.url)('pawl/package.json') as { version: string };
 
 /** Takes a command's arguments and then its flags, and returns the exit code. */
 type Handler = (...args: never[]) => Promise<number>;

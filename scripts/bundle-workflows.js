@@ -7,4 +7,10 @@ const { code } = await bundleWorkflowCode({
   workflowsPath: fileURLToPath(new URL('../dist/workflows/index.js', import.meta.url)),
   logger: new DefaultLogger('WARN'),
 });
-await writeFile(new URL('../dist/workflow-bundle.js', import.meta.url), code);
+
+// The SDK insists on a source map, and would index a real one at every start. The bundle is readable as it is.
+const emptyMap = btoa(JSON.stringify({ version: 3, file: 'workflow-bundle.js', sources: [], names: [], mappings: '' }));
+await writeFile(
+  new URL('../dist/workflow-bundle.js', import.meta.url),
+  code.replace(/(?<=\/\/# sourceMappingURL=data:[^,]*,)[\w+/=]+\s*$/, emptyMap),
+);

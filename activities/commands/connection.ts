@@ -22,7 +22,7 @@ export class Connection {
   readonly #open = new Map<string, OpenCommand>();
 
   constructor() {
-    this.#child = fork(builtFile('activities/commands/supervisor-process.js'), {
+    this.#child = fork(builtFile('bin/supervisor-process.js'), {
       cwd: '/',
       env: { PATH: `/usr/bin:/bin:${process.env.PATH ?? ''}`, TMPDIR: tmpdir() },
       // A small heap keeps forks quick, and memory flat under a flood of output.

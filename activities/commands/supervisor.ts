@@ -25,7 +25,7 @@ export interface RunningCommand {
  */
 export class Supervisor {
   readonly secrets: Secrets;
-  #connection = new Connection();
+  #connection: Connection | undefined;
   #closed = false;
 
   constructor(secrets: Secrets) {
@@ -34,7 +34,7 @@ export class Supervisor {
 
   start(spec: CommandSpec, { lease, onProgress }: StartOptions = {}): RunningCommand {
     if (this.#closed) throw new Error('The command supervisor is closed.');
-    if (!this.#connection.isOpen) this.#connection = new Connection();
+    if (!this.#connection?.isOpen) this.#connection = new Connection();
     const connection = this.#connection;
     const id = randomUUID();
     const expiresAt = lease?.expiresAt ?? Infinity;
@@ -51,7 +51,7 @@ export class Supervisor {
   /** Stops the commands that still run, and waits until they and the supervisor process are gone. */
   async close(): Promise<void> {
     this.#closed = true;
-    this.#connection.send({ type: 'close' });
-    await this.#connection.ended;
+    this.#connection?.send({ type: 'close' });
+    await this.#connection?.ended;
   }
 }

@@ -72,7 +72,7 @@ async function runningServer(files: Files): Promise<ServerState | undefined> {
 
 async function startKeeper(home: string, program: string, ports: number[]): Promise<string> {
   // No key is in its environment, and no signal for the command's process group reaches it.
-  const keeper = spawn(process.execPath, [builtFile('workers/local/keeper.js'), home, program, ...ports.map(String)], {
+  const keeper = spawn(process.execPath, [builtFile('bin/keeper.js'), home, program, ...ports.map(String)], {
     cwd: '/',
     env: { PATH: process.env.PATH, HOME: home },
     detached: true,

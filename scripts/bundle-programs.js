@@ -1,0 +1,50 @@
+// Bundles the programs that pawl starts: finding and compiling a thousand small modules is most of a short run.
+import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import path from 'node:path';
+import { build } from 'esbuild';
+
+const outdir = 'dist/bin';
+
+rmSync(outdir, { recursive: true, force: true });
+const { metafile } = await build({
+  entryPoints: {
+    pawl: 'dist/cli/main.js',
+    'supervisor-process': 'dist/activities/commands/supervisor-process.js',
+    keeper: 'dist/workers/local/keeper.js',
+  },
+  outdir,
+  bundle: true,
+  splitting: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20',
+  // These have native code or read files beside them, or should get their security fixes without a release of pawl.
+  external: [
+    '@temporalio/*',
+    '@modelcontextprotocol/*',
+    'libsql',
+    'pg',
+    'pino',
+    'prom-client',
+    'undici',
+    'web-tree-sitter',
+    'ws',
+  ],
+  banner: {
+    js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
+  },
+  metafile: true,
+});
+
+const packages = new Set(
+  Object.keys(metafile.inputs).flatMap((file) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []),
+);
+const notices = [...packages].sort().map((folder) => {
+  const { name, version, license } = JSON.parse(readFileSync(path.join(folder, 'package.json'), 'utf8'));
+  const texts = readdirSync(folder).filter((file) => /^(licen[cs]e|notice)/i.test(file));
+  return [
+    `${name} ${version} (${license})`,
+    ...texts.map((file) => readFileSync(path.join(folder, file), 'utf8')),
+  ].join('\n\n');
+});
+writeFileSync(path.join(outdir, 'THIRD-PARTY-NOTICES.txt'), notices.join('\n\n---\n\n'));
