@@ -38,7 +38,7 @@ async function startWorker(world, cmd, stdio = []) {
     const { Supervisor } = ${load('activities/commands/supervisor.js')};
     const { runShell } = ${load('activities/commands/shell.js')};
     const { Sandbox } = ${load('activities/sandbox/sandbox.js')};
-    const { monotonicMs } = ${load('activities/tools/tool.js')};
+    const { monotonicMs } = ${load('activities/lease.js')};
     const { Secrets } = ${load('protocol/secrets.js')};
     const { cmd, policy, bwrap } = JSON.parse(process.env.JOB);
     const deps = { supervisor: new Supervisor(new Secrets()), sandbox: new Sandbox(async () => bwrap) };
