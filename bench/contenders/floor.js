@@ -20,9 +20,9 @@ export async function startFloor(concurrency = 1) {
     address: server.address,
     async run({ turns = 1, steps }) {
       worker.child.send({ turns, steps });
-      const results = await nextMessage();
-      for (const { arrivals } of results) assert.equal(arrivals.length, steps + 1);
-      return results;
+      const report = await nextMessage();
+      for (const { arrivals } of report.turns) assert.equal(arrivals.length, steps + 1);
+      return report;
     },
     stop: () => worker.kill().then(server.stop),
   };

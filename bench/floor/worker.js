@@ -4,10 +4,17 @@ import path from 'node:path';
 import { activityInfo } from '@temporalio/activity';
 import { Client } from '@temporalio/client';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import { gateFor } from '../lib/gate.js';
 
 const [address, concurrency] = [process.argv[2], Number(process.argv[3])];
 const taskQueue = 'floor';
 const arrivalsOf = new Map();
+let gate;
+
+async function sample() {
+  const step = arrivalsOf.get(activityInfo().workflowExecution.workflowId).push(performance.now());
+  if (step === 1) await gate.pass();
+}
 
 Runtime.install({ logger: new DefaultLogger('ERROR') });
 const connection = await NativeConnection.connect({ address });
@@ -17,10 +24,7 @@ const worker = await Worker.create({
   connection,
   taskQueue,
   workflowsPath: path.join(import.meta.dirname, 'workflow.js'),
-  activities: {
-    sample: async () => void arrivalsOf.get(activityInfo().workflowExecution.workflowId).push(performance.now()),
-    act: async () => {},
-  },
+  activities: { sample, act: async () => {} },
   // A lone workflow is faster on the main thread.
   debugMode: concurrency === 1,
   // With slots to spare, every activity is dispatched eagerly and no workflow leaves the cache.
@@ -39,8 +43,13 @@ async function runTurn(steps) {
   return { workflowId, arrivals };
 }
 
-process.on('message', ({ turns, steps }) => {
-  void Promise.all(Array.from({ length: turns }, () => runTurn(steps))).then((results) => process.send(results));
-});
+async function runAtOnce({ turns, steps }) {
+  gate = gateFor(turns);
+  const startedAt = performance.now();
+  const results = await Promise.all(Array.from({ length: turns }, () => runTurn(steps)));
+  process.send({ turns: results, wholeMs: performance.now() - startedAt, openedAt: await gate.opened });
+}
+
+process.on('message', (order) => void runAtOnce(order));
 process.send('ready');
 await worker.run();

@@ -10,8 +10,8 @@ const FILE = 'steps.txt';
  * `finish` checks the work, and gives the milliseconds of each step: from its model request to the next one.
  */
 export function appendingTurn(model, workspace, steps, onRequest) {
-  const { prompt, arrivals } = model.expectTurn((step, body) => {
-    onRequest?.(step, body);
+  const { prompt, arrivals } = model.expectTurn(async (step, body) => {
+    await onRequest?.(step, body);
     if (step > steps) return undefined;
     return { cmd: `${step === 1 ? 'readlink /proc/self/ns/mnt' : `echo ${step}`} >> ${FILE}` };
   });
@@ -28,5 +28,5 @@ export function appendingTurn(model, workspace, steps, onRequest) {
     return gaps(arrivals);
   }
 
-  return { prompt, workspace, finish };
+  return { prompt, workspace, arrivals, finish };
 }

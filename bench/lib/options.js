@@ -1,6 +1,6 @@
 import { parseArgs } from 'node:util';
 
-const ROWS = ['step', 'cold'];
+const ROWS = ['step', 'cold', 'long', 'repository', 'throughput', 'history', 'abort', 'killed', 'memory', 'level'];
 
 /** The rows that the command line names, or all of them. */
 export function parseOptions() {

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { newFolder } from './scratch.js';
 
@@ -20,8 +20,20 @@ export function newRepository(files = 50) {
       cwd: root,
       env: { PATH: process.env.PATH },
     });
-  git('init', '--quiet', '--initial-branch=main');
+  git('init', '--quiet', '--initial-branch=main', '--template=');
   git('add', '.');
   git('commit', '--quiet', '--message=Start');
   return root;
+}
+
+/** Gives a function that makes one more small repository, without the cost of running git. */
+export function repositoryCopier() {
+  const original = newRepository(5);
+  const parent = newFolder('copies');
+  let copies = 0;
+  return () => {
+    const copy = path.join(parent, String(++copies));
+    cpSync(original, copy, { recursive: true });
+    return copy;
+  };
 }

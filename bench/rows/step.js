@@ -15,9 +15,9 @@ export async function measure(model, { rounds, steps }) {
     codex: agent(codex(model)),
     async floor() {
       const floor = await startFloor();
-      const [{ arrivals }] = await floor.run({ steps: WARM_UP_STEPS + steps });
+      const { turns } = await floor.run({ steps: WARM_UP_STEPS + steps });
       await floor.stop();
-      return stepTime(gaps(arrivals));
+      return stepTime(gaps(turns[0].arrivals));
     },
   });
   return [
