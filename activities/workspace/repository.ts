@@ -5,10 +5,12 @@ import { realPathOr } from './real-path.ts';
 
 const MAX_METADATA_BYTES = 1024 * 1024;
 
-/** The nearest folder, from `folder` upwards, that has a `.git`. */
+/** The nearest folder, from `folder` upwards, that has a `.git`. Like git, it passes one with no HEAD in it. */
 export async function repositoryRoot(folder: string): Promise<string | undefined> {
   const current = path.resolve(folder);
-  if (await fs.stat(path.join(current, '.git')).catch(() => undefined)) return current;
+  const stat = (name: string) => fs.stat(path.join(current, name)).catch(() => undefined);
+  const dotGit = await stat('.git');
+  if (dotGit && (!dotGit.isDirectory() || (await stat('.git/HEAD')))) return current;
   return current === path.dirname(current) ? undefined : repositoryRoot(path.dirname(current));
 }
 

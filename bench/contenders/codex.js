@@ -21,6 +21,10 @@ name = "bench"
 base_url = "${model.url}"
 wire_api = "responses"
 
+# It would leave its mount points, an empty .git among them, in the machine's /tmp.
+[sandbox_workspace_write]
+exclude_slash_tmp = true
+
 [analytics]
 enabled = false
 

@@ -59,6 +59,11 @@ test.each([
   expect(await changed(`echo 3 >> ../${folder}/a`, open(folder))).toEqual(['a']);
 });
 
+test('an empty .git above the workspace, as other sandboxes leave behind, is no repository', async () => {
+  sh('mkdir -p ../outer/.git ../outer/plain');
+  expect(await changed('touch ../outer/plain/a', open('outer/plain'))).toEqual(['a']);
+});
+
 test('a subfolder is covered alone, under the rules and paths of its repository', async () => {
   sh(`git init; mkdir -p sub/deep; echo '*.log' > .gitignore; echo /sub/local >> .git/info/exclude`);
   const { changedFiles, patch } = await change(
