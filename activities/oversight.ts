@@ -74,7 +74,8 @@ export async function oversee<Result>(
   } catch (error) {
     throw controller.signal.reason === 'stopped' ? new TurnStopped() : error;
   } finally {
-    ended.abort();
+    // Without a reason, every activity would build a DOMException and its stack.
+    ended.abort('ended');
     unwatch();
     context.cancellationSignal.removeEventListener('abort', onCancel);
     drain.removeEventListener('abort', onDrain);

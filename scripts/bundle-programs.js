@@ -10,6 +10,7 @@ const { metafile } = await build({
   entryPoints: {
     pawl: 'dist/cli/main.js',
     'supervisor-process': 'dist/activities/commands/supervisor-process.js',
+    'launcher-process': 'dist/activities/workspace/launcher-process.js',
     keeper: 'dist/workers/local/keeper.js',
   },
   outdir,

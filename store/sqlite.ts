@@ -44,7 +44,11 @@ export async function openSqlite(file: string, watchers: Watchers): Promise<Back
 
   const statements = new LRUCache<string, ReturnType<SqliteDatabase['prepare']>>({
     max: 200,
-    memoMethod: (text) => database.prepare(text),
+    memoMethod: (text) => {
+      const statement = database.prepare(text);
+      // The getter is a native call, and Kysely asks before every query.
+      return Object.defineProperty(statement, 'reader', { value: statement.reader });
+    },
   });
   const config = { database: { prepare: (text: string) => statements.memo(text), close: () => database.close() } };
 

@@ -135,8 +135,8 @@ export function settingsOf({ id, settings }: Turn): TurnSettings {
 }
 
 export function turnFromRow(row: Schema['turns']): Turn {
-  return {
-    ...(JSON.parse(row.state) as TurnState),
+  // Several times a step, and many times faster than a spread with fields after it.
+  return Object.assign(JSON.parse(row.state) as TurnState, {
     id: row.id,
     threadId: row.thread_id,
     ordinal: row.ordinal,
@@ -150,7 +150,7 @@ export function turnFromRow(row: Schema['turns']): Turn {
     since: row.since,
     lastSeq: row.last_seq,
     controlSeq: row.control_seq,
-  };
+  });
 }
 
 /** The columns of a turn's row: those fixed when it is admitted, and those that change. */

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { CallKey } from '../../protocol/workflow.ts';
 import { renewLease } from '../../store/ledger.ts';
 import type { Store } from '../../store/store.ts';
@@ -29,11 +28,11 @@ export class HeldLease implements Lease {
   readonly #claim: ClaimedCall;
   readonly #listeners = new Set<() => void>();
   readonly #lapsed = new AbortController();
-  readonly #released = new AbortController();
+  #isReleased = false;
   #lapseTimer: NodeJS.Timeout | undefined;
   #delta = '';
   #isUnsaved = false;
-  #wake = new AbortController();
+  #wake = () => {};
 
   constructor(store: Store, claim: ClaimedCall) {
     this.#store = store;
@@ -60,27 +59,33 @@ export class HeldLease implements Lease {
     this.#delta += delta;
     this.outputSoFar = soFar;
     this.#isUnsaved = true;
-    if (delta) this.#wake.abort();
+    if (delta) this.#wake();
   }
 
   release(): void {
     clearTimeout(this.#lapseTimer);
-    this.#released.abort();
-    this.#wake.abort();
+    this.#isReleased = true;
+    this.#wake();
   }
 
   async #keepRenewing(): Promise<void> {
     const interval = Math.min(1000, this.#claim.leaseMs / RENEWALS_A_LEASE);
-    for (let wait = interval; ;) {
-      await sleep(wait, undefined, { signal: this.#wake.signal }).catch(() => {});
-      if (this.#released.signal.aborted) return;
-      this.#wake = new AbortController();
+    for (let wait = interval; !this.#isReleased;) {
+      if (!this.#delta) await this.#pause(wait);
+      if (this.#isReleased) return;
       // A failed renewal is tried again soon. If none succeeds in time, the lease lapses.
       wait = await this.#renew().then(
         () => interval,
         () => interval / 10,
       );
     }
+  }
+
+  #pause(ms: number): Promise<void> {
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, ms);
+      this.#wake = () => (clearTimeout(timer), resolve());
+    });
   }
 
   async #renew(): Promise<void> {
@@ -96,7 +101,7 @@ export class HeldLease implements Lease {
     });
     if (outputSoFar === this.outputSoFar) this.#isUnsaved = false;
     if (!isHeld) this.#lapsed.abort();
-    else if (!this.#released.signal.aborted) this.#extendFrom(askedAt);
+    else if (!this.#isReleased) this.#extendFrom(askedAt);
   }
 
   #extendFrom(askedAt: number): void {

@@ -12,7 +12,9 @@ const TOO_LARGE =
 const SHORTEST_DELAY_MS = 500;
 /** Snapshots get at most about a tenth of a busy turn's time. */
 const DELAY_PER_COST = 10;
-const LONGEST_DELAY_MS = 30_000;
+/** They are also spread out, so that many busy turns start only a few a second between them. */
+const DELAY_PER_WAITING_TURN_MS = 250;
+const LONGEST_DELAY_MS = 60_000;
 
 interface Pending {
   timer?: NodeJS.Timeout;
@@ -33,9 +35,11 @@ export class Diffs {
   }
 
   /** The turn's files may have changed. */
-  schedule(turnId: string, delayMs = SHORTEST_DELAY_MS): void {
+  schedule(turnId: string, lastCostMs = 0): void {
     const known = this.#pending.get(turnId);
     if (known) return void (known.isDirty = true);
+    const wanted = Math.max(lastCostMs * DELAY_PER_COST, this.#pending.size * DELAY_PER_WAITING_TURN_MS);
+    const delayMs = Math.min(Math.max(wanted, SHORTEST_DELAY_MS), LONGEST_DELAY_MS);
     const pending: Pending = { isDirty: false };
     this.#pending.set(turnId, pending);
     pending.timer = setTimeout(() => void this.#saveInBackground(turnId, pending), delayMs);
@@ -58,11 +62,7 @@ export class Diffs {
     await this.#trySave(turnId);
     if (this.#pending.get(turnId) !== pending) return;
     this.#pending.delete(turnId);
-    const delayMs = Math.min(
-      Math.max((performance.now() - started) * DELAY_PER_COST, SHORTEST_DELAY_MS),
-      LONGEST_DELAY_MS,
-    );
-    if (pending.isDirty) this.schedule(turnId, delayMs);
+    if (pending.isDirty) this.schedule(turnId, performance.now() - started);
   }
 
   async #trySave(turnId: string): Promise<void> {

@@ -1,4 +1,4 @@
-import { execa } from 'execa';
+import { launch, type Failure } from './launcher.ts';
 
 export interface GitOptions {
   /** Always named, so that git never discovers a repository, nor minds who owns it. */
@@ -20,7 +20,7 @@ export class GitError extends Error {
   readonly exitCode: number | undefined;
   readonly timedOut: boolean;
 
-  constructor(message: string, { exitCode, timedOut }: { exitCode?: number; timedOut: boolean }) {
+  constructor(message: string, { exitCode, timedOut }: Failure) {
     super(message);
     this.exitCode = exitCode;
     this.timedOut = timedOut;
@@ -29,9 +29,10 @@ export class GitError extends Error {
 
 /** Runs git with no variable of the worker but PATH, and without system or global settings. Stops it at `maxBytes`. */
 export async function git(args: string[], options: GitOptions, maxBytes = Infinity): Promise<Buffer> {
-  const subprocess = execa('git', args, {
+  const { stdout, failure } = await launch({
+    file: 'git',
+    args,
     cwd: options.cwd ?? options.workTree ?? options.gitDir,
-    extendEnv: false,
     env: {
       // A relative entry would find a `git` in the workspace.
       PATH: process.env.PATH?.split(':')
@@ -47,24 +48,12 @@ export async function git(args: string[], options: GitOptions, maxBytes = Infini
       GIT_ALLOW_PROTOCOL: 'none',
       GIT_OPTIONAL_LOCKS: '0',
     },
-    ...(options.input ? { input: options.input } : { stdin: 'ignore' }),
-    buffer: { stdout: false },
-    timeout: options.timeoutMs ?? DEFAULT_TIMEOUT_MS,
-    reject: false,
+    input: options.input,
+    timeoutMs: options.timeoutMs ?? DEFAULT_TIMEOUT_MS,
+    maxBytes,
   });
-  const parts: Buffer[] = [];
-  let size = 0;
-  subprocess.stdout.on('data', (part: Buffer) => {
-    if (size >= maxBytes) return;
-    parts.push(part);
-    size += part.length;
-    if (size >= maxBytes) subprocess.kill();
-  });
-  const result = await subprocess;
-  if (result.failed && size < maxBytes) {
-    throw new GitError(`git ${args[0]} failed: ${result.stderr.slice(-1000) || result.shortMessage}`, result);
-  }
-  return Buffer.concat(parts, Math.min(size, maxBytes));
+  if (failure) throw new GitError(`git ${args[0]} failed: ${failure.message}`, failure);
+  return stdout;
 }
 
 /** A path with one character per byte, since a file's name need not be UTF-8. */
