@@ -61,7 +61,7 @@ export class Cluster {
       provider: 'scripted',
       providers: { scripted: { base_url: modelUrl, max_retries: MAX_RETRIES } },
       sandbox: { writable_roots: [this.marks] },
-      worker: { lease_ms: LEASE_MS, restore_after: RESTORE_AFTER, max_active_turns: 8 },
+      worker: { lease_ms: LEASE_MS, restore_after: RESTORE_AFTER },
     };
     fs.writeFileSync(file, stringify(config));
     return file;

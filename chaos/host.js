@@ -13,13 +13,13 @@ const COMMAND = ['--import', file('preload.js'), file('../dist/cli/main.js'), 'w
 /** A PAWL_HOME and its worker process, which is started again whenever it ends, as a service manager would. */
 export class Host {
   isReady = false;
-  /** How workers ended that were up, and that no fault had told to. */
+  /** How workers ended that were up, other than as a fault told them to. */
   unaskedExits = [];
   /** The id in PAWL_HOME, by process: it changes when the disk is deleted. */
   ids = new Map();
   #child;
   #exited;
-  #isAsked = false;
+  #expectedEnd;
   #isClosed = false;
   #downtime;
 
@@ -37,11 +37,12 @@ export class Host {
   async #keepRunning(env) {
     while (!this.#isClosed) {
       const child = (this.#child = spawn(process.execPath, COMMAND, { env, stdio: ['ignore', 'pipe', 'pipe'] }));
-      this.#isAsked = false;
+      this.#expectedEnd = undefined;
       for (const input of [child.stdout, child.stderr]) createInterface(input).on('line', (line) => this.#hear(line));
       const [code, signal] = await (this.#exited = once(child, 'exit'));
       // A worker refuses to start while a server is away, so only one that was up counts.
-      if (this.isReady && !this.#isAsked) this.unaskedExits.push({ pid: child.pid, end: signal ?? `exit ${code}` });
+      const end = code ?? signal;
+      if (this.isReady && end !== this.#expectedEnd) this.unaskedExits.push({ pid: child.pid, end });
       this.isReady = false;
       await sleep(200);
       await this.#downtime;
@@ -62,7 +63,7 @@ export class Host {
 
   /** Ends the worker, and keeps the host down until `whileDown` is done. Gives the exit code, or else the signal. */
   async end(signal, whileDown) {
-    this.#isAsked = true;
+    this.#expectedEnd = signal === 'SIGTERM' ? 0 : signal;
     this.#child.kill(signal);
     const exited = this.#exited;
     await (this.#downtime = exited.then(whileDown));

@@ -25,8 +25,8 @@ function call(id, file, shape, seconds) {
 export function planTurn(seed, turnId, folder) {
   const { between, pick } = randomFor(seed, turnId);
   const file = marksFile(folder, turnId);
-  return Array.from({ length: between(1, 3) }, (_, step) =>
-    Array.from({ length: pick([1, 1, 1, 2, 3]) }, (_, position) =>
+  return Array.from({ length: pick([1, 1, 1, 1, 2, 3]) }, (_, step) =>
+    Array.from({ length: pick([1, 1, 1, 1, 1, 1, 2, 3]) }, (_, position) =>
       call(`${turnId}-${step}-${position}`, file, pick(MIX), between(3, 20) / 10),
     ),
   );

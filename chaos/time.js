@@ -14,6 +14,11 @@ export async function until(what, look, intervalMs = 50) {
   throw new Error(`Gave up waiting for ${what}.`);
 }
 
+export function unlessHung(what, work) {
+  const hung = sleep(PATIENCE_MS).then(() => Promise.reject(new Error(`Gave up waiting for ${what}.`)));
+  return Promise.race([work, hung]);
+}
+
 /** Repeats an idempotent operation while a server is away. */
 export async function persistently(operation) {
   for (const giveUpAt = now() + PATIENCE_MS; ; await sleep(250)) {

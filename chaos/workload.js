@@ -7,10 +7,13 @@ import { processesNaming } from './processes.js';
 import { randomFor } from './random.js';
 import { now, PATIENCE_MS, persistently } from './time.js';
 
-const TURNS_AT_ONCE = 12;
-const LONGEST_THREAD = 6;
+/** Enough to keep the machine busy while some wait out a fault. */
+const TURNS_AT_ONCE = 24;
+/** Few, because these must succeed, and overload would be a fault of its own. */
+const RESUMES_AT_ONCE = 6;
+const LONGEST_THREAD = 15;
 
-const inLanes = (work) => Promise.all(Array.from({ length: TURNS_AT_ONCE }, work));
+const inLanes = (length, work) => Promise.all(Array.from({ length }, work));
 
 /** Runs threads of turns through the public client. Emits each event under its type, with the turn's id. */
 export class Workload extends EventEmitter {
@@ -23,7 +26,7 @@ export class Workload extends EventEmitter {
   }
 
   runWhile(isWanted) {
-    return inLanes(async () => {
+    return inLanes(TURNS_AT_ONCE, async () => {
       while (isWanted()) {
         const thread = { id: `t${this.#threads.length}` };
         this.#threads.push(thread);
@@ -39,7 +42,7 @@ export class Workload extends EventEmitter {
 
   resumeEveryThread() {
     const waiting = [...this.#threads];
-    return inLanes(async () => {
+    return inLanes(RESUMES_AT_ONCE, async () => {
       for (let thread; (thread = waiting.shift());) {
         const id = `${thread.id}last`;
         await this.#run(thread, { id, isLast: true }, planLastTurn(id, this.cluster.marks));

@@ -25,6 +25,7 @@ function* envelopeFlaws({ id, envelope: followed, trouble }, events) {
   const envelopes = ofType(events, 'TurnComplete', 'TurnAborted');
   if (envelopes.length !== 1) yield `${id} has ${envelopes.length} envelopes${trouble ? ` (${trouble})` : ''}`;
   else if (envelopes[0] !== events.at(-1)) yield `${id} has ${events.at(-1).type} after its envelope`;
+  else if (!followed) yield `${id} was given up on before its envelope (${trouble})`;
   else if (!isDeepStrictEqual(envelopes[0], followed)) yield `${id} has another envelope than its follower got`;
 }
 

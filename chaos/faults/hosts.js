@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LEASE_MS } from '../cluster.js';
-import { now, until } from '../time.js';
+import { now, unlessHung, until } from '../time.js';
 
 /** Mostly the worker is back at once. Otherwise it stays away until its clones are restored elsewhere. */
 const downtime = (random) => () => sleep(random.pick([0, 0, 4 * LEASE_MS]));
@@ -14,7 +14,7 @@ const onHost =
     return alone(host, async () => {
       await host.ready();
       Object.assign(fault, { at: now(), hostId: host.id });
-      return harm(host, random);
+      return unlessHung(`${fault.kind} of ${host.name}`, harm(host, random));
     });
   };
 

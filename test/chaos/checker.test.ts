@@ -73,6 +73,7 @@ test.each([
   [3, 'two envelopes', (run) => run.events.push({ type: 'TurnAborted', turnId: 'first' })],
   [3, 'an event after the envelope', (run) => run.events.push({ type: 'Warning', turnId: 'first' })],
   [3, 'an envelope that changed', (run) => (run.turns[0].envelope = { type: 'TurnAborted' })],
+  [3, 'an envelope that never reached the follower', (run) => (run.turns[0].envelope = undefined)],
   [3, 'a call that ends twice', (run) => run.events.splice(1, 0, run.events[1])],
   [3, 'a call that never ends', (run) => (run.events.splice(1, 1), run.marks.shift())],
   [3, 'a call that the history lost', (run) => (run.requests[3].items = lastCall)],
