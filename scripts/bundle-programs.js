@@ -5,6 +5,28 @@ import { build } from 'esbuild';
 
 const outdir = 'dist/bin';
 
+/** Before Node imports a CommonJS package, it parses the package for its exports. `require` spares that. */
+const requiredPackages = {
+  name: 'required-packages',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^(@temporalio\/|(libsql|pino|undici)$)/ }, ({ path: name, namespace }) =>
+      namespace === 'required' ? { external: true } : { path: name, namespace: 'required' },
+    );
+    bundler.onLoad({ filter: /./, namespace: 'required' }, ({ path: name }) => ({
+      contents: `module.exports = require('${name}');`,
+    }));
+  },
+};
+
+/** pawl's messages are in English, and zod's translations are half of its size. */
+const zodInEnglish = {
+  name: 'zod-in-english',
+  setup: (bundler) =>
+    bundler.onLoad({ filter: /zod\/v4\/locales\/index\.js$/ }, () => ({
+      contents: "export { default as en } from './en.js';",
+    })),
+};
+
 rmSync(outdir, { recursive: true, force: true });
 const { metafile } = await build({
   entryPoints: {
@@ -31,6 +53,7 @@ const { metafile } = await build({
     'web-tree-sitter',
     'ws',
   ],
+  plugins: [requiredPackages, zodInEnglish],
   banner: {
     js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
   },

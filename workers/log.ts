@@ -1,5 +1,5 @@
 import { Runtime, type LogLevel } from '@temporalio/worker';
-import { pino, type DestinationStream } from 'pino';
+import { destination as fileDestination, pino, type DestinationStream } from 'pino';
 import type { Log } from '../activities/host/host.ts';
 import { describeError, UsageError } from '../protocol/errors.ts';
 import type { Secrets } from '../protocol/secrets.ts';
@@ -20,6 +20,10 @@ export function createLog(secrets: Secrets, destination: DestinationStream, want
     destination,
   );
 }
+
+/** For a worker whose output belongs to the command that it serves. */
+export const createFileLog = (secrets: Secrets, file: string): Log =>
+  createLog(secrets, fileDestination({ dest: file, mkdir: true, mode: 0o600, sync: true }), 'warn');
 
 /** Sends the SDK's own log to pawl's, and leaves the process's signals to pawl. Once per process. */
 export function installTemporalRuntime(log: Log): void {

@@ -10,8 +10,8 @@ const MAX_PATCH_BYTES = 32 * 1024 * 1024;
 const TOO_LARGE =
   'The changes of this thread are over 32 MiB, so they are not checkpointed and would be lost with their host.';
 const SHORTEST_DELAY_MS = 500;
-/** Snapshots get at most about a tenth of a busy turn's time. */
-const DELAY_PER_COST = 10;
+/** Snapshots get at most about 4% of a busy turn's time. */
+const DELAY_PER_COST = 25;
 /** They are also spread out, so that many busy turns start only a few a second between them. */
 const DELAY_PER_WAITING_TURN_MS = 250;
 const LONGEST_DELAY_MS = 60_000;

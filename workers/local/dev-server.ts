@@ -14,6 +14,12 @@ export const tunedSettings = {
   'matching.numTaskqueueWritePartitions': 1,
 };
 
+/** A local server is killed after seconds. Unless it notes its progress often, each start redoes the tasks of all before. */
+const shortLivedSettings = {
+  'history.transferProcessorUpdateAckInterval': '1s',
+  'history.visibilityProcessorUpdateAckInterval': '1s',
+};
+
 export function devServerArgs({
   port,
   uiPort,
@@ -27,7 +33,9 @@ export function devServerArgs({
     ['server', 'start-dev', '--ip', '127.0.0.1', '--port', String(port), '--log-level', 'error'],
     uiPort ? ['--ui-port', String(uiPort)] : ['--headless'],
     ['--db-filename', database, '--sqlite-pragma', 'journal_mode=WAL'],
-    ...Object.entries(tunedSettings).map(([key, value]) => [
+    // A power cut may then undo Temporal's last writes. To the ledger, which is synced, that is a reset.
+    ['--sqlite-pragma', 'synchronous=NORMAL'],
+    ...Object.entries({ ...tunedSettings, ...shortLivedSettings }).map(([key, value]) => [
       '--dynamic-config-value',
       `${key}=${JSON.stringify(value)}`,
     ]),

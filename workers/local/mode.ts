@@ -6,6 +6,7 @@ import { workflowState } from '../../store/abandoned.ts';
 import { pawlHome, storeLocation } from '../../store/location.ts';
 import { Store } from '../../store/store.ts';
 import { checkSetup, loadSetup, type SetupOptions } from '../setup.ts';
+import { removePromiseHook } from './promise-hook.ts';
 import { localQueueOf, tryToServe } from './queues.ts';
 import { isDevRunning, joinLocalServer } from './server.ts';
 
@@ -28,24 +29,18 @@ export class LocalMode {
   readonly #serving = new Map<string, () => Promise<void>>();
 
   readonly #workerKit = once(async () => {
-    const [{ startWorker }, { createLog, installTemporalRuntime }, { destination }] = await Promise.all([
+    const [{ startWorker }, { createFileLog, installTemporalRuntime }] = await Promise.all([
       import('../worker.ts'),
       import('../log.ts'),
-      import('pino'),
     ]);
-    const file = path.join(pawlHome(this.#options.env), 'local', 'worker.log');
-    const log = createLog(
-      this.#options.secrets,
-      destination({ dest: file, mkdir: true, mode: 0o600, sync: true }),
-      'warn',
-    );
+    const log = createFileLog(this.#options.secrets, path.join(pawlHome(this.#options.env), 'local', 'worker.log'));
     installTemporalRuntime(log);
     return { startWorker, log };
   });
 
   readonly temporal = once(async (): Promise<Client> => {
-    const [{ address }, { Client, Connection }] = await Promise.all([this.#server(), import('@temporalio/client')]);
-    return new Client({ connection: await Connection.connect({ address }) });
+    const [{ address }, { default: sdk }] = await Promise.all([this.#server(), import('@temporalio/client')]);
+    return new sdk.Client({ connection: await sdk.Connection.connect({ address }) });
   });
 
   constructor(options: SetupOptions) {
@@ -89,6 +84,7 @@ export class LocalMode {
       cluster: { address, namespace: 'default' },
       taskQueue: localQueueOf(turnId),
     });
+    removePromiseHook();
     this.#serving.set(turnId, async () => {
       const isOver = (await store.turn(turnId))?.status !== 'running';
       if (isOver) await this.#workflowEnd(turnId);
