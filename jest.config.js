@@ -7,5 +7,8 @@ export default {
   globalTeardown: '<rootDir>/test/support/stop-servers.js',
   setupFiles: ['<rootDir>/test/support/seed.ts'],
   testTimeout: 90_000,
-  maxWorkers: 2,
+  // Tests often wait on servers, so one more than two cores keeps them busy.
+  maxWorkers: 3,
+  // Jest never frees a file's ES modules, and collecting around them soon costs more than a new process.
+  workerIdleMemoryLimit: '700MB',
 };

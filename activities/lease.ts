@@ -8,3 +8,6 @@ export interface Lease {
 
 /** A clock that never jumps and that all processes of a machine share. */
 export const monotonicMs = (): number => Number(process.hrtime.bigint() / 1_000_000n);
+
+/** An outage may begin just before a renewal is due, so a claim must last longer than the outage it is to survive. */
+export const claimLength = (leaseMs: number) => Math.round(leaseMs * 1.3);

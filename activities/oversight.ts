@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
 import { describeError } from '../protocol/errors.ts';
-import { closeAbandoned, workflowState } from '../store/abandoned.ts';
 import { isLive, type Turn } from '../store/turn.ts';
+import { closeAbandoned, workflowState } from '../store/workflows.ts';
 import { TurnStopped } from './failures.ts';
 import type { Runtime } from './runtime.ts';
 

@@ -6,13 +6,12 @@ import { inheritOptions, turnRequestSchema, type TurnSettings } from '../protoco
 import { cutMiddle } from '../protocol/text.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import type { Ending, TurnInput } from '../protocol/workflow.ts';
-import { abortWorkflow, admitPastAbandoned, closeIfAbandoned } from '../store/abandoned.ts';
 import { anotherRequest, optionsAfter, requestOf, turnsOf } from '../store/admission.ts';
 import * as closing from '../store/closing.ts';
 import { takeThread } from '../store/opening.ts';
 import { isLive, type Turn } from '../store/turn.ts';
+import { abortWorkflow, admitPastAbandoned, closeIfAbandoned } from '../store/workflows.ts';
 import { TurnStopped } from './failures.ts';
-import { checkSandbox } from './host/limits.ts';
 import { oversee, withHeartbeat } from './oversight.ts';
 import type { Runtime } from './runtime.ts';
 import { routeOf, type Route } from './workspace/find-host.ts';
@@ -85,7 +84,7 @@ export function awaitThread(runtime: Runtime, turnId: string): Promise<Opened> {
 
 /** Fixes the turn's settings, once it is its thread's current turn. */
 async function plan(runtime: Runtime, turnId: string): Promise<Opened> {
-  const { store, providers, host } = runtime;
+  const { store, providers } = runtime;
   try {
     const turn = await store.update(turnId, async (tx) => {
       const earlier = await takeThread(tx);
@@ -94,7 +93,6 @@ async function plan(runtime: Runtime, turnId: string): Promise<Opened> {
     });
     const { fingerprint, title, settings } = turn;
     if (!settings) return { isQueued: true };
-    checkSandbox(host, settings.sandbox);
     // If its host is away, the workflow asks again and hears why.
     const route = await routeOf(runtime, turn).catch(() => undefined);
     const maxRetries = providers.get(settings.provider).max_retries;

@@ -20,7 +20,7 @@ export async function check(name: string, remedy: string, look: () => Promise<st
 
 export const STORE_REMEDY = "Set PAWL_STORE to the workers' database, and check that it is up.";
 
-export const startWorker = (taskQueue: string) =>
+export const howToStartWorker = (taskQueue: string) =>
   `Start one with: ${pawlCommand('worker', ...(taskQueue === DEFAULT_TASK_QUEUE ? [] : ['--task-queue', taskQueue]))}`;
 
 export async function checkCluster(store: Store, temporal: () => Promise<Client>, taskQueue: string): Promise<Check[]> {
@@ -70,6 +70,6 @@ function judgeWorkers(taskQueue: string, hosts: string[], pollers: number): Chec
   return {
     name,
     detail: `none serves queue ${taskQueue} with this store`,
-    remedy: startWorker(taskQueue) + otherStore,
+    remedy: howToStartWorker(taskQueue) + otherStore,
   };
 }

@@ -10,7 +10,7 @@ export function clusterAccess(env: NodeJS.ProcessEnv, taskQueue?: string): Tempo
   let client: Promise<Client> | undefined;
 
   async function open(): Promise<Client> {
-    const { Client, Connection } = await import('@temporalio/client');
+    const { Client, Connection } = (await import('@temporalio/client')).default;
     const { namespace, ...target } = cluster;
     const connection = await Connection.connect(target);
     try {

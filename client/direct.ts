@@ -15,7 +15,6 @@ import type { Scheduling, TurnRequest } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
-import { abortWorkflow, admitPastAbandoned, closeAbandoned, workflowState } from '../store/abandoned.ts';
 import { requestOf } from '../store/admission.ts';
 import { decideApproval } from '../store/approvals.ts';
 import { closeTurn, stopTurn } from '../store/closing.ts';
@@ -24,8 +23,9 @@ import { readPatch } from '../store/patches.ts';
 import { pruneThreads } from '../store/prune.ts';
 import { readLastingEvents } from '../store/rollout.ts';
 import { Store } from '../store/store.ts';
-import { listTurns, summaryOf } from '../store/summaries.ts';
+import { listTurns, turnSummaryOf } from '../store/summaries.ts';
 import type { Turn } from '../store/turn.ts';
+import { abortWorkflow, admitPastAbandoned, closeAbandoned, workflowState } from '../store/workflows.ts';
 import { checkCluster } from './checkup.ts';
 import { follow } from './follow.ts';
 import { getTurn, noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
@@ -70,14 +70,14 @@ export class DirectGateway implements Gateway {
       delayMs: parseDuration(scheduling.startDelay ?? ''),
     });
     if (admitted.turn.status === 'running') await startWorkflow(await temporal(), admitted, request, scheduling);
-    return summaryOf(admitted.turn);
+    return turnSummaryOf(admitted.turn);
   }
 
   async find(id: string): Promise<TurnSummary | undefined> {
     const turn = await this.#find(id);
     const wasAbandoned =
       turn?.status === 'running' && this.#access.isShared && (await this.#checkWorkflow(id)) === 'closed';
-    return turn && summaryOf(wasAbandoned ? await this.#turn(id) : turn);
+    return turn && turnSummaryOf(wasAbandoned ? await this.#turn(id) : turn);
   }
 
   async list(filter: TurnFilter): Promise<TurnSummary[]> {

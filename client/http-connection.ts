@@ -1,5 +1,6 @@
 import { EnvHttpProxyAgent, request, type Dispatcher } from 'undici';
 import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
+import { proxyOptions } from '../protocol/proxy.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { oneLine } from '../protocol/text.ts';
 import { apiErrorSchema, apiToken, KEEP_ALIVE_MS, MAX_BODY_BYTES, tooLarge } from './http-protocol.ts';
@@ -38,12 +39,7 @@ export class ApiConnection {
     this.#token = apiToken(env);
     this.#secrets = secrets;
     secrets.add(this.#token);
-    const variable = (name: string) => env[name] ?? env[name.toUpperCase()] ?? '';
-    this.#dispatcher = new EnvHttpProxyAgent({
-      httpProxy: variable('http_proxy'),
-      httpsProxy: variable('https_proxy'),
-      noProxy: variable('no_proxy'),
-    });
+    this.#dispatcher = new EnvHttpProxyAgent(proxyOptions(env));
   }
 
   /** Resolves to a success of the given media type. Redirects are not followed: the token goes to one place. */

@@ -1,9 +1,9 @@
 import { pawlCommand } from '../protocol/text.ts';
-import type { WorkflowState } from '../store/abandoned.ts';
 import { absenceOf, liveHosts } from '../store/hosts.ts';
 import type { Store } from '../store/store.ts';
 import type { Turn } from '../store/turn.ts';
-import { startWorker } from './checkup.ts';
+import type { WorkflowState } from '../store/workflows.ts';
+import { howToStartWorker } from './checkup.ts';
 
 const PATIENCE_MS = 3000;
 
@@ -18,7 +18,7 @@ export async function stallOf(store: Store, turn: Turn, state: WorkflowState | u
     return `Temporal has no workflow ${id}. Check the TEMPORAL_* variables, or end the turn: ${pawlCommand('abort', id)}`;
   if (turn.startsAt > now) return `Turn ${id} is to start at ${new Date(turn.startsAt).toISOString()}.`;
   if (!(await liveHosts(store, taskQueue)).length) {
-    return `Turn ${id} is waiting for a worker: none is serving task queue "${taskQueue}" with this store. ${startWorker(taskQueue)}`;
+    return `Turn ${id} is waiting for a worker: none is serving task queue "${taskQueue}" with this store. ${howToStartWorker(taskQueue)}`;
   }
   if (turn.ordinal > 1 && turn.nextItem === null)
     return `Turn ${id} is waiting for an earlier turn of its thread to end.`;

@@ -1,11 +1,11 @@
 import type { Client } from '@temporalio/client';
 import { parseDuration } from '../protocol/duration.ts';
 import { turnRequestSchema, type Scheduling, type TurnRequest } from '../protocol/request.ts';
-import { asCodeSpan } from '../protocol/text.ts';
+import { asCodeSpan, pawlCommand } from '../protocol/text.ts';
 import type { TurnInput } from '../protocol/workflow.ts';
-import { workflowState } from '../store/abandoned.ts';
 import type { Admission } from '../store/admission.ts';
 import type { Turn } from '../store/turn.ts';
+import { workflowState } from '../store/workflows.ts';
 
 /** A larger request goes to the workflow by reference. */
 const INLINE_REQUEST_CHARACTERS = 16 * 1024;
@@ -34,7 +34,9 @@ export async function startWorkflow(
       workflowIdReusePolicy: isNew ? 'ALLOW_DUPLICATE' : 'REJECT_DUPLICATE',
     });
   } catch (error) {
-    if ((error as Error).name !== 'WorkflowExecutionAlreadyStartedError') throw error;
+    if ((error as Error).name === 'WorkflowExecutionAlreadyStartedError') return;
+    const advice = `Start it again with that id, or end it with: ${pawlCommand('abort', turn.id)}`;
+    throw new Error(`Turn ${turn.id} is stored, but Temporal may not have started it. ${advice}`, { cause: error });
   }
 }
 

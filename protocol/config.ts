@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { parseDuration } from './duration.ts';
 import { hooksSchema } from './hooks.ts';
 import { parseHostPattern } from './hosts.ts';
-import { mcpServerSchema } from './mcp.ts';
+import { mcpServerSchema, variable } from './mcp.ts';
 import { durationSchema, reasoningEfforts } from './request.ts';
 import { sandboxModes } from './sandbox.ts';
 
@@ -10,9 +10,6 @@ const name = z.string().trim().min(1, 'must not be empty');
 
 const absolutePath = z.string().startsWith('/', 'must be an absolute path');
 const milliseconds = durationSchema.transform((text) => parseDuration(text) ?? 0);
-
-// The message never quotes the value: people paste the key itself here.
-const variable = z.string().regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable');
 
 const hostPattern = name.refine(
   parseHostPattern,

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 
-const variable = z.string().regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable');
+// The message never quotes the value: people paste the key itself here.
+export const variable = z.string().regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable');
 const timeout = z.int().min(1).max(3_600_000);
 
 export const mcpServerSchema = z

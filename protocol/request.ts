@@ -29,7 +29,7 @@ export const turnIdSchema = z
   .regex(/^[A-Za-z0-9][\w.:@+=/-]*$/, 'must start with a letter or digit, and hold only those and _ . : @ + = / -');
 
 /** Looser than a new id: other Temporal clients choose ids by Temporal's rules. */
-const turnReference = z.string().regex(/^[^\0]{1,1000}$/, 'must be the id of a turn');
+export const turnReference = z.string().regex(/^[^\0]{1,1000}$/, 'must be the id of a turn');
 
 const workspaceSchema = z
   .strictObject({

@@ -5,7 +5,10 @@ import { build } from 'esbuild';
 
 const outdir = 'dist/bin';
 
-/** Before Node imports a CommonJS package, it parses the package for its exports. `require` spares that. */
+/**
+ * Before Node imports a CommonJS package, it parses the package for its exports. `require` spares that. A dynamic import
+ * of one of these has only its `default`.
+ */
 const requiredPackages = {
   name: 'required-packages',
   setup(bundler) {

@@ -4,16 +4,14 @@ import {
   schedulingSchema,
   turnFilterSchema,
   turnIdSchema,
+  turnReference,
   turnRequestSchema,
 } from '../protocol/request.ts';
 import { turnStatuses } from '../protocol/status.ts';
 import { flawOfSteering } from '../protocol/workflow.ts';
 
 export const turnParams = z.object({
-  id: z
-    .string()
-    .regex(/^[^\0]{1,1000}$/, 'must be the id of a turn')
-    .describe('Percent-encoded: `/` is `%2F`.'),
+  id: turnReference.describe('Percent-encoded: `/` is `%2F`.'),
 });
 
 export const startBody = turnRequestSchema.safeExtend({
@@ -90,7 +88,9 @@ export const turnAnswer = z
       z.object({ git: z.object({ url: z.string(), ref: z.string().optional() }) }),
     ]),
     taskQueue: z.string(),
-    options: z.object({}).describe('The options that the request gave.'),
+    options: z
+      .object({})
+      .describe("The turn's settings once a worker has opened it, and until then the options that the request gave."),
     labels: z.record(z.string(), z.string()),
     lastSeq: z.int(),
   })

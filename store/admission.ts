@@ -108,7 +108,7 @@ export async function admit(
       guardianRefusals: 0,
       retryAt: null,
       stop: null,
-      fatal: false,
+      fatal: null,
       error: null,
       ...agent,
     };

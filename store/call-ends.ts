@@ -45,7 +45,7 @@ export async function endCall(tx: TurnTransaction, row: Row, given: CallResult):
   if (session)
     turn.sessions = [...turn.sessions.filter((id) => id !== session.id), ...(session.isRunning ? [session.id] : [])];
   const fatal = (call.duty && settleDuty(tx, call, result)) ?? result.fatal;
-  if (fatal) turn.fatal = true;
+  if (fatal) turn.fatal ??= fatal;
   if (!success) turn.hasFailedCall = true;
 
   const ended = tx.encode({ outcome, fatal });

@@ -14,6 +14,8 @@ export interface LedgerCall extends ToolCall {
   duty?: 'setup' | 'check' | 'stop';
   readOnly?: boolean;
   corrective?: true;
+  /** Its arguments held a key, so what is stored is not what the model asked for. */
+  redacted?: true;
 }
 
 export interface CallResult {
@@ -28,6 +30,12 @@ export interface CallResult {
   /** Ends the turn. */
   fatal?: TurnError;
 }
+
+export const rejected = (reason: string): CallResult => ({
+  outcome: 'rejected',
+  executed: false,
+  text: `The call was rejected and not run: ${reason}`,
+});
 
 /** What a parked call keeps for its next claim, so that nothing before that point happens twice. */
 export interface Parking {

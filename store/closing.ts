@@ -24,29 +24,38 @@ The previous turn was cut short before it finished. Its commands were stopped, a
 Check the state of the workspace before you rely on their effects or repeat them.
 </turn_aborted>`;
 
-/** Signals the turn's running work, wherever it is, and lets nothing new start. */
-export function stopTurn(store: Store, turnId: string, reason: AbortReason): Promise<void> {
-  return store.update(turnId, (tx) => {
-    if (!isLive(tx.turn)) return;
-    tx.turn.stop = reason;
-    tx.alert();
+/** Signals the running work of the turn and its sub-agents, wherever it is, and lets nothing new start. */
+export async function stopTurn(store: Store, turnId: string, reason: AbortReason): Promise<void> {
+  const agents = await store.update(turnId, (tx) => {
+    if (isLive(tx.turn)) {
+      tx.turn.stop = reason;
+      tx.alert();
+    }
+    return runningAgents(tx);
   });
+  // Each in a transaction of its own, since a sub-agent's lock is only ever taken before its root's.
+  await Promise.all(agents.map((agent) => stopTurn(store, agent, reason)));
+}
+
+async function runningAgents({ db, turn }: TurnTransaction): Promise<string[]> {
+  const family = await agentsOf(db, turn.parent?.rootId ?? turn.id);
+  return family.filter(({ parent, status }) => parent?.turnId === turn.id && status === 'running').map(({ id }) => id);
 }
 
 /**
- * Ends a turn, from any process. Only the first call decides how. It waits until every call has its output, which on a
- * silent host takes one lease, and for the last diff if the host is there to take it.
+ * Ends a turn, from any process. Only the first call decides how, and a stop before it overrules it. It waits until every
+ * call has its output, which on a silent host takes one lease, and for the host's part if the host is there to do it.
  */
 export async function closeTurn(store: Store, turnId: string, ending: Ending): Promise<Envelope> {
   async function advance(tx: TurnTransaction): Promise<{ isClosed?: true; agents?: string[] }> {
     const { turn } = tx;
     if (turn.status !== 'running') return { isClosed: true };
     if (!turn.closing) tx.alert();
-    const closing = (turn.closing ??= { ending, at: tx.now });
-    const family = await agentsOf(tx.db, turn.parent?.rootId ?? turnId);
-    const agents = family
-      .filter(({ parent, status }) => parent?.turnId === turnId && status === 'running')
-      .map(({ id }) => id);
+    const closing = (turn.closing ??= {
+      ending: turn.stop ? { type: 'aborted', reason: turn.stop } : ending,
+      at: tx.now,
+    });
+    const agents = await runningAgents(tx);
     if (agents.length) return { agents };
     await cancelApprovals(tx);
     if (!(await fenceCalls(tx)) || (await awaitsHost(tx, closing))) return {};
@@ -64,7 +73,7 @@ export async function closeTurn(store: Store, turnId: string, ending: Ending): P
 
 async function awaitsHost(tx: TurnTransaction, closing: NonNullable<Turn['closing']>): Promise<boolean> {
   const { place, revision, startRevision } = tx.turn;
-  if (!place || revision === startRevision || closing.host === 'done') return false;
+  if (!place || (revision === startRevision && !place.hasMcpServers) || closing.host === 'done') return false;
   if (!closing.host) tx.alert();
   closing.host = 'asked';
   return tx.now - closing.at < HOST_PATIENCE_MS && (await absenceOf(tx.db, place.hostQueue, tx.now)) === 0;

@@ -50,7 +50,7 @@ export function reportUnread(tx: TurnTransaction): void {
 /** Decides that the answer of `step` ends the turn, unless a check has objected or a message has come in. After this none is accepted. */
 export function concludeTurn(store: Store, turnId: string, step: number): Promise<boolean> {
   return store.update(turnId, ({ turn, now }) => {
-    if (turn.status !== 'running' || turn.closing) return true;
+    if (!isLive(turn)) return true;
     if (turn.step.number !== step || !turn.step.result?.answered || steeringIn(turn).length) return false;
     turn.closing = { ending: { type: 'answered' }, at: now };
     return true;

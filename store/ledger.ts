@@ -4,6 +4,7 @@ import {
   callOf,
   parkingOf,
   readRow,
+  rejected,
   rowsOf,
   waitOnCalls,
   writeRow,
@@ -112,11 +113,7 @@ export async function fenceCalls(tx: TurnTransaction): Promise<boolean> {
 export async function rejectUnstarted(tx: TurnTransaction, reason: string): Promise<void> {
   for (const row of await rowsOf(tx).where('state', '=', 'unclaimed').execute()) {
     if (callOf(row).duty === 'setup') continue;
-    await endCall(tx, row, {
-      outcome: 'rejected',
-      executed: false,
-      text: `The call was rejected and not run: ${reason}`,
-    });
+    await endCall(tx, row, rejected(reason));
   }
 }
 

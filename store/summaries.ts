@@ -3,7 +3,7 @@ import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
 import type { Schema } from './schema.ts';
 import { turnFromRow, type Turn } from './turn.ts';
 
-export function summaryOf(turn: Turn): TurnSummary {
+export function turnSummaryOf(turn: Turn): TurnSummary {
   const { id, threadId, status, error, host, waitingOn, usage, workspace, taskQueue, labels, lastSeq } = turn;
   return {
     turnId: id,
@@ -43,5 +43,5 @@ export async function listTurns(db: Kysely<Schema>, filter: TurnFilter): Promise
   }
   if (before)
     query = query.where(sql<boolean>`(created_at, id) < (select created_at, id from turns where id = ${before})`);
-  return (await query.execute()).map((row) => summaryOf(turnFromRow(row)));
+  return (await query.execute()).map((row) => turnSummaryOf(turnFromRow(row)));
 }

@@ -47,6 +47,10 @@ export class TurnTransaction {
     return this.#secrets.stringify(value);
   }
 
+  holdsKey(text: string): boolean {
+    return this.#secrets.redact(text) !== text;
+  }
+
   /** Latin-1 maps bytes to characters one to one, so all but a key stays exact. */
   encodeBytes(bytes: Buffer): Buffer {
     return Buffer.from(this.#secrets.redact(bytes.toString('latin1')), 'latin1');

@@ -21,6 +21,7 @@ export interface Place {
   baseTree: string;
   startTree: string;
   hasStopHooks?: boolean;
+  hasMcpServers?: boolean;
   /** The `--setup` command that has succeeded on these files. */
   setUpWith?: string;
 }
@@ -44,7 +45,7 @@ interface Step {
 }
 
 /** The part of a turn that no query filters on. */
-interface TurnState {
+interface TurnDetails {
   /** Unlike the thread's id, this is never used again after the thread is removed. */
   threadUid: string;
   workspace: Workspace;
@@ -100,13 +101,13 @@ interface TurnState {
   /** Set once the turn is to be aborted. From then on nothing new starts. */
   stop: AbortReason | null;
   /** A call went Fatal. Running ones finish, and no other starts. */
-  fatal: boolean;
+  fatal: TurnError | null;
   error: TurnError | null;
   /** Set once the turn's end is decided. `host` says if its host has done its part. */
   closing: { ending: Ending; at: number; host?: 'asked' | 'done' } | null;
 }
 
-export interface Turn extends TurnState {
+export interface Turn extends TurnDetails {
   readonly id: string;
   readonly threadId: string;
   readonly ordinal: number;
@@ -136,7 +137,7 @@ export function settingsOf({ id, settings }: Turn): TurnSettings {
 
 export function turnFromRow(row: Schema['turns']): Turn {
   // Several times a step, and many times faster than a spread with fields after it.
-  return Object.assign(JSON.parse(row.state) as TurnState, {
+  return Object.assign(JSON.parse(row.state) as TurnDetails, {
     id: row.id,
     threadId: row.thread_id,
     ordinal: row.ordinal,
@@ -154,7 +155,7 @@ export function turnFromRow(row: Schema['turns']): Turn {
 }
 
 /** The columns of a turn's row: those fixed when it is admitted, and those that change. */
-export function turnToRow(turn: Turn, encode: (state: TurnState) => string) {
+export function turnToRow(turn: Turn, encode: (state: TurnDetails) => string) {
   const { id, threadId, ordinal, fingerprint, taskQueue, createdAt, ...rest } = turn;
   const { status, host, isSeated, waitingOn, since, lastSeq, controlSeq, ...state } = rest;
   return {

@@ -7,17 +7,15 @@ const entries = {
   'index.d.ts': {
     load: () => import('../index.ts'),
     values: 'RespondToModel UsageError connect createWorker defineTool',
-    types: `ApprovalAnswer ClientOptions ConfigInput CustomContext CustomTool Envelope ErrorCode ErrorKind EventOf
-      FollowOptions HookAnswer HookFunctions HookInputs Log Patch PawlClient PawlWorker PruneOptions Pruned ResumeOptions
+    types: `ClientOptions ConfigInput CustomToolContext CustomTool Envelope ErrorCode EventOf
+      FollowOptions HookAnswer HookFunctions HookInputs Log Patch PawlClient PawlWorker ResumeOptions
       StartOptions TurnError TurnEvent TurnFilter TurnHandle TurnRecord TurnRequest TurnResult TurnStatus TurnSummary
       TurnWorkflow Usage WorkerOptions Workspace`,
   },
   'testing/index.d.ts': {
     load: () => import('../testing/index.ts'),
-    values: `ScriptedModel callFreeform callTool exec fault partial patch pause reply say startTestEnvironment think
-      withHeaders withPace withUsage`,
-    types:
-      'Item ModelRequest OutputPart Part ProviderError Reply Script Step StreamedReply TestEnvironment TestOptions',
+    values: `ScriptedModel callTool exec fault partial patch pause reply say startTestEnvironment think withUsage`,
+    types: 'Item ModelRequest Part ProviderError Reply Script Step TestEnvironment TestOptions',
   },
 };
 

@@ -1,4 +1,5 @@
-import { exec, fault, partial, patch, reply, say, think, withPace, type Script } from './index.ts';
+import { exec, fault, partial, patch, reply, say, think, type Script } from './index.ts';
+import { withPace } from './replies.ts';
 
 /** A small project with one bug. */
 export const demoFiles = {

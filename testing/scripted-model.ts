@@ -27,11 +27,11 @@ export class ScriptedModel {
   readonly requests: ModelRequest[] = [];
   /** For each request that was refused as malformed, why. */
   readonly malformed: string[] = [];
-  /** How many WebSocket upgrades were asked for, refused ones included. */
+  /** @internal How many WebSocket upgrades were asked for, refused ones included. */
   upgrades = 0;
-  /** A status, or a `fault.status`, with which to refuse them. */
+  /** @internal A status, or a `fault.status`, with which to refuse them. */
   refuseUpgrades: number | Reply | undefined;
-  /** Sent with an accepted upgrade. A streamed reply's own headers have no place on a WebSocket. */
+  /** @internal Sent with an accepted upgrade. A streamed reply's own headers have no place on a WebSocket. */
   handshakeHeaders: Record<string, string> = {};
   readonly #sockets = new SocketServer({
     answer: (arrival) => this.#answer(responsesWire, arrival),
@@ -61,11 +61,12 @@ export class ScriptedModel {
     });
   }
 
+  /** @internal */
   get openSockets(): number {
     return this.#sockets.size;
   }
 
-  /** Ends every WebSocket with no close frame. */
+  /** @internal Ends every WebSocket with no close frame. */
   dropSockets(): void {
     this.#sockets.hangUp();
   }

@@ -140,7 +140,7 @@ async function createPollers(
     taskQueue: host.taskQueue,
     workflowBundle: { codePath: builtFile('workflow-bundle.js') },
     // This runs workflows on the main thread. Another thread would load the SDK again, and one turn does not need it.
-    debugMode: host.isAlone,
+    ...(host.isAlone && { debugMode: true }),
     maxConcurrentActivityTaskExecutions: ACTIVITY_SLOTS,
     maxConcurrentActivityTaskPolls: polls,
     maxConcurrentWorkflowTaskPolls: polls * 2,

@@ -1,11 +1,15 @@
 import { CancellationScope, executeChild, isCancellation, workflowInfo } from '@temporalio/workflow';
 import type { Envelope } from '../protocol/events.ts';
 import { asCodeSpan } from '../protocol/text.ts';
-import type { RunningAgent, TurnInput } from '../protocol/workflow.ts';
+import type { CallEnded, CallKey, RunningAgent, TurnInput } from '../protocol/workflow.ts';
 import { bookkeeping } from './activities.ts';
 
-/** Runs a sub-agent's turn as a child workflow. How it ended is read from the store when its call is claimed again. */
-export async function runAgent({ turnId, fingerprint }: RunningAgent, summary: string): Promise<void> {
+/** Runs a sub-agent's turn as a child workflow. Returns its call's end after a Fatal; any other is read by the next claim. */
+export async function runAgent(
+  key: CallKey,
+  { turnId, fingerprint }: RunningAgent,
+  summary: string,
+): Promise<CallEnded | null> {
   try {
     await executeChild<(input: TurnInput) => Promise<Envelope>>('turn', {
       workflowId: turnId,
@@ -16,9 +20,10 @@ export async function runAgent({ turnId, fingerprint }: RunningAgent, summary: s
       cancellationType: 'TRY_CANCEL',
       parentClosePolicy: 'REQUEST_CANCEL',
     });
+    return null;
   } catch (error) {
     // It failed, was cancelled or terminated by someone else, or was started before a reset.
     if (isCancellation(error) && CancellationScope.current().consideredCancelled) throw error;
-    await bookkeeping(`wait for ${summary}`).awaitAgent(turnId);
+    return bookkeeping(`wait for ${summary}`).awaitAgent(key, turnId);
   }
 }

@@ -39,7 +39,8 @@ async function runCall(state: TurnState, plan: Plan, key: CallKey, summary: stri
   for (;;) {
     const standing = await dispatch(state, key, summary);
     if (standing && 'outcome' in standing) return standing;
-    if (standing && 'agent' in standing) await runAgent(standing.agent, summary);
+    const doomed = standing && 'agent' in standing && (await runAgent(key, standing.agent, summary));
+    if (doomed) return doomed;
     const refused =
       standing && 'approval' in standing && (await awaitApproval(state, plan, key, standing.approval, summary));
     // Waiting may have cost the turn its seat, or its host.

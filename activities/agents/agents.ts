@@ -2,11 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { UsageError, type ErrorKind } from '../../protocol/errors.ts';
 import { cutMiddle } from '../../protocol/text.ts';
-import { closeAbandoned, workflowState } from '../../store/abandoned.ts';
+import type { CallEnded, CallKey } from '../../protocol/workflow.ts';
 import { admit, agentsOf } from '../../store/admission.ts';
 import type { CallResult } from '../../store/call-rows.ts';
+import { finishCall } from '../../store/ledger.ts';
 import { readEnvelope } from '../../store/rollout.ts';
 import { settingsOf, type Turn } from '../../store/turn.ts';
+import { closeAbandoned, workflowState } from '../../store/workflows.ts';
 import { oversee } from '../oversight.ts';
 import type { Runtime } from '../runtime.ts';
 import { timeLeftOf } from '../sampling/budget.ts';
@@ -111,12 +113,17 @@ export async function agentResult({ store }: Runtime, agentId: string): Promise<
   };
 }
 
-/** Waits until a sub-agent's turn has ended in the store, also where this run of the workflow did not start it. */
-export function awaitAgent(runtime: Runtime, turnId: string, agentId: string): Promise<void> {
+/**
+ * Waits until a sub-agent's turn has ended in the store, also where this run of the workflow did not start it.
+ * A Fatal ends its call here, since the host that would read it may be what was lost.
+ */
+export function awaitAgent(runtime: Runtime, turnId: string, key: CallKey, agentId: string): Promise<CallEnded | null> {
   const { store, temporal, draining: drain } = runtime;
   return oversee(runtime, turnId, { heartbeatMs: 1000, drain }, async (signal) => {
     for (; (await store.turn(agentId))?.status === 'running'; await sleep(500, undefined, { signal })) {
-      if ((await workflowState(temporal, agentId)) !== 'running') return closeAbandoned(store, agentId);
+      if ((await workflowState(temporal, agentId)) !== 'running') await closeAbandoned(store, agentId);
     }
+    const result = await agentResult(runtime, agentId);
+    return result.fatal ? store.update(turnId, (tx) => finishCall(tx, key, result)) : null;
   });
 }

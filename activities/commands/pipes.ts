@@ -1,7 +1,7 @@
+import { execFileSync } from 'node:child_process';
 import { constants, mkdtempSync, openSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { execaSync } from 'execa';
 
 export interface Pipe {
   readFd: number;
@@ -27,7 +27,7 @@ function makePipes(): Pipe[] {
   const folder = mkdtempSync(join(tmpdir(), 'pawl-pipes-'));
   try {
     const paths = Array.from({ length: BATCH }, (_, index) => join(folder, String(index)));
-    execaSync('mkfifo', paths);
+    execFileSync('mkfifo', paths);
     return paths.map((path) => ({
       readFd: openSync(path, constants.O_RDONLY | constants.O_NONBLOCK),
       writeFd: openSync(path, constants.O_WRONLY),

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { commandText } from '../../protocol/command-text.ts';
 import { monotonicMs, type Lease } from '../lease.ts';
 import type { ToolContext, ToolResult } from '../tools/tool.ts';
-import { commandText, startShell, type ShellCommand, type ShellDeps, type StartedShell } from './shell.ts';
+import { startShell, type ShellCommand, type ShellDeps, type StartedShell } from './shell.ts';
 
 const CTRL_C = '\u0003';
 

@@ -4,7 +4,7 @@ import type { ToolContext, ToolResult } from '../tools/tool.ts';
 import { Session } from './session.ts';
 import type { ShellCommand, ShellDeps } from './shell.ts';
 
-export const MAX_SESSIONS = 16;
+const MAX_SESSIONS = 16;
 
 /** The sessions of each turn on this worker, until the model has seen their end or the turn is over. */
 export class Sessions {

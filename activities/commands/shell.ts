@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { commandText } from '../../protocol/command-text.ts';
 import { formatDuration } from '../../protocol/duration.ts';
 import { describeError } from '../../protocol/errors.ts';
 import { BYTES_PER_TOKEN } from '../../protocol/text.ts';
@@ -89,10 +90,6 @@ const notStarted = (cause: string): ToolResult => ({
   outcome: 'rejected',
   text: `The command did not start: ${cause}`,
 });
-
-/** The layout that models know from Codex. */
-export const commandText = (wallMs: number, status: string[], output: string): string =>
-  [`Wall time: ${(wallMs / 1000).toFixed(3)} seconds`, ...status, 'Output:', output].join('\n');
 
 function describe(
   { end, output, sawPhrase, blocks = [], wallMs }: CommandResult,

@@ -1,14 +1,15 @@
+import { spawn, type ChildProcess, type StdioOptions } from 'node:child_process';
+import { once } from 'node:events';
 import { closeSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { constants } from 'node:os';
 import type { Readable, Writable } from 'node:stream';
-import { execa, type Options } from 'execa';
 import { AllowList } from '../network/allow-list.ts';
 import { receiveListener } from '../network/doorway.ts';
 import { FilteringProxy } from '../network/proxy.ts';
 import { readStatus } from './bubblewrap-status.ts';
 import { takePipe } from './pipes.ts';
-import { type CommandSpec, STATUS_FD } from './spec.ts';
+import { type CommandSpec, SECCOMP_FD, STATUS_FD } from './spec.ts';
 import { MARKER, markedTree, namespaceTree, type ProcessTree } from './tree.ts';
 
 export interface Spawned {
@@ -30,15 +31,18 @@ export async function spawnCommand(id: string, spec: CommandSpec): Promise<Spawn
   try {
     const child = launch(id, spec, writeFd);
     const { pid } = child;
-    if (pid === undefined) throw new Error((await child).originalMessage);
-    const statusStream = (child.stdio as unknown as (Readable | undefined)[])[STATUS_FD];
+    if (pid === undefined) throw (await once(child, 'error'))[0];
+    child.on('error', () => {});
+    feed(child.stdio[SECCOMP_FD] as Writable | undefined, spec.bubblewrap?.seccomp);
+    if (!spec.takesInput) feed(child.stdin, spec.stdin);
+    const statusStream = child.stdio[STATUS_FD] as Readable | undefined;
     const status = statusStream && readStatus(statusStream);
     const tree = Promise.resolve(status?.init).then((init) => (init ? namespaceTree(init) : markedTree(id, pid)));
     const allowHosts = spec.bubblewrap?.allowHosts ?? [];
     const proxy = allowHosts.length > 0 ? new FilteringProxy(new AllowList(allowHosts)) : undefined;
     if (proxy) receiveListener(child, (listener) => proxy.serve(listener));
     const neverRan = async () => proxy?.isServing === false || (status && !(await status.commandRan));
-    // Not execa's promise: that also waits for streams, which a background child can hold open.
+    // Not `close`: that also waits for streams, which a background child can hold open.
     const exit = new Promise<number>((resolve) => {
       child.once('exit', (code, signal) => resolve(signal ? 128 + constants.signals[signal] : Number(code)));
     }).then(async (code) => (code === 1 && (await neverRan()) ? 'setupFailed' : code));
@@ -51,29 +55,16 @@ export async function spawnCommand(id: string, spec: CommandSpec): Promise<Spawn
   }
 }
 
-function launch(id: string, spec: CommandSpec, outputFd: number) {
-  const {
-    argv: [file, ...args],
-    cwd,
-    env,
-    stdin,
-    takesInput,
-    bubblewrap,
-  } = spec;
-  const given = stdin === undefined ? 'ignore' : Buffer.from(stdin);
-  // execa takes any descriptor, though its types stop at 9.
-  const output = outputFd as 9;
-  const standard = [takesInput ? 'pipe' : given, output, output] as const;
+/** Not with execa: this is on the path of every step, and the supervisor forks faster the less it has loaded. */
+function launch(id: string, spec: CommandSpec, output: number): ChildProcess {
+  const { argv, cwd, env, stdin, takesInput, bubblewrap } = spec;
+  const standard: StdioOptions = [takesInput || stdin !== undefined ? 'pipe' : 'ignore', output, output];
   const doorway = bubblewrap?.allowHosts.length ? (['ipc'] as const) : [];
-  const stdio: Options['stdio'] = bubblewrap ? [...standard, bubblewrap.seccomp, 'pipe', ...doorway] : standard;
-  return execa(file, args, {
-    cwd,
-    env: { ...env, [MARKER]: id },
-    extendEnv: false,
-    stdio,
-    serialization: 'json',
-    detached: true,
-    buffer: false,
-    reject: false,
-  });
+  const stdio: StdioOptions = bubblewrap ? [...standard, 'pipe', 'pipe', ...doorway] : standard;
+  return spawn(argv[0], argv.slice(1), { cwd, env: { ...env, [MARKER]: id }, stdio, detached: true });
+}
+
+/** A program may exit without reading. */
+function feed(stream: Writable | null | undefined, content: string | Uint8Array | undefined): void {
+  stream?.on('error', () => {}).end(content);
 }

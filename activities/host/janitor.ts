@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { readdir, rename, stat } from 'node:fs/promises';
 import path from 'node:path';
-import { closeIfAbandoned } from '../../store/abandoned.ts';
 import { turnsOf } from '../../store/admission.ts';
 import { checkpointRevision } from '../../store/diffs.ts';
 import { quietTurns } from '../../store/hosts.ts';
+import { closeIfAbandoned } from '../../store/workflows.ts';
 import type { Runtime } from '../runtime.ts';
 import { removeTree, threadsFolder } from '../workspace/folders.ts';
 

@@ -1,8 +1,7 @@
 import { describeError } from '../../protocol/errors.ts';
 import { announceHost, forgetHost } from '../../store/hosts.ts';
 import type { Store } from '../../store/store.ts';
-import { monotonicMs, type Lease } from '../lease.ts';
-import { claimLength } from '../tools/held-lease.ts';
+import { claimLength, monotonicMs, type Lease } from '../lease.ts';
 import type { Host, Log } from './host.ts';
 
 /** Keeps telling the store that this host is there. */

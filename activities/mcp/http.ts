@@ -6,6 +6,7 @@ import {
   type FetchLike,
 } from '@modelcontextprotocol/client';
 import { EnvHttpProxyAgent, fetch, type RequestInit } from 'undici';
+import { proxyOptions } from '../../protocol/proxy.ts';
 
 export const BROKE_OFF = 'its response ended without an answer';
 const GOODBYE_MS = 1000;
@@ -17,9 +18,7 @@ export class WatchedHttp extends StreamableHTTPClientTransport {
 
   constructor(url: string, headers: Record<string, string>, env: NodeJS.ProcessEnv) {
     const dispatcher = new EnvHttpProxyAgent({
-      httpProxy: env.http_proxy ?? env.HTTP_PROXY ?? '',
-      httpsProxy: env.https_proxy ?? env.HTTPS_PROXY ?? '',
-      noProxy: env.no_proxy ?? env.NO_PROXY ?? '',
+      ...proxyOptions(env),
       // A call has a timeout of its own, which may be longer than undici's five minutes.
       headersTimeout: 0,
       bodyTimeout: 0,

@@ -1,6 +1,6 @@
 import { describeError, failure } from '../../protocol/errors.ts';
 import type { Secrets } from '../../protocol/secrets.ts';
-import { runGroup } from '../workspace/process-group.ts';
+import { runGroup } from '../commands/process-group.ts';
 import type { Provider } from './providers.ts';
 
 const COMMAND_LIMIT_MS = 30_000;

@@ -1,6 +1,7 @@
 import { EnvHttpProxyAgent } from 'undici';
 import type { Transport } from '../../protocol/events.ts';
 import type { ModelItem } from '../../protocol/items.ts';
+import { proxyOptions } from '../../protocol/proxy.ts';
 import type { Secrets } from '../../protocol/secrets.ts';
 import { classify, rateLimitsIn, type ApiError, type Exchange } from './api-error.ts';
 import type { Credential } from './credentials.ts';
@@ -45,12 +46,7 @@ export class ModelClient {
   constructor(providers: Providers, secrets: Secrets, env: NodeJS.ProcessEnv) {
     this.#providers = providers;
     this.#secrets = secrets;
-    const variable = (name: string) => env[name] ?? env[name.toUpperCase()] ?? '';
-    this.#dispatcher = new EnvHttpProxyAgent({
-      httpProxy: variable('http_proxy'),
-      httpsProxy: variable('https_proxy'),
-      noProxy: variable('no_proxy'),
-    });
+    this.#dispatcher = new EnvHttpProxyAgent(proxyOptions(env));
   }
 
   /** Throws `EnvVar` or `RefreshTokenFailed` when there is no key to ask with. */

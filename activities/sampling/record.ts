@@ -160,11 +160,12 @@ async function recordItems(tx: TurnTransaction, { attempt, reply, conversation, 
   }
   const tools = conversation.prefix?.tools ?? [];
   const isReadOnly = (tool: string) => tools.find(({ name }) => name === tool)?.readOnly;
+  const holdsKey = (call: { arguments: string }) => tx.holdsKey(call.arguments) || undefined;
   const corrective = tx.turn.hasFailedCall || undefined;
   await enterCalls(
     tx,
     attempt.step,
-    facts.calls.map((call) => ({ ...call, readOnly: isReadOnly(call.tool), corrective })),
+    facts.calls.map((call) => ({ ...call, readOnly: isReadOnly(call.tool), corrective, redacted: holdsKey(call) })),
   );
   if (facts.calls.length) tx.turn.hasFailedCall = false;
   if (facts.calls.length) tx.waitOn('host');

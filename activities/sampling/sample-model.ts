@@ -3,10 +3,11 @@ import { activityInfo } from '@temporalio/activity';
 import { failure } from '../../protocol/errors.ts';
 import type { Sampled } from '../../protocol/workflow.ts';
 import { isLive, settingsOf, type Turn } from '../../store/turn.ts';
+import { deadline } from '../deadline.ts';
 import { activityFailure, TurnStopped } from '../failures.ts';
 import { oversee } from '../oversight.ts';
 import type { Runtime } from '../runtime.ts';
-import { deadline, timeLeftOf } from './budget.ts';
+import { timeLeftOf } from './budget.ts';
 import { needsCompaction, summaryInput } from './compaction.ts';
 import { liveText } from './live-text.ts';
 import { originOf } from './model-client.ts';
@@ -23,7 +24,10 @@ export interface SampleInput {
   spent?: number;
 }
 
-/** One attempt at one model response. Temporal's retry policy makes the next attempt, and nothing else does. */
+/**
+ * One attempt at one model response. Temporal's retry policy makes the next one. After a broken response that held
+ * whole calls the workflow does, with the attempts that are left.
+ */
 export async function sampleModel(
   runtime: Runtime,
   turnId: string,

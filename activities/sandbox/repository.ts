@@ -28,6 +28,7 @@ export function repositoryPaths(workspace: string): RepositoryPaths {
     const commonDir = follow(join(gitDir, 'commondir')) ?? gitDir;
     paths.needed.push(root);
     paths.metadata.push(dotGit, gitDir, commonDir);
+    if (isFolder(dotGit) && !existsSync(join(dotGit, 'HEAD'))) continue;
     // A command can write a `.git` file where there was none. Only a repository that names it back is opened to it.
     const isLinkedWorktree =
       dirname(gitDir) === join(commonDir, 'worktrees') && follow(join(gitDir, 'gitdir')) === join(root, '.git');

@@ -2,6 +2,7 @@ import { describeError } from '../../protocol/errors.ts';
 import type { CallKey } from '../../protocol/workflow.ts';
 import type { CallResult, LedgerCall, Parking } from '../../store/call-rows.ts';
 import type { Turn } from '../../store/turn.ts';
+import { monotonicMs } from '../lease.ts';
 import type { Interruption } from '../oversight.ts';
 import type { SandboxPolicy } from '../sandbox/policy.ts';
 import type { HeldLease } from './held-lease.ts';
@@ -53,7 +54,8 @@ export async function attempt(
   const { turn, key, call, lease } = job;
   const signal = AbortSignal.any([job.signal, lease.lapsed]);
   const earlyEnd = () => earlyEnds[job.signal.aborted ? (job.signal.reason as Interruption) : 'lapsed'];
-  if (signal.aborted) return NOT_STARTED;
+  // After a freeze the lease may be over, and the row fenced, before the timer that says so has fired.
+  if (signal.aborted || monotonicMs() >= lease.expiresAt) return NOT_STARTED;
 
   const context: ToolContext = {
     turnId: turn.id,

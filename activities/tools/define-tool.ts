@@ -6,7 +6,7 @@ import { MAX_OUTPUT_BYTES, RespondToModel, type Tool, type ToolContext } from '.
 
 const NOT_AN_OBJECT = 'its input must be a zod object, of zod 4';
 
-export interface CustomContext extends Pick<
+export interface CustomToolContext extends Pick<
   ToolContext,
   'signal' | 'idempotencyKey' | 'turnId' | 'threadId' | 'callId'
 > {
@@ -21,7 +21,7 @@ export interface CustomTool<Input = unknown> {
   /** It changes nothing: it may overlap other calls, needs no approval, and its loss is not Fatal. */
   readOnly?: boolean;
   /** Returns text or a JSON value. Throw `RespondToModel` for a failure that the model should see; any other is Fatal. */
-  run(input: Input, context: CustomContext): unknown;
+  run(input: Input, context: CustomToolContext): unknown;
 }
 
 export function defineTool<Input>(tool: CustomTool<Input>): CustomTool<Input> {

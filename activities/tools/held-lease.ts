@@ -17,9 +17,6 @@ interface ClaimedCall {
 const MARGIN = 0.05;
 const RENEWALS_A_LEASE = 7;
 
-/** An outage may begin just before a renewal is due, so a claim must last longer than the outage it is to survive. */
-export const claimLength = (leaseMs: number) => Math.round(leaseMs * 1.3);
-
 /** Keeps a claim alive, and the output so far in the store with it. */
 export class HeldLease implements Lease {
   expiresAt = 0;

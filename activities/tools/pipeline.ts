@@ -1,7 +1,7 @@
 import { inputOf } from '../../protocol/calls.ts';
 import { turnError } from '../../protocol/errors.ts';
 import type { Ask } from '../../store/approvals.ts';
-import type { CallResult, Parking } from '../../store/call-rows.ts';
+import { rejected, type CallResult, type Parking } from '../../store/call-rows.ts';
 import { settingsOf } from '../../store/turn.ts';
 import { agentResult } from '../agents/agents.ts';
 import {
@@ -17,7 +17,7 @@ import type { SandboxPolicy } from '../sandbox/policy.ts';
 import { attempt, NOT_STARTED, type Job, type Lost } from './attempt.ts';
 import { dutyTool } from './duties.ts';
 import type { Intent, Tool } from './tool.ts';
-import { findTool, rejected, validate, validateInput } from './validate.ts';
+import { findTool, validate, validateInput } from './validate.ts';
 
 /** How a claim ends. */
 export type Reached = CallResult | Lost | { ask: Ask } | { park: Parking };
@@ -46,7 +46,10 @@ export async function advance(runtime: Runtime, job: Job): Promise<Reached> {
         )
       : {};
   if (after.block !== undefined) {
-    const text = `The call ran and its effects stand, but a hook withheld its result as unacceptable: ${after.block}`;
+    const why = job.signal.aborted
+      ? 'was stopped before it could pass the result'
+      : `withheld its result as unacceptable: ${after.block}`;
+    const text = `The call ran and its effects stand, but a hook ${why}`;
     return { outcome: 'blocked', executed: true, text, session: result.session };
   }
   const notes = [context, after.context].flatMap((note) => (note ? `Note from a hook: ${note}` : []));

@@ -6,12 +6,13 @@ import { lostResult } from '../../store/call-ends.ts';
 import { readRow } from '../../store/call-rows.ts';
 import * as ledger from '../../store/ledger.ts';
 import type { TurnTransaction } from '../../store/transaction.ts';
-import { monotonicMs } from '../lease.ts';
+import { deadline } from '../deadline.ts';
+import { claimLength, monotonicMs } from '../lease.ts';
 import { oversee } from '../oversight.ts';
 import type { Runtime } from '../runtime.ts';
-import { deadline, timeLeftOf } from '../sampling/budget.ts';
+import { timeLeftOf } from '../sampling/budget.ts';
 import type { Job } from './attempt.ts';
-import { claimLength, HeldLease } from './held-lease.ts';
+import { HeldLease } from './held-lease.ts';
 import { advance, type Reached } from './pipeline.ts';
 
 const HEARTBEAT_MS = 1000;

@@ -3,14 +3,8 @@ import { describeError, turnError } from '../../protocol/errors.ts';
 import type { ToolCall } from '../../protocol/items.ts';
 import { oneLine } from '../../protocol/text.ts';
 import { describeIssues } from '../../protocol/validation.ts';
-import type { CallResult } from '../../store/call-rows.ts';
+import { rejected, type CallResult, type LedgerCall } from '../../store/call-rows.ts';
 import type { Tool } from './tool.ts';
-
-export const rejected = (reason: string): CallResult => ({
-  outcome: 'rejected',
-  executed: false,
-  text: `The call was rejected and not run: ${reason}`,
-});
 
 export function findTool(call: ToolCall, { tools }: { tools: Tool[] }): Tool | CallResult {
   const names = oneLine(tools.map(({ name }) => name).join(', '), 2000);
@@ -21,8 +15,10 @@ export function findTool(call: ToolCall, { tools }: { tools: Tool[] }): Tool | C
 }
 
 /** The arguments of a call as the model sent them, or the result of a call that cannot run. */
-export async function validate(call: ToolCall, tool: Tool): Promise<{ input: unknown } | CallResult> {
+export async function validate(call: LedgerCall, tool: Tool): Promise<{ input: unknown } | CallResult> {
   if (call.cut) return rejected('the output limit cut its arguments off. Send it again in smaller pieces.');
+  if (call.redacted)
+    return rejected("its arguments hold one of the worker's keys or passwords, where they now say [redacted].");
   if (call.payload === 'freeform' && !tool.freeformField) {
     const problem = `${tool.name} takes JSON arguments, but was called with freeform text`;
     const advice = 'The provider broke the tool contract: check that it supports function tools, then resume the turn.';

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { COMMAND_HEADER } from '../../protocol/command-text.ts';
 import { imageSchema, MAX_IMAGE_BYTES, mediaTypeOf } from '../../protocol/images.ts';
 import { BYTES_PER_TOKEN, shellQuoted as quoted } from '../../protocol/text.ts';
 import { runShell, type ShellDeps } from '../commands/shell.ts';
@@ -21,7 +22,7 @@ export function viewImage(deps: ShellDeps): Tool<z.infer<typeof input>> {
       const limits = { timeoutMs: TIMEOUT_MS, maxOutputTokens: (2 * MAX_IMAGE_BYTES) / BYTES_PER_TOKEN };
       const { outcome, text } = await runShell(deps, { cmd, ...limits }, { sandbox, signal, lease });
       if (outcome === 'aborted' || outcome === 'rejected') return { outcome, text: 'The image was not read.' };
-      const output = text.slice(text.indexOf('Output:\n') + 'Output:\n'.length);
+      const output = text.replace(COMMAND_HEADER, '');
       if (outcome !== 'completed') throw new RespondToModel(`${path} cannot be read: ${output.slice(0, 300)}`);
       const data = output.replace(/\s/g, '');
       const { data: image } = imageSchema.safeParse({ mediaType: mediaTypeOf(data), data });

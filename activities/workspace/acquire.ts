@@ -15,8 +15,8 @@ import { describeEnvironment } from '../prompt/environment.ts';
 import { INSTRUCTIONS } from '../prompt/instructions.ts';
 import type { Runtime } from '../runtime.ts';
 import { specOf } from '../tools/toolbox.ts';
+import { repositoryRoot } from './repository.ts';
 import { noteRestore } from './restore-notice.ts';
-import { repositoryRoot } from './snapshots.ts';
 
 const DEFAULT_PRIORITY = 3;
 
@@ -62,10 +62,11 @@ export function acquireWorkspace(runtime: Runtime, turnId: string): Promise<Acqu
 }
 
 async function settleIn(runtime: Runtime, turn: Turn, signal: AbortSignal): Promise<Turn['dueSetup']> {
-  const { store, host, workspaces, hooks } = runtime;
+  const { store, host, config, workspaces, hooks } = runtime;
   const last = await store.throughOutage(() => lastPlace(store.db, turn), signal);
   const { place, restored } = await workspaces.prepare(turn, last, signal);
   place.hasStopHooks = hooks.hasStop;
+  place.hasMcpServers = Object.keys(config.mcp_servers).length > 0;
   place.setUpWith = restored === undefined && last?.hostId === host.id ? last.setUpWith : undefined;
   const { prefix, environment, warnings } = await store.throughOutage(
     () => contextFor(runtime, { ...turn, place }, signal),

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { failure } from '../../protocol/errors.ts';
+import { runGroup } from '../commands/process-group.ts';
 import { isolatedEnvironment } from './git-environment.ts';
 import type { Listing, Remote } from './git-remote.ts';
-import { runGroup } from './process-group.ts';
 
 export interface CloneSource {
   url: string;

@@ -50,6 +50,9 @@ export function findHost(runtime: Runtime, turnId: string): Promise<Route> {
     for (; ; await sleep(POLL_MS, undefined, { signal })) {
       const route = await store.throughOutage(() => routeOf(runtime, turn), signal);
       if (route) return route;
+      // A call that was lost with the host ends the turn, and the wait of the calls beside it must not hide that.
+      const fatal = (await store.throughOutage(() => store.turn(turnId), signal))?.fatal;
+      if (fatal) throw activityFailure(fatal, { retry: false });
     }
   });
 }

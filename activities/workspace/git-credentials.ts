@@ -1,6 +1,6 @@
 import { describeError, failure } from '../../protocol/errors.ts';
 import type { Secrets } from '../../protocol/secrets.ts';
-import { runGroup } from './process-group.ts';
+import { runGroup } from '../commands/process-group.ts';
 
 export interface CredentialOptions {
   credentialCommand?: string;

@@ -1,7 +1,7 @@
 import { failure, type TurnFailure } from '../../protocol/errors.ts';
+import { type GroupResult, runGroup } from '../commands/process-group.ts';
 import { type CredentialOptions, credentialsFor } from './git-credentials.ts';
 import { fetchEnvironment } from './git-environment.ts';
-import { type GroupResult, runGroup } from './process-group.ts';
 
 export interface RemoteOptions extends CredentialOptions {
   /** How long a fetch may make no progress. Default: 2 minutes. */

@@ -6,8 +6,6 @@ import { openShadowRepository, type ShadowRepository } from './shadow-repository
 import { diffTrees, type TreeDiff } from './tree-diff.ts';
 import { writeSnapshot } from './write-snapshot.ts';
 
-export { repositoryRoot };
-
 interface SnapshotOptions {
   /** A git directory of pawl's own, created on first use. One instance may use it at a time. */
   gitDir: string;

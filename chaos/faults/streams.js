@@ -1,4 +1,5 @@
-import { fault as provider, partial, reply, withPace } from 'pawl/testing';
+import { fault as provider, partial, reply } from 'pawl/testing';
+import { withPace } from '../../dist/testing/replies.js';
 import { MAX_RETRIES } from '../cluster.js';
 import { now, until } from '../time.js';
 

@@ -1,4 +1,5 @@
 import path from 'node:path';
+import { COMMAND_HEADER } from '../../protocol/command-text.ts';
 import type { EventOf } from '../../protocol/events.ts';
 
 type Status = 'in_progress' | 'completed' | 'failed';
@@ -27,7 +28,6 @@ export type Item =
   | { type: 'todo_list'; items: { text: string; completed: boolean }[] }
   | { type: 'error'; message: string };
 
-const COMMAND_HEADER = /^(?:.*\n){0,3}?Wall time: .*\n(?:.*\n)*?Output:(?:\n|$)/;
 const PATCH_HEADER = /^\*\*\* (?:(Add|Delete|Update) File|Move to):(.+)$/gm;
 
 /** An argument of a call as text. A model may have sent anything. */

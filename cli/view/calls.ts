@@ -1,3 +1,4 @@
+import { COMMAND_HEADER } from '../../protocol/command-text.ts';
 import { formatDuration } from '../../protocol/duration.ts';
 import type { EventOf, ToolOutcome } from '../../protocol/events.ts';
 import type { Line, Tone } from './line.ts';
@@ -7,8 +8,6 @@ const TAIL_LINES = { short: 3, long: 8 };
 /** More than any tail needs, however the output is coloured. */
 export const TAIL_CHARACTERS = 16_384;
 const EXPLANATION_CHARACTERS = 600;
-
-const COMMAND_HEADER = /^(?:.*\n){0,3}?Wall time: .*\n(?:.*\n){0,4}?Output:(?:\n|$)/;
 
 interface Look {
   mark: string;

@@ -173,7 +173,8 @@ test('the test environment runs a turn, and its variables lead other clients to 
 
 test('prune removes a finished thread, unless it is a dry run', async () => {
   const lab = await DirectLab.start([reply(say('Done.'))]);
-  const { id } = await lab.run();
+  const { id, workflow } = await lab.run();
+  await workflow.result();
   await until('the turn to age', async () => (await lab.client.prune({ olderThan: '1ms', dryRun: true })).count);
   expect(await lab.client.prune({ olderThan: '1ms' })).toEqual({ count: 1, threadIds: [id] });
   await expect(lab.client.get(id).record()).rejects.toMatchObject({ reason: 'notFound' });

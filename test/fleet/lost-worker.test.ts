@@ -1,16 +1,20 @@
 import { storeLocation } from '../../store/location.ts';
+import { callTool, reply } from '../../testing/index.ts';
 import { Shell } from '../support/cli.ts';
 import { until } from '../support/scratch.ts';
 import { done, fleet, longCall } from './fleet.ts';
 
 /** A worker process is in a long command, and a second worker stands by. */
-async function midCommand() {
-  const lab = await fleet([longCall, done], { lease_ms: 2000 });
+async function midCommand(script = [longCall, done]) {
+  const lab = await fleet(script, { lease_ms: 2000 });
   const shell = await Shell.create();
   const env = { ...lab.env, PAWL_STORE: storeLocation(lab.env), TEMPORAL_ADDRESS: process.env.TEST_TEMPORAL_ADDRESS };
   const { child } = shell.pawl(['worker', '--task-queue', lab.taskQueue], env);
   const turn = await lab.begin();
-  await until('output', () => turn.all('ToolOutputDelta').length && lab.lines('ticks'));
+  await until(
+    'output',
+    () => lab.lines('ticks') && turn.events.some(({ type }) => /OutputDelta|AgentSpawned/.test(type)),
+  );
   await lab.startWorker({ host: 'b' });
   return { lab, turn, child };
 }
@@ -28,6 +32,13 @@ test('a killed worker loses its call, which is not run again', async () => {
   child.kill('SIGKILL');
   await expectLost(lab, turn);
   await expect(turn.workflow.result()).rejects.toMatchObject({ cause: { type: 'Fatal' } });
+});
+
+test("a sub-agent's lost call is Fatal without a wait for the host", async () => {
+  const { lab, turn, child } = await midCommand([reply(callTool('a1', 'spawn_agent', { message: 'Work.' })), longCall]);
+  child.kill('SIGKILL');
+  expect((await turn.ended).end('a1').outcome).toBe('lost');
+  expect([turn.last.error.code, turn.last.error.lost.callId, lab.lines('marks')]).toEqual(['Fatal', 'c1', 1]);
 });
 
 test('a frozen worker loses its call, and cannot change the verdict when it thaws', async () => {

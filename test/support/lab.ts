@@ -7,6 +7,7 @@ import { Secrets } from '../../protocol/secrets.ts';
 import { storeLocation } from '../../store/location.ts';
 import { readItems } from '../../store/rollout.ts';
 import { createWorker } from '../../workers/create-worker.ts';
+import { removePromiseHook } from '../../workers/local/promise-hook.ts';
 import { createLog, installTemporalRuntime } from '../../workers/log.ts';
 import { EventLog } from './events.ts';
 import { afterTest, Scratch } from './scratch.ts';
@@ -14,6 +15,8 @@ import { afterTest, Scratch } from './scratch.ts';
 const address = process.env.TEST_TEMPORAL_ADDRESS;
 const log = createLog(new Secrets(), process.stderr, process.env.TEST_LOG ?? 'silent');
 installTemporalRuntime(log);
+// Workflows then run on this thread, which saves half a second a test. Tests of worker processes cover the other way.
+process.env.TEMPORAL_DEBUG = '1';
 // A runtime that never had a worker to shut it down would keep the process alive.
 afterAll(() => Runtime.instance().shutdown());
 
@@ -50,6 +53,7 @@ export class Lab extends Scratch {
       { env, log, taskQueue: this.taskQueue, tools: customTools, ...options },
       { cluster, rawTools: tools },
     );
+    removePromiseHook();
     afterTest(() => worker.drain({ graceMs: 0 }));
     return (this.worker = Object.assign(worker, { home: env.PAWL_HOME }));
   }

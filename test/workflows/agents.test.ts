@@ -1,4 +1,6 @@
-import { callFreeform, callTool, exec, reply, say, withUsage } from '../../testing/index.ts';
+import { stopTurn } from '../../store/closing.ts';
+import { callTool, exec, reply, say, withUsage } from '../../testing/index.ts';
+import { callFreeform } from '../../testing/parts.ts';
 import { keepHistory } from '../support/histories.ts';
 import { Lab } from '../support/lab.ts';
 import { LONG_COMMAND, until } from '../support/scratch.ts';
@@ -44,11 +46,12 @@ test("sub-agents nest two deep, and spend their root's steps", async () => {
 test.each([
   ['An abort', (turn) => turn.workflow.signal('abort')],
   ['A terminate', (turn) => turn.workflow.terminate()],
+  ['An abort whose signal is lost', (turn, lab) => stopTurn(lab.gateway.store, turn.id, 'interrupted')],
 ])('%s reaches the sub-agents', async (_, stop) => {
   const lab = await Lab.start([reply(spawn('c1', 'Work.')), reply(exec('k1', LONG_COMMAND))]);
   const turn = await lab.begin();
   await until('the command', () => lab.lines('ticks'));
-  await stop(turn);
+  await stop(turn, lab);
   expect([(await turn.ended).last.type, await lab.isTicking(), lab.requests.length]).toEqual(['TurnAborted', false, 2]);
   expect(turn.end('c1')).toMatchObject({ outcome: 'aborted', executed: true });
   expect((await lab.gateway.find(turn.all('AgentSpawned')[0].agentTurnId)).status).toBe('aborted');

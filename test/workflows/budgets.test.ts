@@ -1,4 +1,5 @@
-import { exec, fault, reply, say, withHeaders, withUsage } from '../../testing/index.ts';
+import { exec, fault, reply, say, withUsage } from '../../testing/index.ts';
+import { withHeaders } from '../../testing/replies.ts';
 import { keepHistory } from '../support/histories.ts';
 import { Lab } from '../support/lab.ts';
 import { LONG_COMMAND, until } from '../support/scratch.ts';

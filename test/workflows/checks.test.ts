@@ -1,8 +1,10 @@
 import { z } from 'zod';
 import { defineTool } from '../../index.ts';
+import { stopTurn } from '../../store/closing.ts';
 import { callTool, exec, patch, reply, say } from '../../testing/index.ts';
 import { keepHistory } from '../support/histories.ts';
 import { Lab } from '../support/lab.ts';
+import { LONG_COMMAND, until } from '../support/scratch.ts';
 
 const done = reply(say('Done.'));
 
@@ -37,6 +39,14 @@ test('a setup that failed is repeated on resume, also where it once succeeded', 
   const { id } = await lab.run({ setup });
   expect((await lab.run({ resume: id, setup })).last.error.kind).toBe('SetupFailed');
   expect([(await lab.run({ resume: id })).last.error, lab.lines('tries')]).toEqual([null, 3]);
+});
+
+test('a check that an abort stopped has not passed, also before the workflow hears of the abort', async () => {
+  const lab = await Lab.start(done);
+  const turn = await lab.begin({ check: LONG_COMMAND });
+  await until('the check', () => lab.lines('ticks'));
+  await stopTurn(lab.gateway.store, turn.id, 'interrupted');
+  expect([(await turn.ended).last.type, await lab.isTicking()]).toEqual(['TurnAborted', false]);
 });
 
 test('a check that the rules refuse asks for no repair', async () => {

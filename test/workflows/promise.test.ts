@@ -1,10 +1,11 @@
 import { appendFileSync } from 'node:fs';
 import { z } from 'zod';
 import { RespondToModel } from '../../activities/tools/tool.ts';
-import { callFreeform, callTool, exec, fault, partial, patch, reply, say } from '../../testing/index.ts';
+import { callTool, exec, fault, partial, patch, reply, say } from '../../testing/index.ts';
+import { callFreeform } from '../../testing/parts.ts';
 import { keepHistory } from '../support/histories.ts';
 import { Lab } from '../support/lab.ts';
-import { LONG_COMMAND, until } from '../support/scratch.ts';
+import { KEY, LONG_COMMAND, until } from '../support/scratch.ts';
 
 const done = reply(say('Done.'));
 
@@ -174,4 +175,11 @@ describe.each([
     expect((await turn.ended).types).toEqual(['TurnStarted', 'TurnDiff', 'TurnAborted']);
     expect(lab.requests.length).toBe(0);
   });
+});
+
+test('a call that holds a key is rejected, not run with the key replaced', async () => {
+  const lab = await Lab.start([reply(exec('c1', `echo ${KEY} > made`)), reply(say('Done.'))]);
+  const turn = await lab.run();
+  expect([turn.end('c1').outcome, lab.read('made'), turn.last.error]).toEqual(['rejected', undefined, null]);
+  expect(JSON.stringify(turn.events)).not.toContain(KEY);
 });

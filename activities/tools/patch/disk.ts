@@ -15,7 +15,7 @@ const changedMeanwhile = () =>
 
 /**
  * Runs `use` with a name for `realPath` that goes through its open folder. A running command could otherwise swap
- * that folder for a link between the check and the write. Only Linux has such names, and only Linux has the sandbox.
+ * that folder for a link between the check and the write. Only Linux has such names.
  */
 async function pinned<T>(realPath: string, use: (name: string) => Promise<T>): Promise<T> {
   if (process.platform !== 'linux') return use(realPath);

@@ -96,6 +96,16 @@ test('an abort stops a running hook, and its call never starts', async () => {
   expect([turn.last.type, lab.read('marks'), await lab.isTicking()]).toEqual(['TurnAborted', undefined, false]);
 });
 
+test('a result whose hook was stopped is withheld, and the hook is not blamed', async () => {
+  const command = 'while :; do echo >> workspace/ticks; sleep 0.05; done';
+  const lab = await Lab.start([reply(mark('c1'))], { hooks: { PostToolUse: [{ command }] } });
+  const turn = await lab.begin();
+  await until('the hook', () => lab.lines('ticks'));
+  await turn.workflow.signal('abort');
+  expect((await turn.ended).end('c1')).toMatchObject({ executed: true, output: expect.stringContaining('stopped') });
+  expect(turn.end('c1').output).not.toMatch(/real-output|unacceptable/);
+});
+
 test('a command hook gets the call in the folder of the configuration, has no key, and need not read', async () => {
   const lines = Array.from({ length: 5000 }, () => `+${'x'.repeat(100)}`);
   const lab = await Lab.start(

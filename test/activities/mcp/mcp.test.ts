@@ -80,6 +80,12 @@ test('a call that never reached its server is rejected', async () => {
   expect(turn.last.error).toBeNull();
 });
 
+test('a server that was never called is gone when its turn ends', async () => {
+  const lab = await start('stdio', done);
+  await lab.run();
+  expect(pids(lab).map(liveProcess)).toEqual([undefined]);
+});
+
 test('a server that does not start is a warning that says why', async () => {
   const turn = await (await start('missing', done)).run();
   expect(turn.all('Warning')).toMatchObject([

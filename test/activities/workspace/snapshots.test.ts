@@ -5,7 +5,8 @@ import net from 'node:net';
 import os from 'node:os';
 import path from 'node:path';
 import { builtFile } from '../../../activities/dist.ts';
-import { repositoryRoot, Snapshots } from '../../../activities/workspace/snapshots.ts';
+import { repositoryRoot } from '../../../activities/workspace/repository.ts';
+import { Snapshots } from '../../../activities/workspace/snapshots.ts';
 import { findProgram } from '../../../workers/programs.ts';
 
 const env = { PATH: process.env.PATH, GIT_CONFIG_GLOBAL: '/dev/null', GIT_CONFIG_NOSYSTEM: '1' };

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { signalProcess } from '../commands/processes.ts';
+import { signalProcess } from './processes.ts';
 
 interface GroupOptions {
   cwd: string;
