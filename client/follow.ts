@@ -6,6 +6,10 @@ import type { FollowOptions } from './gateway.ts';
 
 const FIRST_CHECK_MS = 2000;
 const SLOWEST_CHECK_MS = 10_000;
+/** However many turns a process follows, it asks Temporal about only a few a second. */
+const CHECK_MS_A_FOLLOWER = 250;
+
+let followers = 0;
 
 /** Yields a turn's events up to its envelope. The store wakes it; `whenQuiet` runs, ever more rarely, while it does not. */
 export async function* follow(
@@ -20,6 +24,7 @@ export async function* follow(
   const unwatch = store.watch({ topic: 'events', turnId }, onNews);
   signal?.addEventListener('abort', onNews);
   const readTurn = () => store.throughOutage(() => store.turn(turnId), signal);
+  followers++;
   try {
     // A caller that has already seen the envelope would otherwise wait for ever.
     let turn = await readTurn();
@@ -37,7 +42,7 @@ export async function* follow(
       if (turn?.status !== 'running') return;
 
       await new Promise<void>((resolve) => {
-        const timer = setTimeout(resolve, patienceMs);
+        const timer = setTimeout(resolve, Math.max(patienceMs, followers * CHECK_MS_A_FOLLOWER));
         wake = () => (clearTimeout(timer), resolve());
       });
       if (hasNews) continue;
@@ -46,6 +51,7 @@ export async function* follow(
       patienceMs = Math.min(patienceMs * 1.5, SLOWEST_CHECK_MS);
     }
   } finally {
+    followers--;
     unwatch();
     signal?.removeEventListener('abort', onNews);
   }

@@ -142,6 +142,8 @@ async function createPollers(
     // This runs workflows on the main thread. Another thread would load the SDK again, and one turn does not need it.
     ...(host.isAlone && { debugMode: true }),
     maxConcurrentActivityTaskExecutions: ACTIVITY_SLOTS,
+    // A workflow task that waits for a slot outlasts its sticky queue, and then costs a replay.
+    maxConcurrentWorkflowTaskExecutions: Math.max(40, host.limits.maxActiveTurns),
     maxConcurrentActivityTaskPolls: polls,
     maxConcurrentWorkflowTaskPolls: polls * 2,
     // A dead worker's sticky queue would otherwise hold the next workflow task for 10 s.
