@@ -67,7 +67,7 @@ export function readAnswer(answer: string): { value: unknown } | undefined {
 /** How an answer breaks a schema, or undefined if it fits. */
 export function violationOf(schema: JsonSchema, answer: string): string | undefined {
   const read = readAnswer(answer);
-  if (!read) return 'the answer is not JSON';
+  if (!read) return 'the answer is not JSON.';
   let errors: OutputUnit[];
   try {
     ({ errors } = new Validator(copyOf(schema), draftOf(schema), false).validate(read.value));

@@ -33,7 +33,7 @@ export async function loadConfig(env: NodeJS.ProcessEnv, named = env.PAWL_CONFIG
 
 function parseToml(bytes: Buffer, file: string): unknown {
   try {
-    return parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
+    return parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes).replaceAll('\r\n', '\n'));
   } catch (error) {
     if (!(error instanceof TomlError)) throw new UsageError(`Cannot read the configuration ${file}: save it as UTF-8.`);
     // The rest of the message quotes the file, which may hold a key.

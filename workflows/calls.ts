@@ -36,11 +36,16 @@ function overlappingGroups(calls: CallPreview[]): Call[][] {
 
 /** A call is dispatched again only when the ledger says that it is not running, and has not ended. */
 async function runCall(state: TurnState, plan: Plan, key: CallKey, summary: string): Promise<CallEnded> {
-  for (;;) {
+  for (let hasAgentEnded = false; ;) {
     const standing = await dispatch(state, key, summary);
     if (standing && 'outcome' in standing) return standing;
-    const doomed = standing && 'agent' in standing && (await runAgent(key, standing.agent, summary));
-    if (doomed) return doomed;
+    if (standing && 'agent' in standing) {
+      // The host did not come to read the sub-agent's result, and a doomed turn does not wait for it.
+      if (hasAgentEnded && state.isDoomed) return { outcome: 'aborted' };
+      const fatalEnd = await runAgent(key, standing.agent, summary);
+      if (fatalEnd) return fatalEnd;
+      hasAgentEnded = true;
+    }
     const refused =
       standing && 'approval' in standing && (await awaitApproval(state, plan, key, standing.approval, summary));
     // Waiting may have cost the turn its seat, or its host.

@@ -4,6 +4,7 @@ import { turnError } from '../../protocol/errors.ts';
 import { hostQueueOf, intakeQueueOf } from '../../protocol/workflow.ts';
 import { lastPlace } from '../../store/admission.ts';
 import { absenceOf } from '../../store/hosts.ts';
+import type { Store } from '../../store/store.ts';
 import { isLive, type Turn } from '../../store/turn.ts';
 import { activityFailure, TurnStopped } from '../failures.ts';
 import { oversee } from '../oversight.ts';
@@ -48,11 +49,18 @@ export function findHost(runtime: Runtime, turnId: string): Promise<Route> {
       return tx.turn;
     });
     for (; ; await sleep(POLL_MS, undefined, { signal })) {
+      await store.throughOutage(() => giveUpIfDoomed(store, turn), signal);
       const route = await store.throughOutage(() => routeOf(runtime, turn), signal);
       if (route) return route;
-      // A call that was lost with the host ends the turn, and the wait of the calls beside it must not hide that.
-      const fatal = (await store.throughOutage(() => store.turn(turnId), signal))?.fatal;
-      if (fatal) throw activityFailure(fatal, { retry: false });
     }
   });
+}
+
+/** A call that was lost with the host ends the turn. The calls and sub-agents beside it must not wait that out, or hide it. */
+async function giveUpIfDoomed(store: Store, { id, place, parent }: Turn): Promise<void> {
+  if (!place || !(await absenceOf(store.db, place.hostQueue, await store.now()))) return;
+  const fatalOf = async (turnId: string) => (await store.turn(turnId))?.fatal;
+  const fatal = await fatalOf(id);
+  if (fatal) throw activityFailure(fatal, { retry: false });
+  if (parent && ((await fatalOf(parent.turnId)) ?? (await fatalOf(parent.rootId)))) throw new TurnStopped();
 }

@@ -6,7 +6,7 @@ import { newUser } from '../lib/scratch.js';
 const CODEX = path.join(import.meta.dirname, '../node_modules/.bin/codex');
 
 /** Gives a function that runs one turn with `codex exec`, and says how long the process took. */
-export function codex(model) {
+export function codex(model, { loginShell = true } = {}) {
   const user = newUser();
   const env = { ...user, CODEX_HOME: path.join(user.HOME, 'codex') };
   mkdirSync(env.CODEX_HOME);
@@ -15,6 +15,7 @@ export function codex(model) {
     `model = "gpt-5.5"
 model_provider = "bench"
 check_for_update_on_startup = false
+allow_login_shell = ${loginShell}
 
 [model_providers.bench]
 name = "bench"

@@ -3,7 +3,7 @@ import { appendingTurn } from '../lib/appending-turn.js';
 import { atMost, compare, figure } from '../lib/report.js';
 import { newRepository } from '../lib/repository.js';
 import { timeToSend } from '../lib/send-time.js';
-import { median } from '../lib/stats.js';
+import { mean } from '../lib/stats.js';
 
 export const sizes = {
   full: { rounds: 3, warmUp: 200, late: 1000, window: 40 },
@@ -27,7 +27,7 @@ export async function measure(model, { rounds, warmUp, late, window }) {
     await cluster.run(turn);
     const durations = turn.finish();
     for (const [{ first, raw, net }, body] of bodies) {
-      const ms = median(durations.slice(first - 1, first - 1 + window));
+      const ms = mean(durations.slice(first - 1, first - 1 + window));
       raw.push(ms);
       net.push(ms - (await timeToSend(model, body, turn.prompt)));
     }

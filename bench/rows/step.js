@@ -13,6 +13,7 @@ export async function measure(model, { rounds, steps }) {
   const times = await inTurns(rounds, {
     pawl: agent(localPawl(model)),
     codex: agent(codex(model)),
+    plainCodex: agent(codex(model, { loginShell: false })),
     async floor() {
       const floor = await startFloor();
       const { turns } = await floor.run({ steps: WARM_UP_STEPS + steps });
@@ -24,6 +25,10 @@ export async function measure(model, { rounds, steps }) {
     {
       measure: 'A sandboxed step that appends to a file, local mode',
       ...compare(times.pawl, 'Codex', times.codex, 'ms', (ratio) => atMost(ratio, 0.8)),
+    },
+    {
+      measure: 'The same step, against Codex with no login shell',
+      ...compare(times.pawl, 'Codex', times.plainCodex, 'ms'),
     },
     { measure: 'The same step, against the floor', ...compare(times.pawl, 'floor', times.floor, 'ms') },
   ];

@@ -17,5 +17,7 @@ function resumeFlaw({ trouble }, events) {
   const envelope = events.at(-1);
   if (envelope?.type !== 'TurnComplete') return trouble ?? `its last event is ${envelope?.type}`;
   if (envelope.error) return `${envelope.error.code}: ${envelope.error.message}`;
-  return ofType(events, 'ToolCallEnd').some(({ executed }) => executed) ? undefined : 'it ran no call';
+  return ofType(events, 'ToolCallEnd').some(({ outcome }) => outcome === 'completed')
+    ? undefined
+    : 'it completed no call';
 }

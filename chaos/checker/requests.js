@@ -1,5 +1,8 @@
 import { groupBy, ofType } from './lists.js';
 
+/** The longest that a request is on its way from a worker that is not frozen. */
+const IN_FLIGHT_MS = 3000;
+
 export function* badRequests({ run, turns, requests, events, faults }) {
   for (const why of run.refusedAsMalformed) yield `the model refused a request: ${why}`;
   for (const request of requests) yield* pairingFlaws(request);
@@ -28,7 +31,7 @@ const countDuring = (faults, kind, from, to) =>
  * A drain moves a request at no cost, and a reset starts the count again.
  */
 function* overBudget({ id }, requests, faults, budget) {
-  const resets = faults.filter((fault) => fault.turnId === id);
+  const resets = faults.filter((fault) => fault.turnId === id && fault.tookPlace);
   const wholeResponses = ({ items }) => items.filter(({ role }) => role === 'assistant').length;
   for (const tries of groupBy(requests, wholeResponses).values()) {
     const [from, to] = [tries[0].at, tries.at(-1).at];
@@ -38,15 +41,16 @@ function* overBudget({ id }, requests, faults, budget) {
 }
 
 /**
- * A request may be on its way when the turn stops, however long it then takes: one, and one in each frozen worker.
+ * A request may be on its way when the turn stops: one, and one in each frozen worker.
  * But such a request cannot know of anything that happened afterwards.
  */
 function* afterTheStop({ id, endedAt = Infinity }, requests, faults, ends) {
   const abort = faults.find((fault) => fault.turnId === id && fault.acknowledgedAt);
   const stoppedAt = Math.min(abort?.acknowledgedAt ?? Infinity, endedAt);
   const late = requests.filter(({ at }) => at > stoppedAt);
-  if (late.length > 1 + countDuring(faults, 'freeze', stoppedAt, late.at(-1)?.at))
-    yield `${id} sent ${late.length} requests after it was stopped`;
+  const freezes = countDuring(faults, 'freeze', stoppedAt, late.at(-1)?.at);
+  const inFlight = late[0]?.at <= stoppedAt + IN_FLIGHT_MS ? 1 : 0;
+  if (late.length > inFlight + freezes) yield `${id} sent ${late.length} requests after it was stopped`;
 
   const sent = new Set(requests.flatMap(({ items }) => ofType(items, 'output').map(({ callId }) => callId)));
   for (const { callId, seq, outcome, executed } of ends) {

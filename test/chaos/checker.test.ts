@@ -57,7 +57,7 @@ test.each([
   ['one more request in a drain', (run) => (retry(run, 2), run.faults.push({ kind: 'drain', at: 5, until: 15 }))],
   [
     'a new budget after a reset',
-    (run) => (retry(run, 3), run.faults.push({ kind: 'reset', turnId: 'first', at: 5, until: 6 })),
+    (run) => (retry(run, 3), run.faults.push({ kind: 'reset', turnId: 'first', at: 5, until: 6, tookPlace: true })),
   ],
   ['a request that was on its way at an abort', (run) => abort(run, { acknowledgedAt: 15 })],
 ])('passes a run with %s', (_, change) => {
@@ -82,6 +82,7 @@ test.each([
   [4, 'a drain at another time', (run) => (retry(run, 2), run.faults.push({ kind: 'drain', at: 50, until: 55 }))],
   [4, 'a call sent with no output', (run) => run.requests[1].items.pop()],
   [4, 'a request that the model refused', (run) => run.run.refusedAsMalformed.push('a blank message')],
+  [4, 'one request long after an abort', (run) => (abort(run, { acknowledgedAt: 15 }), (run.requests[1].at = 60_000))],
   [4, 'two requests after an abort', (run) => abort(run, { acknowledgedAt: 5 })],
   [4, 'two requests after the envelope', (run) => (run.turns[0].endedAt = 5)],
   [4, 'an output sent that came after an abort', (run) => abort(run, { acknowledgedAt: 15, lastSeq: 1 })],
@@ -89,6 +90,7 @@ test.each([
   [5, 'a process after its turn', (run) => run.turns[0].survivors.push(stray)],
   [5, 'a process after the run', (run) => run.run.survivors.push(stray)],
   [5, 'a resume that failed', (run) => (run.events[5].error = { code: 'Fatal', message: 'Broken.' })],
+  [5, 'a resume whose command failed', (run) => (run.events[4].outcome = 'failed')],
   [5, 'a thread that was not resumed', (run) => (run.turns[1].isLast = false)],
 ])('property %i fails on %s', (property, _, change) => {
   expect(violatedAfter(change)).toEqual([property]);

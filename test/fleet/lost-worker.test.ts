@@ -1,7 +1,7 @@
 import { storeLocation } from '../../store/location.ts';
-import { callTool, reply } from '../../testing/index.ts';
+import { callTool, exec, fault, reply } from '../../testing/index.ts';
 import { Shell } from '../support/cli.ts';
-import { until } from '../support/scratch.ts';
+import { LONG_COMMAND, until } from '../support/scratch.ts';
 import { done, fleet, longCall } from './fleet.ts';
 
 /** A worker process is in a long command, and a second worker stands by. */
@@ -39,6 +39,15 @@ test("a sub-agent's lost call is Fatal without a wait for the host", async () =>
   child.kill('SIGKILL');
   expect((await turn.ended).end('a1').outcome).toBe('lost');
   expect([turn.last.error.code, turn.last.error.lost.callId, lab.lines('marks')]).toEqual(['Fatal', 'c1', 1]);
+});
+
+test('a call that is lost beside a sub-agent is Fatal without a wait for the host', async () => {
+  const both = reply(exec('c1', LONG_COMMAND), callTool('a1', 'spawn_agent', { message: 'Work.' }));
+  const { lab, turn, child } = await midCommand([both, fault.silence(), reply(exec('k1', 'true'))]);
+  await until("the sub-agent's request", () => lab.requests[1]);
+  child.kill('SIGKILL');
+  expect([(await turn.ended).end('c1').outcome, turn.end('a1').outcome]).toEqual(['lost', 'aborted']);
+  expect([turn.last.error.lost.callId, lab.lines('marks')]).toEqual(['c1', 1]);
 });
 
 test('a frozen worker loses its call, and cannot change the verdict when it thaws', async () => {

@@ -9,6 +9,11 @@ test('a file saved on Windows is read', async () => {
   expect(config).toMatchObject({ model: 'm', providers: { p: { max_retries: 0 } } });
 });
 
+test('a command of several lines, saved on Windows, has no carriage return', async () => {
+  const { config } = await load('[[hooks.Stop]]\r\ncommand = """\r\nmake\r\nmake test"""\r\n');
+  expect(config.hooks.Stop[0].command).toBe('make\nmake test');
+});
+
 test.each([
   ['modle', 'modle = "m"'],
   ['providers.p.api_key', `[providers.p]\napi_key = "${KEY}"`],
