@@ -5,7 +5,7 @@ import which from 'which';
 import { parse, stringify } from 'yaml';
 import { defaultId, readInputs } from '../../cli/action/inputs.ts';
 import { Shell } from '../support/cli.ts';
-import { condaPackage } from '../support/conda.js';
+import { condaPackage } from '../support/packages.js';
 import { manifest, place, ROOT, runStep } from './job.ts';
 
 const read = (file) => fs.readFileSync(path.join(ROOT, file), 'utf8');

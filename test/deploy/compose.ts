@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { execa } from 'execa';
 import which from 'which';
 import { parse } from 'yaml';
-import { condaPackage } from '../support/conda.js';
+import { condaPackage } from '../support/packages.js';
 
 export const inProject = (name) => fileURLToPath(new URL(`../../${name}`, import.meta.url));
 

@@ -1,6 +1,5 @@
-import { chromium } from 'playwright-core';
-import which from 'which';
 import { renderHtml } from '../../client/report/html.ts';
+import { launchChromium } from '../support/browser.ts';
 import {
   asked,
   BINARY_DIFF,
@@ -18,7 +17,7 @@ import {
 let browser, page, requests, complaints;
 
 beforeAll(async () => {
-  browser = await chromium.launch({ executablePath: await which('chromium') });
+  browser = await launchChromium();
 });
 afterAll(() => browser.close());
 afterEach(() => page.close());

@@ -8,7 +8,7 @@ import { execa } from 'execa';
 import pg from 'pg';
 import which from 'which';
 import { freePort } from '../../dist/workers/local/dev-server.js';
-import { condaPackage } from './conda.js';
+import { condaPackage } from './packages.js';
 
 const DEBIAN = '/usr/lib/postgresql';
 /** PostgreSQL refuses to run as root. */

@@ -1,0 +1,52 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { execa } from 'execa';
+import which from 'which';
+import { waitForLock } from '../../dist/store/lock.js';
+import { cacheFolder } from '../../dist/workers/paths.js';
+
+async function installOnce({ name, source, installer, env }, install) {
+  const cache = cacheFolder(env);
+  const prefix = path.join(cache, 'packages', name);
+  const finished = path.join(prefix, '.installed');
+  if (fs.existsSync(finished)) return prefix;
+  const program = await which(installer, { nothrow: true });
+  if (!program) throw new Error(`The tests need ${name}. Install it, or ${installer} so that they can.`);
+
+  // The lock would make the folder private.
+  fs.mkdirSync(cache, { recursive: true });
+  const lock = await waitForLock(path.join(cache, 'install.lock'));
+  try {
+    if (fs.existsSync(finished)) return prefix;
+    process.stderr.write(`Installing ${name} from ${source} into ${cache} (needed once)...\n`);
+    fs.rmSync(prefix, { recursive: true, force: true });
+    await install(prefix, (args) => execa(program, args, { stdin: 'ignore' }));
+    fs.writeFileSync(finished, '');
+    return prefix;
+  } finally {
+    lock.release();
+  }
+}
+
+/** Installs a conda-forge package into pawl's cache, once, and gives the folder that it is in. */
+export function condaPackage(name, env = process.env) {
+  return installOnce({ name, source: 'conda-forge', installer: 'micromamba', env }, (prefix, micromamba) =>
+    micromamba(['create', '--yes', '--quiet', '--prefix', prefix, '--override-channels', '-c', 'conda-forge', name]),
+  );
+}
+
+/** The same for a Debian package and those of its dependencies that the machine lacks. It needs no root. */
+export function debianPackage(name, env = process.env) {
+  return installOnce({ name, source: 'Debian', installer: 'apt-get', env }, async (prefix, apt) => {
+    const state = path.join(prefix, 'apt');
+    const archives = path.join(state, 'archives');
+    for (const folder of ['lists', 'archives']) fs.mkdirSync(path.join(state, folder, 'partial'), { recursive: true });
+    const apart = ['-o', `Dir::State::Lists=${state}/lists`, '-o', `Dir::Cache=${state}`, '-o', 'Debug::NoLocking=1'];
+    await apt([...apart, 'update']);
+    await apt([...apart, 'install', '--yes', '--download-only', '--no-install-recommends', name]);
+    for (const file of fs.readdirSync(archives).filter((entry) => entry.endsWith('.deb'))) {
+      await execa('dpkg-deb', ['--extract', path.join(archives, file), prefix]);
+    }
+    fs.rmSync(state, { recursive: true });
+  });
+}
