@@ -1,4 +1,4 @@
-# PostgreSQL, Temporal with its UI, pawl's workers and its API, on one machine. See docs/deploying.md.
+# PostgreSQL, Temporal with its UI, pawl's workers and its API, on one machine. See docs/operating/deploying.md.
 name: pawl
 
 x-temporal-tools: &temporal-tools

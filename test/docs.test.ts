@@ -5,6 +5,7 @@ import { marked } from 'marked';
 const root = path.join(import.meta.dirname, '..');
 const pagesIn = (folder) =>
   fs.readdirSync(path.join(root, folder)).flatMap((name) => (name.endsWith('.md') ? path.join(folder, name) : []));
+const manual = ['docs', 'docs/running', 'docs/operating', 'docs/extending'].flatMap(pagesIn);
 
 function tokensOf(page, type) {
   const tokens = [];
@@ -30,12 +31,12 @@ const linksOf = (page) =>
       return { href, anchor, target: file ? path.join(path.dirname(page), file) : page };
     });
 
-test.each(['.', 'docs', 'examples', 'bench'].flatMap(pagesIn))('every link of %s leads somewhere', (page) => {
+test.each([...manual, ...['.', 'examples', 'bench'].flatMap(pagesIn)])('every link of %s leads somewhere', (page) => {
   const isBroken = ({ target, anchor }) =>
     !fs.existsSync(path.join(root, target)) || (anchor && !anchorsOf(target).includes(anchor));
   expect(linksOf(page).filter(isBroken)).toEqual([]);
 });
 
 test('the README lists every page of the manual', () => {
-  expect(linksOf('README.md').map(({ target }) => target)).toEqual(expect.arrayContaining(pagesIn('docs')));
+  expect(linksOf('README.md').map(({ target }) => target)).toEqual(expect.arrayContaining(manual));
 });

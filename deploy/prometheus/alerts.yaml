@@ -1,4 +1,4 @@
-# Example rules over the workers' /metrics. docs/runbook.md says what to do about each code.
+# Example rules over the workers' /metrics. docs/operating/runbook.md says what to do about each code.
 groups:
   - name: pawl
     rules:

@@ -18,7 +18,7 @@ test('actionlint accepts the action, its steps and the workflows that use it', a
   const workflowOf = (steps, on = 'push') => stringify({ on, jobs: { job: { 'runs-on': 'ubuntu-latest', steps } } });
   shell.write('action.yml', read('action.yml'));
   add('example', read('examples/ci/fix-build.yml'));
-  add('manual', workflowOf(parse(/```yaml\n([^]*?)```/.exec(read('docs/ci.md'))[1])));
+  add('manual', workflowOf(parse(/```yaml\n([^]*?)```/.exec(read('docs/running/ci.md'))[1])));
   // actionlint reads an action's inputs and outputs, but checks steps only in a workflow.
   const inputs = Object.fromEntries(Object.keys(manifest.inputs).map((name) => [name, { type: 'string' }]));
   add('steps', workflowOf(manifest.runs.steps, { workflow_call: { inputs } }));

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { describeError, errorKinds, exitCodeOf, isRetryable, turnError } from '../../protocol/errors.ts';
 
-const manual = readFileSync(new URL('../../docs/errors.md', import.meta.url), 'utf8');
+const manual = readFileSync(new URL('../../docs/running/errors.md', import.meta.url), 'utf8');
 
 const documented = manual
   .split('\n')

@@ -50,7 +50,7 @@ test('metrics tell the three kinds of retry apart, and the example alerts use on
 });
 
 test('the runbook has every error code', () => {
-  expect(errorCodes.filter((code) => !read('docs/runbook.md').includes(`\`${code}\``))).toEqual([]);
+  expect(errorCodes.filter((code) => !read('docs/operating/runbook.md').includes(`\`${code}\``))).toEqual([]);
 });
 
 test('Temporal shows what a turn waits on, and finds it by its attributes', async () => {
