@@ -1,6 +1,7 @@
 import { storeLocation } from '../../store/location.ts';
 import { callTool, exec, fault, reply } from '../../testing/index.ts';
 import { Shell } from '../support/cli.ts';
+import { keepHistory } from '../support/histories.ts';
 import { LONG_COMMAND, until } from '../support/scratch.ts';
 import { done, fleet, longCall } from './fleet.ts';
 
@@ -32,6 +33,7 @@ test('a killed worker loses its call, which is not run again', async () => {
   child.kill('SIGKILL');
   await expectLost(lab, turn);
   await expect(turn.workflow.result()).rejects.toMatchObject({ cause: { type: 'Fatal' } });
+  await keepHistory('settled-a-lost-call', turn.workflow);
 });
 
 test("a sub-agent's lost call is Fatal without a wait for the host", async () => {
@@ -39,6 +41,7 @@ test("a sub-agent's lost call is Fatal without a wait for the host", async () =>
   child.kill('SIGKILL');
   expect((await turn.ended).end('a1').outcome).toBe('lost');
   expect([turn.last.error.code, turn.last.error.lost.callId, lab.lines('marks')]).toEqual(['Fatal', 'c1', 1]);
+  await keepHistory('lost-a-sub-agent', turn.workflow);
 });
 
 test('a call that is lost beside a sub-agent is Fatal without a wait for the host', async () => {
@@ -48,6 +51,7 @@ test('a call that is lost beside a sub-agent is Fatal without a wait for the hos
   child.kill('SIGKILL');
   expect([(await turn.ended).end('c1').outcome, turn.end('a1').outcome]).toEqual(['lost', 'aborted']);
   expect([turn.last.error.lost.callId, lab.lines('marks')]).toEqual(['c1', 1]);
+  await keepHistory('lost-a-call-beside-a-sub-agent', turn.workflow);
 });
 
 test('a frozen worker loses its call, and cannot change the verdict when it thaws', async () => {

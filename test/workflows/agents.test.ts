@@ -34,6 +34,7 @@ test('a sub-agent works in the same workspace with the same rights, is charged t
   expect(turn.last).toMatchObject({ error: null, changedFiles: ['made'], usage: { inputTokens: 60 } });
   expect([lab.read('../outside/escaped'), (await lab.client.list()).length]).toEqual([undefined, 1]);
   await keepHistory('with-agents', turn.workflow);
+  await keepHistory('sub-agent', lab.temporal.workflow.getHandle(turn.all('AgentSpawned')[0].agentTurnId));
 });
 
 test("sub-agents nest two deep, and spend their root's steps", async () => {

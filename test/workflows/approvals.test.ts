@@ -129,6 +129,7 @@ describe.each([
     });
     expect([turn.all('ToolCallBegin').length, turn.all('EscalationAttempt').length + 1]).toEqual([1, attempts]);
     expect([lab.lines('tries'), lab.lines('../outside/made')]).toEqual([attempts * triesAnAttempt, made]);
+    if (triesAnAttempt) await keepHistory(`escalation-${outcome}`, turn.workflow);
   });
 });
 

@@ -53,6 +53,7 @@ test('a long turn continues as new with its retry budget, and an abort is never 
   const earlierRun = last.events[0].workflowExecutionStartedEventAttributes.continuedExecutionRunId;
   expect(earlierRun).not.toBe('');
   await keepHistory('continued-as-new', temporal.workflow.getHandle('long', earlierRun));
+  await keepHistory('continued-run', temporal.workflow.getHandle('long'));
 
   scratch.model.script = (request) => reply(exec(`d${request.index}`, 'true'));
   for (const requests of [2, 3, 4]) {
