@@ -2,21 +2,18 @@ import type { Envelope } from './protocol/events.ts';
 import type { TurnRequest } from './protocol/request.ts';
 import type { PawlWorker, WorkerOptions } from './workers/create-worker.ts';
 
-export type { Log } from './activities/host/host.ts';
-export { defineTool } from './activities/tools/define-tool.ts';
-export type { CustomToolContext, CustomTool } from './activities/tools/define-tool.ts';
-export { RespondToModel } from './activities/tools/tool.ts';
 export { connect } from './client/client.ts';
 export type { ClientOptions, PawlClient, ResumeOptions, StartOptions } from './client/client.ts';
 export type { FollowOptions } from './client/gateway.ts';
 export type { TurnHandle, TurnResult } from './client/handle.ts';
 export type { ConfigInput } from './protocol/config.ts';
+export { defineTool, RespondToModel } from './protocol/custom-tools.ts';
+export type { CustomTool, CustomToolContext } from './protocol/custom-tools.ts';
 export { UsageError } from './protocol/errors.ts';
 export type { ErrorCode, TurnError } from './protocol/errors.ts';
 export type { EventOf, TurnEvent, Usage, Workspace } from './protocol/events.ts';
 export type { HookAnswer, HookFunctions, HookInputs } from './protocol/hooks.ts';
-export type { Patch, TurnRecord } from './protocol/operations.ts';
-export type { TurnFilter, TurnStatus, TurnSummary } from './protocol/status.ts';
+export type { Log, Patch, TurnFilter, TurnRecord, TurnStatus, TurnSummary } from './protocol/operations.ts';
 export type { Envelope, PawlWorker, TurnRequest, WorkerOptions };
 
 /** The type of the workflow `turn`, for `executeChild<TurnWorkflow>('turn', ...)` and for schedules. */

@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
 import { describeError } from '../protocol/errors.ts';
-import { isLive, type Turn } from '../store/turn.ts';
-import { closeAbandoned, workflowState } from '../store/workflows.ts';
+import { closeAbandoned, isLive, workflowState, type Turn } from '../store/index.ts';
 import { TurnStopped } from './failures.ts';
 import type { Runtime } from './runtime.ts';
 

@@ -6,11 +6,19 @@ import { inheritOptions, turnRequestSchema, type TurnSettings } from '../protoco
 import { cutMiddle } from '../protocol/text.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import type { Ending, TurnInput } from '../protocol/workflow.ts';
-import { anotherRequest, optionsAfter, requestOf, turnsOf } from '../store/admission.ts';
 import * as closing from '../store/closing.ts';
-import { takeThread } from '../store/opening.ts';
-import { isLive, type Turn } from '../store/turn.ts';
-import { abortWorkflow, admitPastAbandoned, closeIfAbandoned } from '../store/workflows.ts';
+import {
+  abortWorkflow,
+  admitPastAbandoned,
+  anotherRequest,
+  closeIfAbandoned,
+  isLive,
+  optionsAfter,
+  requestOf,
+  takeThread,
+  turnsOf,
+  type Turn,
+} from '../store/index.ts';
 import { TurnStopped } from './failures.ts';
 import { oversee, withHeartbeat } from './oversight.ts';
 import type { Runtime } from './runtime.ts';

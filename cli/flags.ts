@@ -1,6 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { parseDuration } from '../protocol/duration.ts';
-import { approvalPolicies, reviewers, sandboxModes } from '../protocol/sandbox.ts';
+import { approvalPolicies, reviewers, sandboxModes } from '../protocol/request.ts';
 
 export const integer = (least: number, most: number) => (text: string) => {
   const value = /^\d[\d_]*$/.test(text) ? Number(text.replaceAll('_', '')) : NaN;

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { UsageError } from '../protocol/errors.ts';
 import { isEnvelope, type Envelope, type TurnEvent } from '../protocol/events.ts';
-import type { TurnSummary } from '../protocol/status.ts';
+import type { TurnSummary } from '../protocol/operations.ts';
 import { pawlCommand } from '../protocol/text.ts';
 import type { LocalMode } from '../workers/local/mode.ts';
 import { localModeOf, type Session } from './session.ts';

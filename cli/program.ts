@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
-import { sandboxModes } from '../protocol/sandbox.ts';
-import { turnStatuses } from '../protocol/status.ts';
+import { turnStatuses } from '../protocol/operations.ts';
+import { sandboxModes } from '../protocol/request.ts';
 import { withExecFlags } from './exec/flags.ts';
 import {
   integer,

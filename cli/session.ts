@@ -2,9 +2,8 @@ import { clusterAccess } from '../client/cluster.ts';
 import type { Gateway } from '../client/gateway.ts';
 import { openGateway, openRemote } from '../client/open-gateway.ts';
 import type { Config } from '../protocol/config.ts';
-import type { TurnSummary } from '../protocol/status.ts';
-import { LocalMode } from '../workers/local/mode.ts';
-import { isLocalQueue, localQueueOf } from '../workers/local/queues.ts';
+import type { TurnSummary } from '../protocol/operations.ts';
+import { isLocalQueue, LocalMode, localQueueOf } from '../workers/local/mode.ts';
 import { secrets } from './terminal.ts';
 import { createView, type View } from './view/index.ts';
 

@@ -3,8 +3,7 @@ import { describeError } from '../protocol/errors.ts';
 import type { Check } from '../protocol/operations.ts';
 import { pawlCommand } from '../protocol/text.ts';
 import { DEFAULT_TASK_QUEUE } from '../protocol/workflow.ts';
-import { liveHosts } from '../store/hosts.ts';
-import type { Store } from '../store/store.ts';
+import { liveHosts, type Store } from '../store/index.ts';
 
 const DEADLINE_MS = 5000;
 const WORKFLOW_QUEUE = 1;

@@ -1,10 +1,9 @@
 import { z } from 'zod';
 import type { Workspace } from '../protocol/events.ts';
-import type { Pruned, PruneOptions } from '../protocol/operations.ts';
+import type { Pruned, PruneOptions, TurnFilter, TurnSummary } from '../protocol/operations.ts';
 import type { JsonSchema } from '../protocol/output-schema.ts';
 import { parseStart, turnFilterSchema, type Scheduling, type TurnRequest } from '../protocol/request.ts';
 import { Secrets } from '../protocol/secrets.ts';
-import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import { clusterAccess } from './cluster.ts';
 import type { Gateway } from './gateway.ts';

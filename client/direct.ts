@@ -9,23 +9,31 @@ import {
   type Patch,
   type Pruned,
   type PruneOptions,
+  type TurnFilter,
   type TurnRecord,
+  type TurnSummary,
 } from '../protocol/operations.ts';
 import type { Scheduling, TurnRequest } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
-import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
-import { requestOf } from '../store/admission.ts';
-import { decideApproval } from '../store/approvals.ts';
-import { closeTurn, stopTurn } from '../store/closing.ts';
-import { steerTurn } from '../store/inbox.ts';
-import { readPatch } from '../store/patches.ts';
-import { pruneThreads } from '../store/prune.ts';
-import { readLastingEvents } from '../store/rollout.ts';
-import { Store } from '../store/store.ts';
-import { listTurns, turnSummaryOf } from '../store/summaries.ts';
-import type { Turn } from '../store/turn.ts';
-import { abortWorkflow, admitPastAbandoned, closeAbandoned, workflowState } from '../store/workflows.ts';
+import {
+  abortWorkflow,
+  admitPastAbandoned,
+  closeAbandoned,
+  closeTurn,
+  decideApproval,
+  listTurns,
+  pruneThreads,
+  readLastingEvents,
+  readPatch,
+  requestOf,
+  steerTurn,
+  stopTurn,
+  Store,
+  turnSummaryOf,
+  workflowState,
+  type Turn,
+} from '../store/index.ts';
 import { checkCluster } from './checkup.ts';
 import { follow } from './follow.ts';
 import { getTurn, noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';

@@ -1,7 +1,5 @@
 import { isEnvelope, type TurnEvent } from '../protocol/events.ts';
-import { readEvents } from '../store/rollout.ts';
-import type { Store } from '../store/store.ts';
-import type { Turn } from '../store/turn.ts';
+import { readEvents, type Store, type Turn } from '../store/index.ts';
 import type { FollowOptions } from './gateway.ts';
 
 const FIRST_CHECK_MS = 2000;

@@ -1,9 +1,16 @@
 import type { Decision } from '../protocol/approvals.ts';
 import { UsageError } from '../protocol/errors.ts';
 import type { TurnEvent } from '../protocol/events.ts';
-import type { Check, Patch, Pruned, PruneOptions, TurnRecord } from '../protocol/operations.ts';
+import type {
+  Check,
+  Patch,
+  Pruned,
+  PruneOptions,
+  TurnFilter,
+  TurnRecord,
+  TurnSummary,
+} from '../protocol/operations.ts';
 import type { Scheduling, TurnRequest } from '../protocol/request.ts';
-import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
 
 export interface FollowOptions {
   /** Yields only events after this `seq`. */

@@ -1,6 +1,6 @@
 import { EnvHttpProxyAgent, request, type Dispatcher } from 'undici';
 import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
-import { proxyOptions } from '../protocol/proxy.ts';
+import { proxyOptions } from '../protocol/network.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { oneLine } from '../protocol/text.ts';
 import { apiErrorSchema, apiToken, KEEP_ALIVE_MS, MAX_BODY_BYTES, tooLarge } from './http-protocol.ts';

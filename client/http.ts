@@ -1,10 +1,17 @@
 import type { Decision } from '../protocol/approvals.ts';
 import { UsageError } from '../protocol/errors.ts';
 import type { TurnEvent } from '../protocol/events.ts';
-import type { Check, Patch, Pruned, PruneOptions, TurnRecord } from '../protocol/operations.ts';
+import type {
+  Check,
+  Patch,
+  Pruned,
+  PruneOptions,
+  TurnFilter,
+  TurnRecord,
+  TurnSummary,
+} from '../protocol/operations.ts';
 import type { Scheduling, TurnRequest } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
-import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
 import { noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
 import { ApiConnection } from './http-connection.ts';
 import { followOverHttp } from './http-events.ts';

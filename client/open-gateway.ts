@@ -1,5 +1,5 @@
 import type { Secrets } from '../protocol/secrets.ts';
-import { storeLocation } from '../store/location.ts';
+import { storeLocation } from '../store/index.ts';
 import { DirectGateway, type TemporalAccess } from './direct.ts';
 import type { Gateway } from './gateway.ts';
 

@@ -1,8 +1,5 @@
 import { pawlCommand } from '../protocol/text.ts';
-import { absenceOf, liveHosts } from '../store/hosts.ts';
-import type { Store } from '../store/store.ts';
-import type { Turn } from '../store/turn.ts';
-import type { WorkflowState } from '../store/workflows.ts';
+import { absenceOf, liveHosts, type Store, type Turn, type WorkflowState } from '../store/index.ts';
 import { howToStartWorker } from './checkup.ts';
 
 const PATIENCE_MS = 3000;

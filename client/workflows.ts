@@ -3,9 +3,7 @@ import { parseDuration } from '../protocol/duration.ts';
 import { turnRequestSchema, type Scheduling, type TurnRequest } from '../protocol/request.ts';
 import { asCodeSpan, pawlCommand } from '../protocol/text.ts';
 import type { TurnInput } from '../protocol/workflow.ts';
-import type { Admission } from '../store/admission.ts';
-import type { Turn } from '../store/turn.ts';
-import { workflowState } from '../store/workflows.ts';
+import { workflowState, type Admission, type Turn } from '../store/index.ts';
 
 /** A larger request goes to the workflow by reference. */
 const INLINE_REQUEST_CHARACTERS = 16 * 1024;

@@ -1,6 +1,6 @@
 import { dereference, Validator, type OutputUnit, type Schema } from '@cfworker/json-schema';
-import { isTooDeep } from './calls.ts';
 import { describeError } from './errors.ts';
+import { isTooDeep } from './items.ts';
 import { oneLine } from './text.ts';
 
 export type JsonSchema = Record<string, unknown>;

@@ -2,12 +2,22 @@ import { z } from 'zod';
 import { parseDuration } from './duration.ts';
 import type { Workspace } from './events.ts';
 import { imageSchema } from './images.ts';
+import { turnStatuses } from './operations.ts';
 import { flawOf } from './output-schema.ts';
 import { refSchema, repositoryUrlSchema } from './repository.ts';
-import { approvalPolicies, reviewers, sandboxModes, type SandboxMode } from './sandbox.ts';
-import { turnStatuses } from './status.ts';
 import { oneLine } from './text.ts';
 import { parseOrRefuse } from './validation.ts';
+
+/** From the fewest rights to the most. */
+export const sandboxModes = ['read-only', 'workspace-write', 'danger-full-access'] as const;
+
+export type SandboxMode = (typeof sandboxModes)[number];
+
+export const exceeds = (mode: SandboxMode, limit: SandboxMode) =>
+  sandboxModes.indexOf(mode) > sandboxModes.indexOf(limit);
+
+export const approvalPolicies = ['never', 'on-request', 'on-failure', 'always'] as const;
+export const reviewers = ['user', 'guardian'] as const;
 
 export const durationSchema = z
   .string()

@@ -31,16 +31,9 @@ const zodInEnglish = {
 };
 
 rmSync(outdir, { recursive: true, force: true });
-const { metafile } = await build({
-  entryPoints: {
-    pawl: 'dist/cli/main.js',
-    'supervisor-process': 'dist/activities/commands/supervisor-process.js',
-    'launcher-process': 'dist/activities/workspace/launcher-process.js',
-    keeper: 'dist/workers/local/keeper.js',
-  },
+const options = {
   outdir,
   bundle: true,
-  splitting: true,
   format: 'esm',
   platform: 'node',
   target: 'node20',
@@ -61,11 +54,23 @@ const { metafile } = await build({
     js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
   },
   metafile: true,
-});
+};
 
-const packages = new Set(
-  Object.keys(metafile.inputs).flatMap((file) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []),
-);
+const builds = await Promise.all([
+  build({ ...options, entryPoints: { pawl: 'dist/cli/main.js' }, splitting: true }),
+  // Each is one file with only what it uses, since a turn waits for it to start.
+  build({
+    ...options,
+    entryPoints: {
+      'supervisor-process': 'dist/sandbox/supervisor-process.js',
+      'launcher-process': 'dist/workspace/launcher-process.js',
+      'server-process': 'dist/workers/local/server-process.js',
+    },
+  }),
+]);
+const inputs = builds.flatMap(({ metafile }) => Object.keys(metafile.inputs));
+
+const packages = new Set(inputs.flatMap((file) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []));
 const notices = [...packages].sort().map((folder) => {
   const { name, version, license } = JSON.parse(readFileSync(path.join(folder, 'package.json'), 'utf8'));
   const texts = readdirSync(folder).filter((file) => /^(licen[cs]e|notice)/i.test(file));

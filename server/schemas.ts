@@ -1,4 +1,5 @@
 import { z } from '@hono/zod-openapi';
+import { turnStatuses } from '../protocol/operations.ts';
 import {
   labelsSchema,
   schedulingSchema,
@@ -7,7 +8,6 @@ import {
   turnReference,
   turnRequestSchema,
 } from '../protocol/request.ts';
-import { turnStatuses } from '../protocol/status.ts';
 import { flawOfSteering } from '../protocol/workflow.ts';
 
 export const turnParams = z.object({

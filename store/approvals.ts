@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
 import type { Client } from '@temporalio/client';
 import type { Decision, Grant, Resolution } from '../protocol/approvals.ts';
-import { summaryOf } from '../protocol/calls.ts';
 import { parseDuration } from '../protocol/duration.ts';
 import { turnError, UsageError } from '../protocol/errors.ts';
 import type { EventBody } from '../protocol/events.ts';
+import { summaryOf } from '../protocol/items.ts';
 import { DECIDED_SIGNAL, type CallKey } from '../protocol/workflow.ts';
 import { endCall } from './call-ends.ts';
 import {

@@ -1,5 +1,5 @@
-import { inputOf, summaryOf } from '../protocol/calls.ts';
 import { turnError } from '../protocol/errors.ts';
+import { inputOf, summaryOf } from '../protocol/items.ts';
 import { pawlCommand, tailOf } from '../protocol/text.ts';
 import type { CallEnded } from '../protocol/workflow.ts';
 import { callOf, parkingOf, waitOnCalls, writeRow, type CallResult, type LedgerCall, type Row } from './call-rows.ts';

@@ -1,6 +1,5 @@
 import type { Kysely } from 'kysely';
-import { summaryOf } from '../protocol/calls.ts';
-import type { ToolCall } from '../protocol/items.ts';
+import { summaryOf, type ToolCall } from '../protocol/items.ts';
 import type { Schema } from './schema.ts';
 import type { TurnTransaction } from './transaction.ts';
 

@@ -1,6 +1,5 @@
-import { inputOf, summaryOf } from '../protocol/calls.ts';
 import { turnError, type TurnError } from '../protocol/errors.ts';
-import { runtimeNote } from '../protocol/items.ts';
+import { inputOf, runtimeNote, summaryOf } from '../protocol/items.ts';
 import { tailOf } from '../protocol/text.ts';
 import type { CallPreview } from '../protocol/workflow.ts';
 import { enterCalls, type CallResult, type LedgerCall } from './call-rows.ts';

@@ -1,4 +1,4 @@
-import type { TurnStatus } from '../protocol/status.ts';
+import type { TurnStatus } from '../protocol/operations.ts';
 import type { WaitingOn } from '../protocol/workflow.ts';
 
 export type CallState = 'unclaimed' | 'claimed' | 'parked' | 'finished';

@@ -1,5 +1,5 @@
 import { sql, type Kysely } from 'kysely';
-import type { TurnFilter, TurnSummary } from '../protocol/status.ts';
+import type { TurnFilter, TurnSummary } from '../protocol/operations.ts';
 import type { Schema } from './schema.ts';
 import { turnFromRow, type Turn } from './turn.ts';
 

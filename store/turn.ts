@@ -2,8 +2,8 @@ import type { ApprovalRequest, Resolution } from '../protocol/approvals.ts';
 import type { TurnError } from '../protocol/errors.ts';
 import type { AbortReason, Usage, Workspace } from '../protocol/events.ts';
 import type { UserMessage } from '../protocol/items.ts';
+import type { TurnStatus } from '../protocol/operations.ts';
 import type { TurnOptions, TurnSettings } from '../protocol/request.ts';
-import type { TurnStatus } from '../protocol/status.ts';
 import type { CallKey, Ending, Sampled, WaitingOn } from '../protocol/workflow.ts';
 import type { Schema } from './schema.ts';
 

@@ -1,10 +1,15 @@
 import { readFile } from 'node:fs/promises';
 import path from 'node:path';
 import { parse, TomlError } from 'smol-toml';
-import { configSchema, type Config } from '../protocol/config.ts';
-import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
+import { Providers } from '../model/index.ts';
+import { configSchema, type Config, type ConfigInput } from '../protocol/config.ts';
+import { describeError, errorCodeOf, TurnFailure, UsageError } from '../protocol/errors.ts';
+import type { TurnOptions } from '../protocol/request.ts';
+import type { Secrets } from '../protocol/secrets.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
+import { Sandbox } from '../sandbox/index.ts';
 import { defaultConfigFile } from './paths.ts';
+import { findProgram, type FindOptions } from './programs.ts';
 
 const MAX_FILE_BYTES = 1024 * 1024;
 
@@ -38,5 +43,55 @@ function parseToml(bytes: Buffer, file: string): unknown {
     if (!(error instanceof TomlError)) throw new UsageError(`Cannot read the configuration ${file}: save it as UTF-8.`);
     // The rest of the message quotes the file, which may hold a key.
     throw new UsageError(`${file}, line ${error.line}, column ${error.column}: ${error.message.split('\n')[0]}`);
+  }
+}
+
+/** What a worker is made from. Cheap to build, and it starts nothing. */
+export interface Setup {
+  env: NodeJS.ProcessEnv;
+  config: Config;
+  configFile: string | undefined;
+  configFolder: string;
+  providers: Providers;
+  sandbox: Sandbox;
+}
+
+export interface SetupOptions extends FindOptions {
+  env: NodeJS.ProcessEnv;
+  /** The path of a configuration file, or what one would hold. */
+  config?: string | ConfigInput;
+  /** Changes the configuration once it is read. */
+  amend?: (config: Config) => Config;
+  /** Gets the keys that the configuration names. */
+  secrets: Secrets;
+}
+
+export async function loadSetup(options: SetupOptions): Promise<Setup> {
+  const { env, secrets } = options;
+  const { config: read, file: configFile } =
+    typeof options.config === 'object'
+      ? { config: parseOrRefuse(configSchema, options.config, 'configuration'), file: undefined }
+      : await loadConfig(env, options.config);
+  const config = options.amend?.(read) ?? read;
+  const configFolder = configFile ? path.dirname(configFile) : process.cwd();
+  const providers = new Providers(config, env, secrets, configFolder);
+  for (const name of ['TEMPORAL_API_KEY', 'PGPASSWORD', 'PAWL_API_TOKEN']) secrets.add(env[name]);
+  return {
+    env,
+    config,
+    configFile,
+    configFolder,
+    providers,
+    sandbox: new Sandbox(() => findProgram('bwrap', options)),
+  };
+}
+
+/** Refuses, before anything starts, a turn that this set-up could not run. */
+export async function checkSetup({ providers, sandbox }: Setup, options: TurnOptions): Promise<void> {
+  try {
+    await providers.credentials.of(providers.choose(options).provider);
+    await sandbox.probe(options.sandbox ?? 'workspace-write');
+  } catch (error) {
+    throw error instanceof TurnFailure ? new UsageError(error.message) : error;
   }
 }

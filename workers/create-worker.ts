@@ -1,20 +1,19 @@
 import { readFileSync } from 'node:fs';
-import type { Log } from '../activities/host/host.ts';
-import { toTool, type CustomTool } from '../activities/tools/define-tool.ts';
-import type { Tool } from '../activities/tools/tool.ts';
 import { clusterFromEnv, type Cluster } from '../protocol/cluster.ts';
 import type { ConfigInput } from '../protocol/config.ts';
+import type { CustomTool } from '../protocol/custom-tools.ts';
 import { describeError, UsageError } from '../protocol/errors.ts';
 import { hookFunctionsSchema, type HookFunctions } from '../protocol/hooks.ts';
+import type { Log } from '../protocol/operations.ts';
 import { Secrets } from '../protocol/secrets.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import { DEFAULT_TASK_QUEUE } from '../protocol/workflow.ts';
-import { storeLocation } from '../store/location.ts';
-import { Store } from '../store/store.ts';
+import { Store, storeLocation } from '../store/index.ts';
+import { toTool, type Tool } from '../tools/index.ts';
+import { checkSetup, loadSetup } from './config.ts';
 import type { Role } from './host.ts';
 import { createLog } from './log.ts';
 import { collectMetrics } from './metrics.ts';
-import { checkSetup, loadSetup } from './setup.ts';
 import { onTemporalShutdown } from './signals.ts';
 import { startWorker } from './worker.ts';
 

@@ -7,9 +7,9 @@ import type { Host, Limits } from '../activities/host/host.ts';
 import type { Config } from '../protocol/config.ts';
 import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
 import { hostQueueOf } from '../protocol/workflow.ts';
-import { isPostgres, pawlHome, storeLocation } from '../store/location.ts';
-import { tryLock, type Lock } from '../store/lock.ts';
-import type { Setup } from './setup.ts';
+import { tryLock, type Lock } from '../sandbox/index.ts';
+import { isPostgres, pawlHome, storeLocation } from '../store/index.ts';
+import type { Setup } from './config.ts';
 
 const HANDOVER_MS = 3000;
 

@@ -1,7 +1,7 @@
 import { Runtime, type LogLevel } from '@temporalio/worker';
 import { destination as fileDestination, pino, type DestinationStream } from 'pino';
-import type { Log } from '../activities/host/host.ts';
 import { describeError, UsageError } from '../protocol/errors.ts';
+import type { Log } from '../protocol/operations.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 
 const LEVELS = ['debug', 'info', 'warn', 'error', 'silent'];

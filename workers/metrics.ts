@@ -1,9 +1,7 @@
 import { Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
 import { errorCodes } from '../protocol/errors.ts';
 import type { EventBody } from '../protocol/events.ts';
-import { countOpenTurns } from '../store/hosts.ts';
-import type { Store } from '../store/store.ts';
-import type { Turn } from '../store/turn.ts';
+import { countOpenTurns, type Store, type Turn } from '../store/index.ts';
 
 const retryKinds = ['transport_retry', 'escalation_attempt', 'corrective_call'] as const;
 

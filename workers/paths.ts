@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { xdgFolder } from '../store/location.ts';
+import { xdgFolder } from '../store/index.ts';
 
 export const defaultConfigFile = (env: NodeJS.ProcessEnv) =>
   path.join(xdgFolder(env.XDG_CONFIG_HOME, '.config'), 'config.toml');

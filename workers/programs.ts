@@ -1,7 +1,7 @@
 import path from 'node:path';
 import which from 'which';
 import { UsageError } from '../protocol/errors.ts';
-import { waitForLock } from '../store/lock.ts';
+import { waitForLock } from '../sandbox/index.ts';
 import { cacheFolder } from './paths.ts';
 
 export type Program = 'temporal' | 'bwrap';

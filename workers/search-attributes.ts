@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import type { NativeConnection } from '@temporalio/worker';
-import type { Log } from '../activities/host/host.ts';
 import { describeError } from '../protocol/errors.ts';
-import { searchAttributes } from '../protocol/search-attributes.ts';
+import type { Log } from '../protocol/operations.ts';
+import { searchAttributes } from '../protocol/workflow.ts';
 
 /** Temporal's numbers for the types. */
 const valueTypes = { KEYWORD: 2, BOOL: 5 } as const;

@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
-import type { CustomTool } from '../activities/tools/define-tool.ts';
+import type { CustomTool } from '../protocol/custom-tools.ts';
 import { describeError, UsageError } from '../protocol/errors.ts';
 import type { HookFunctions } from '../protocol/hooks.ts';
 

@@ -1,21 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client } from '@temporalio/client';
 import { NativeConnection, Worker, type WorkerOptions as TemporalOptions } from '@temporalio/worker';
-import { builtFile } from '../activities/dist.ts';
-import type { Host, Log } from '../activities/host/host.ts';
+import type { Host } from '../activities/host/host.ts';
 import { closeAbandonedTurns, removeIdleWorkspaces } from '../activities/host/janitor.ts';
 import { createActivities } from '../activities/index.ts';
 import { Runtime } from '../activities/runtime.ts';
-import type { Tool } from '../activities/tools/tool.ts';
 import { cannotReach, type Cluster } from '../protocol/cluster.ts';
 import { describeError } from '../protocol/errors.ts';
 import type { HookFunctions } from '../protocol/hooks.ts';
+import type { Log } from '../protocol/operations.ts';
 import { intakeQueueOf } from '../protocol/workflow.ts';
-import type { Store } from '../store/store.ts';
+import { builtFile } from '../sandbox/index.ts';
+import type { Store } from '../store/index.ts';
+import type { Tool } from '../tools/index.ts';
+import type { Setup } from './config.ts';
 import { holdHost, openHost, type Role } from './host.ts';
 import { intakeTuner } from './intake.ts';
 import { ensureSearchAttributes, hasSearchAttributes } from './search-attributes.ts';
-import type { Setup } from './setup.ts';
 
 /** Seats bound the work, so slots only have to be too many to run out. */
 const ACTIVITY_SLOTS = 10_000;

@@ -1,8 +1,7 @@
 import { setCurrentDetails, upsertSearchAttributes } from '@temporalio/workflow';
 import type { Envelope } from '../protocol/events.ts';
-import { searchAttributes, type SearchValues } from '../protocol/search-attributes.ts';
 import { asCodeSpan } from '../protocol/text.ts';
-import type { Progress, WaitingOn } from '../protocol/workflow.ts';
+import { searchAttributes, type Progress, type SearchValues, type WaitingOn } from '../protocol/workflow.ts';
 
 /** What Temporal's UI and its search show of a turn. */
 export class Story {

@@ -1,18 +1,24 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
+import { RespondToModel } from '../../protocol/custom-tools.ts';
 import { UsageError, type ErrorKind } from '../../protocol/errors.ts';
 import { cutMiddle } from '../../protocol/text.ts';
 import type { CallEnded, CallKey } from '../../protocol/workflow.ts';
-import { admit, agentsOf } from '../../store/admission.ts';
-import type { CallResult } from '../../store/call-rows.ts';
-import { finishCall } from '../../store/ledger.ts';
-import { readEnvelope } from '../../store/rollout.ts';
-import { settingsOf, type Turn } from '../../store/turn.ts';
-import { closeAbandoned, workflowState } from '../../store/workflows.ts';
+import {
+  admit,
+  agentsOf,
+  closeAbandoned,
+  finishCall,
+  readEnvelope,
+  settingsOf,
+  workflowState,
+  type CallResult,
+  type Turn,
+} from '../../store/index.ts';
+import type { Tool } from '../../tools/index.ts';
 import { oversee } from '../oversight.ts';
 import type { Runtime } from '../runtime.ts';
 import { timeLeftOf } from '../sampling/budget.ts';
-import { RespondToModel, type Tool } from '../tools/tool.ts';
 
 const MAX_DEPTH = 2;
 const MAX_AGENTS = 16;

@@ -1,19 +1,16 @@
 import { activityInfo } from '@temporalio/activity';
 import { z } from 'zod';
+import { judge, type Reply } from '../../model/index.ts';
 import type { Resolution } from '../../protocol/approvals.ts';
 import type { PromptItem } from '../../protocol/items.ts';
 import { readAnswer } from '../../protocol/output-schema.ts';
 import { cutMiddle } from '../../protocol/text.ts';
-import { GUARDIAN, resolveApproval } from '../../store/approvals.ts';
-import { parkingOf, readRow } from '../../store/call-rows.ts';
-import { isLive, settingsOf } from '../../store/turn.ts';
+import { GUARDIAN, isLive, parkingOf, readRow, resolveApproval, settingsOf } from '../../store/index.ts';
 import { deadline } from '../deadline.ts';
 import { activityFailure, TurnStopped } from '../failures.ts';
 import { oversee } from '../oversight.ts';
 import type { Runtime } from '../runtime.ts';
 import { countTokens } from '../sampling/cost.ts';
-import type { Reply } from '../sampling/model-client.ts';
-import { judge } from '../sampling/retry.ts';
 import { SAMPLING_HEARTBEAT_MS } from '../sampling/sample-model.ts';
 
 const RECENT_ITEMS = 30;

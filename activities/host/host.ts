@@ -1,6 +1,4 @@
-import type { SandboxMode } from '../../protocol/sandbox.ts';
-
-export type Log = Record<'debug' | 'info' | 'warn' | 'error', (fields: object, message: string) => void>;
+import type { SandboxMode } from '../../protocol/request.ts';
 
 /** A PAWL_HOME, and the worker that uses it. */
 export interface Host {

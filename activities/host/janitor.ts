@@ -1,10 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { readdir, rename, stat } from 'node:fs/promises';
 import path from 'node:path';
-import { turnsOf } from '../../store/admission.ts';
-import { checkpointRevision } from '../../store/diffs.ts';
-import { quietTurns } from '../../store/hosts.ts';
-import { closeIfAbandoned } from '../../store/workflows.ts';
+import { checkpointRevision, closeIfAbandoned, quietTurns, turnsOf } from '../../store/index.ts';
 import type { Runtime } from '../runtime.ts';
 import { removeTree, threadsFolder } from '../workspace/folders.ts';
 

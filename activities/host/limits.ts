@@ -2,8 +2,8 @@ import { fileURLToPath } from 'node:url';
 import { failure } from '../../protocol/errors.ts';
 import type { Workspace } from '../../protocol/events.ts';
 import { matchesRepository } from '../../protocol/repository.ts';
-import { exceeds, type SandboxMode } from '../../protocol/sandbox.ts';
-import { isWithin, realPath } from '../sandbox/host-paths.ts';
+import { exceeds, type SandboxMode } from '../../protocol/request.ts';
+import { isWithin, realPath } from '../../sandbox/index.ts';
 import type { Host } from './host.ts';
 
 export function checkSandbox({ limits }: Host, mode: SandboxMode): void {

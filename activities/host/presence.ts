@@ -1,8 +1,8 @@
 import { describeError } from '../../protocol/errors.ts';
-import { announceHost, forgetHost } from '../../store/hosts.ts';
-import type { Store } from '../../store/store.ts';
-import { claimLength, monotonicMs, type Lease } from '../lease.ts';
-import type { Host, Log } from './host.ts';
+import type { Log } from '../../protocol/operations.ts';
+import { claimLength, monotonicMs, type Lease } from '../../sandbox/index.ts';
+import { announceHost, forgetHost, type Store } from '../../store/index.ts';
+import type { Host } from './host.ts';
 
 /** Keeps telling the store that this host is there. */
 export class Presence implements Lease {

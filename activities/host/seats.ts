@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { countSeated } from '../../store/hosts.ts';
-import type { Store } from '../../store/store.ts';
+import { countSeated, type Store } from '../../store/index.ts';
 import type { Host } from './host.ts';
 
 const POLL_MS = 50;

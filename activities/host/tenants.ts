@@ -1,5 +1,4 @@
-import { reportSessions } from '../../store/closing.ts';
-import { runningTurnsOn } from '../../store/hosts.ts';
+import { reportSessions, runningTurnsOn } from '../../store/index.ts';
 import type { Runtime } from '../runtime.ts';
 
 /** Watches the turns whose files are on this host, and does the host's part when one ends, whoever ends it. */

@@ -2,7 +2,7 @@ import { turnError } from '../../protocol/errors.ts';
 import { runtimeNote, type ModelItem } from '../../protocol/items.ts';
 import { violationOf } from '../../protocol/output-schema.ts';
 import type { Sampled } from '../../protocol/workflow.ts';
-import type { TurnTransaction } from '../../store/transaction.ts';
+import type { TurnTransaction } from '../../store/index.ts';
 
 const MOST_REPAIRS = 2;
 

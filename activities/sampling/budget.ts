@@ -1,8 +1,7 @@
 import { formatDuration, parseDuration } from '../../protocol/duration.ts';
 import { failure } from '../../protocol/errors.ts';
 import { runtimeNote } from '../../protocol/items.ts';
-import type { TurnTransaction } from '../../store/transaction.ts';
-import { activeMsOf, type Turn } from '../../store/turn.ts';
+import { activeMsOf, type Turn, type TurnTransaction } from '../../store/index.ts';
 
 const DEFAULT_MAX_STEPS = 500;
 const DEFAULT_TIMEOUT_MS = 2 * 3_600_000;

@@ -1,9 +1,6 @@
+import { estimateTokens, type Conversation, type Provider, type Reply } from '../../model/index.ts';
 import { addUsage, noUsage, type Usage } from '../../protocol/events.ts';
-import type { TurnTransaction } from '../../store/transaction.ts';
-import type { Conversation } from './conversation.ts';
-import type { Reply } from './model-client.ts';
-import type { Provider } from './providers.ts';
-import { estimateTokens } from './tokens.ts';
+import type { TurnTransaction } from '../../store/index.ts';
 
 const ESTIMATE_WARNING = 'The provider reports no usage, so --token-budget goes by an estimate, with nothing cached.';
 

@@ -1,4 +1,4 @@
-import type { Store } from '../../store/store.ts';
+import type { Store } from '../../store/index.ts';
 import { ownsStep, type Attempt } from './step.ts';
 
 const FLUSH_MS = 50;

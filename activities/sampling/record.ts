@@ -1,24 +1,26 @@
+import {
+  compact,
+  factsOf,
+  isFull,
+  judge,
+  needsFallback,
+  type ApiError,
+  type Completion,
+  type Conversation,
+  type Provider,
+  type Reply,
+  type SummaryInput,
+} from '../../model/index.ts';
 import { isRetryable, type TurnError } from '../../protocol/errors.ts';
 import { noUsage, type Transport } from '../../protocol/events.ts';
 import { runtimeNote } from '../../protocol/items.ts';
 import type { Sampled } from '../../protocol/workflow.ts';
-import { enterCalls } from '../../store/call-rows.ts';
-import { enterChecks } from '../../store/duties.ts';
-import type { TurnTransaction } from '../../store/transaction.ts';
-import { isLive } from '../../store/turn.ts';
+import { enterCalls, enterChecks, isLive, type TurnTransaction } from '../../store/index.ts';
 import { TurnStopped } from '../failures.ts';
 import { previewOf } from '../tools/preview.ts';
 import { judgeAnswer } from './answer.ts';
-import type { ApiError } from './api-error.ts';
-import { compact, isFull, type SummaryInput } from './compaction.ts';
-import type { Conversation } from './conversation.ts';
 import { countTokens, reportTokens } from './cost.ts';
-import { factsOf } from './facts.ts';
-import type { Reply } from './model-client.ts';
-import type { Provider } from './providers.ts';
-import { judge, needsFallback } from './retry.ts';
 import { announceRetry, knownResult, ownsStep, type Attempt } from './step.ts';
-import type { Completion } from './wires/wire.ts';
 
 /** One request, and what it brought. */
 export interface Outcome {

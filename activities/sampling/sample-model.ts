@@ -1,19 +1,17 @@
 import { randomUUID } from 'node:crypto';
 import { activityInfo } from '@temporalio/activity';
+import { needsCompaction, originOf, summaryInput, type Prompt } from '../../model/index.ts';
 import { failure } from '../../protocol/errors.ts';
 import type { Sampled } from '../../protocol/workflow.ts';
-import { isLive, settingsOf, type Turn } from '../../store/turn.ts';
+import { isLive, settingsOf, type Turn } from '../../store/index.ts';
 import { deadline } from '../deadline.ts';
 import { activityFailure, TurnStopped } from '../failures.ts';
 import { oversee } from '../oversight.ts';
 import type { Runtime } from '../runtime.ts';
 import { timeLeftOf } from './budget.ts';
-import { needsCompaction, summaryInput } from './compaction.ts';
 import { liveText } from './live-text.ts';
-import { originOf } from './model-client.ts';
 import { recordStep, type Outcome } from './record.ts';
 import { knownResult, ownsStep, takeStep, transportOf, type Attempt } from './step.ts';
-import type { Prompt } from './wires/wire.ts';
 
 export const SAMPLING_HEARTBEAT_MS = 2500;
 

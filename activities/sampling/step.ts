@@ -1,11 +1,9 @@
+import type { Provider } from '../../model/index.ts';
 import { turnError, type TurnError } from '../../protocol/errors.ts';
 import type { Transport } from '../../protocol/events.ts';
 import type { Sampled } from '../../protocol/workflow.ts';
-import { deliverInbox } from '../../store/inbox.ts';
-import type { TurnTransaction } from '../../store/transaction.ts';
-import type { Turn } from '../../store/turn.ts';
+import { deliverInbox, type Turn, type TurnTransaction } from '../../store/index.ts';
 import { checkBudgets } from './budget.ts';
-import type { Provider } from './providers.ts';
 
 /** One try at one step. */
 export interface Attempt {

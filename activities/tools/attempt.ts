@@ -1,12 +1,11 @@
+import { RespondToModel } from '../../protocol/custom-tools.ts';
 import { describeError } from '../../protocol/errors.ts';
 import type { CallKey } from '../../protocol/workflow.ts';
-import type { CallResult, LedgerCall, Parking } from '../../store/call-rows.ts';
-import type { Turn } from '../../store/turn.ts';
-import { monotonicMs } from '../lease.ts';
+import { monotonicMs, type SandboxPolicy } from '../../sandbox/index.ts';
+import type { CallResult, LedgerCall, Parking, Turn } from '../../store/index.ts';
+import type { Tool, ToolContext, ToolResult } from '../../tools/index.ts';
 import type { Interruption } from '../oversight.ts';
-import type { SandboxPolicy } from '../sandbox/policy.ts';
 import type { HeldLease } from './held-lease.ts';
-import { RespondToModel, type Tool, type ToolContext, type ToolResult } from './tool.ts';
 
 /** The handler started, and what it did is unknown. */
 export interface Lost {

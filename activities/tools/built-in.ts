@@ -1,13 +1,16 @@
 import path from 'node:path';
+import {
+  applyPatch,
+  execCommand,
+  patchInCommand,
+  runPatch,
+  updatePlan,
+  viewImage,
+  writeStdin,
+  type Tool,
+} from '../../tools/index.ts';
 import { spawnAgent } from '../agents/agents.ts';
 import type { Runtime } from '../runtime.ts';
-import { execCommand } from './exec-command.ts';
-import { applyPatch, runPatch } from './patch/apply-patch.ts';
-import { patchInCommand } from './patch/heredoc.ts';
-import type { Tool } from './tool.ts';
-import { updatePlan } from './update-plan.ts';
-import { viewImage } from './view-image.ts';
-import { writeStdin } from './write-stdin.ts';
 
 export function builtInTools(runtime: Runtime): Tool[] {
   const exec = execCommand(runtime);

@@ -1,8 +1,6 @@
-import { lastEvent } from '../../store/rollout.ts';
-import type { Turn } from '../../store/turn.ts';
-import { runShell } from '../commands/shell.ts';
+import { lastEvent, type Turn } from '../../store/index.ts';
+import { runShell, type Tool, type ToolContext, type ToolResult } from '../../tools/index.ts';
 import type { Runtime } from '../runtime.ts';
-import type { Tool, ToolContext, ToolResult } from './tool.ts';
 
 const TIMEOUT_MS = 3_600_000;
 const OUTPUT_TOKENS = 5000;

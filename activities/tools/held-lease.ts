@@ -1,7 +1,6 @@
 import type { CallKey } from '../../protocol/workflow.ts';
-import { renewLease } from '../../store/ledger.ts';
-import type { Store } from '../../store/store.ts';
-import { monotonicMs, type Lease } from '../lease.ts';
+import { monotonicMs, type Lease } from '../../sandbox/index.ts';
+import { renewLease, type Store } from '../../store/index.ts';
 
 interface ClaimedCall {
   turnId: string;

@@ -1,9 +1,7 @@
-import { inputOf } from '../../protocol/calls.ts';
 import { turnError } from '../../protocol/errors.ts';
-import type { Ask } from '../../store/approvals.ts';
-import { rejected, type CallResult, type Parking } from '../../store/call-rows.ts';
-import { settingsOf } from '../../store/turn.ts';
-import { agentResult } from '../agents/agents.ts';
+import { inputOf } from '../../protocol/items.ts';
+import type { SandboxPolicy } from '../../sandbox/index.ts';
+import { rejected, settingsOf, type Ask, type CallResult, type Parking } from '../../store/index.ts';
 import {
   afterAttempt,
   allowsUnsandboxed,
@@ -11,12 +9,13 @@ import {
   asksAfterDenial,
   beforeAttempt,
   withGrant,
-} from '../approvals/policy.ts';
+  type Intent,
+  type Tool,
+} from '../../tools/index.ts';
+import { agentResult } from '../agents/agents.ts';
 import type { Runtime } from '../runtime.ts';
-import type { SandboxPolicy } from '../sandbox/policy.ts';
 import { attempt, NOT_STARTED, type Job, type Lost } from './attempt.ts';
 import { dutyTool } from './duties.ts';
-import type { Intent, Tool } from './tool.ts';
 import { findTool, validate, validateInput } from './validate.ts';
 
 /** How a claim ends. */

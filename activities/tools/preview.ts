@@ -1,8 +1,7 @@
-import { inputOf, summaryOf } from '../../protocol/calls.ts';
-import type { ToolCall, ToolSpec } from '../../protocol/items.ts';
+import { inputOf, summaryOf, type ToolCall, type ToolSpec } from '../../protocol/items.ts';
 import { oneLine } from '../../protocol/text.ts';
 import type { CallPreview } from '../../protocol/workflow.ts';
-import { patchInCommand } from './patch/heredoc.ts';
+import { patchInCommand } from '../../tools/index.ts';
 
 export function previewOf(call: ToolCall, tools: ToolSpec[]): CallPreview {
   const { cmd } = inputOf(call) ?? {};

@@ -1,13 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { CallEnded, CallKey, CallStanding } from '../../protocol/workflow.ts';
-import { requestApproval, resolveApproval } from '../../store/approvals.ts';
-import { lostResult } from '../../store/call-ends.ts';
-import { readRow } from '../../store/call-rows.ts';
+import { claimLength, monotonicMs } from '../../sandbox/index.ts';
+import { lostResult, readRow, requestApproval, resolveApproval, type TurnTransaction } from '../../store/index.ts';
 import * as ledger from '../../store/ledger.ts';
-import type { TurnTransaction } from '../../store/transaction.ts';
 import { deadline } from '../deadline.ts';
-import { claimLength, monotonicMs } from '../lease.ts';
 import { oversee } from '../oversight.ts';
 import type { Runtime } from '../runtime.ts';
 import { timeLeftOf } from '../sampling/budget.ts';

@@ -1,10 +1,9 @@
-import { inputOf } from '../../protocol/calls.ts';
 import { describeError, turnError } from '../../protocol/errors.ts';
-import type { ToolCall } from '../../protocol/items.ts';
+import { inputOf, type ToolCall } from '../../protocol/items.ts';
 import { oneLine } from '../../protocol/text.ts';
 import { describeIssues } from '../../protocol/validation.ts';
-import { rejected, type CallResult, type LedgerCall } from '../../store/call-rows.ts';
-import type { Tool } from './tool.ts';
+import { rejected, type CallResult, type LedgerCall } from '../../store/index.ts';
+import type { Tool } from '../../tools/index.ts';
 
 export function findTool(call: ToolCall, { tools }: { tools: Tool[] }): Tool | CallResult {
   const names = oneLine(tools.map(({ name }) => name).join(', '), 2000);

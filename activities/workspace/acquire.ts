@@ -1,21 +1,22 @@
 import { activityInfo } from '@temporalio/activity';
+import { describeApprovals, describeEnvironment, INSTRUCTIONS } from '../../model/index.ts';
 import type { Item, UserMessage } from '../../protocol/items.ts';
-import { lastPlace } from '../../store/admission.ts';
-import { waitOnCalls } from '../../store/call-rows.ts';
-import { enterSetup } from '../../store/duties.ts';
-import { startTurn } from '../../store/opening.ts';
-import type { TurnTransaction } from '../../store/transaction.ts';
-import { isLive, settingsOf, type Turn } from '../../store/turn.ts';
+import {
+  enterSetup,
+  isLive,
+  lastPlace,
+  settingsOf,
+  startTurn,
+  waitOnCalls,
+  type Turn,
+  type TurnTransaction,
+} from '../../store/index.ts';
+import { specOf } from '../../tools/index.ts';
+import { readAgentsFiles, repositoryRoot } from '../../workspace/index.ts';
 import { TurnStopped } from '../failures.ts';
 import { checkSandbox, checkWorkspace } from '../host/limits.ts';
 import { oversee } from '../oversight.ts';
-import { readAgentsFiles } from '../prompt/agents-files.ts';
-import { describeApprovals } from '../prompt/approvals.ts';
-import { describeEnvironment } from '../prompt/environment.ts';
-import { INSTRUCTIONS } from '../prompt/instructions.ts';
 import type { Runtime } from '../runtime.ts';
-import { specOf } from '../tools/toolbox.ts';
-import { repositoryRoot } from './repository.ts';
 import { noteRestore } from './restore-notice.ts';
 
 const DEFAULT_PRIORITY = 3;

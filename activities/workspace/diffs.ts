@@ -1,9 +1,15 @@
 import { describeError } from '../../protocol/errors.ts';
-import { confirmDiff, holdCheckpointBack, saveCheckpoint, saveDiff } from '../../store/diffs.ts';
-import type { Store } from '../../store/store.ts';
-import type { TurnTransaction } from '../../store/transaction.ts';
-import type { Place, Turn } from '../../store/turn.ts';
-import type { Log } from '../host/host.ts';
+import type { Log } from '../../protocol/operations.ts';
+import {
+  confirmDiff,
+  holdCheckpointBack,
+  saveCheckpoint,
+  saveDiff,
+  type Place,
+  type Store,
+  type Turn,
+  type TurnTransaction,
+} from '../../store/index.ts';
 import type { Workspaces } from './workspaces.ts';
 
 const MAX_PATCH_BYTES = 32 * 1024 * 1024;

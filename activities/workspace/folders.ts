@@ -2,7 +2,7 @@ import { realpath, rm, stat } from 'node:fs/promises';
 import path from 'node:path';
 import { execa } from 'execa';
 import { describeError, errorCodeOf, failure } from '../../protocol/errors.ts';
-import type { Turn } from '../../store/turn.ts';
+import type { Turn } from '../../store/index.ts';
 import type { Host } from '../host/host.ts';
 
 export const threadsFolder = (host: Host) => path.join(host.home, 'threads');

@@ -1,7 +1,5 @@
 import { runtimeNote } from '../../protocol/items.ts';
-import { callsAfter } from '../../store/diffs.ts';
-import { rejectUnstarted } from '../../store/ledger.ts';
-import type { TurnTransaction } from '../../store/transaction.ts';
+import { callsAfter, rejectUnstarted, type TurnTransaction } from '../../store/index.ts';
 
 const CALLS_NAMED = 20;
 

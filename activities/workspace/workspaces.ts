@@ -5,15 +5,12 @@ import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import type { Config } from '../../protocol/config.ts';
 import { describeError, failure } from '../../protocol/errors.ts';
-import { readCheckpoint, type Checkpoint } from '../../store/diffs.ts';
-import type { Store } from '../../store/store.ts';
-import type { Place, Turn } from '../../store/turn.ts';
-import type { Host, Log } from '../host/host.ts';
-import { realHome } from '../sandbox/host-paths.ts';
-import type { SandboxPolicy } from '../sandbox/policy.ts';
-import type { Clones } from './clones.ts';
+import type { Log } from '../../protocol/operations.ts';
+import { realHome, type SandboxPolicy } from '../../sandbox/index.ts';
+import { readCheckpoint, type Checkpoint, type Place, type Store, type Turn } from '../../store/index.ts';
+import { Snapshots, type Clones } from '../../workspace/index.ts';
+import type { Host } from '../host/host.ts';
 import { foldersOf, removeTree, resolveFolder } from './folders.ts';
-import { Snapshots } from './snapshots.ts';
 
 interface Prepared {
   place: Place;

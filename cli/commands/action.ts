@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { describeError, exitCodeOf } from '../../protocol/errors.ts';
 import { exitCodeOfEnvelope } from '../../protocol/events.ts';
+import type { TurnSummary } from '../../protocol/operations.ts';
 import type { Start } from '../../protocol/request.ts';
-import type { TurnSummary } from '../../protocol/status.ts';
 import { readInputs, readJob } from '../action/inputs.ts';
 import { writeOutputs } from '../action/outputs.ts';
 import { followTurn } from '../follow.ts';

@@ -1,5 +1,5 @@
+import { checkSetup, loadSetup } from '../../workers/config.ts';
 import { startDevServer } from '../../workers/local/server.ts';
-import { checkSetup, loadSetup } from '../../workers/setup.ts';
 import { secrets, stopSignal, warn } from '../terminal.ts';
 import { withApi, type ServeFlags } from './serve.ts';
 import { workUntilStopped, type WorkerFlags } from './worker.ts';

@@ -2,7 +2,7 @@ import { execa } from 'execa';
 import { check, STORE_REMEDY } from '../../client/checkup.ts';
 import { describeError, UsageError } from '../../protocol/errors.ts';
 import type { Check } from '../../protocol/operations.ts';
-import { loadSetup, type Setup } from '../../workers/setup.ts';
+import { loadSetup, type Setup } from '../../workers/config.ts';
 import { withSession, type CommonFlags } from '../session.ts';
 import { print, printJson, secrets, warn } from '../terminal.ts';
 

@@ -1,5 +1,5 @@
 import { getTurn } from '../../client/gateway.ts';
-import type { TurnStatus } from '../../protocol/status.ts';
+import type { TurnStatus } from '../../protocol/operations.ts';
 import { withSession } from '../session.ts';
 import { printJson, warn } from '../terminal.ts';
 import { printLines } from '../view/print-lines.ts';

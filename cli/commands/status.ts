@@ -1,6 +1,6 @@
 import { getTurn } from '../../client/gateway.ts';
 import { formatDuration } from '../../protocol/duration.ts';
-import type { TurnSummary } from '../../protocol/status.ts';
+import type { TurnSummary } from '../../protocol/operations.ts';
 import { pawlCommand } from '../../protocol/text.ts';
 import { withSession, type CommonFlags } from '../session.ts';
 import { print, printJson } from '../terminal.ts';

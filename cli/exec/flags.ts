@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { sandboxModes, type SandboxMode } from '../../protocol/sandbox.ts';
+import { sandboxModes, type SandboxMode } from '../../protocol/request.ts';
 import { repeated } from '../flags.ts';
 
 export interface ExecFlags {

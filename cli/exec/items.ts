@@ -1,6 +1,6 @@
 import path from 'node:path';
-import { COMMAND_HEADER } from '../../protocol/command-text.ts';
 import type { EventOf } from '../../protocol/events.ts';
+import { COMMAND_HEADER } from '../../protocol/text.ts';
 
 type Status = 'in_progress' | 'completed' | 'failed';
 

@@ -4,8 +4,7 @@ import { parse } from 'smol-toml';
 import { z } from 'zod';
 import { baseUrlSchema, type Config } from '../../protocol/config.ts';
 import { UsageError } from '../../protocol/errors.ts';
-import { reasoningEfforts, type TurnOptions } from '../../protocol/request.ts';
-import { sandboxModes } from '../../protocol/sandbox.ts';
+import { reasoningEfforts, sandboxModes, type TurnOptions } from '../../protocol/request.ts';
 import { parseOrRefuse } from '../../protocol/validation.ts';
 import type { ExecFlags } from './flags.ts';
 

@@ -1,6 +1,6 @@
-import { COMMAND_HEADER } from '../../protocol/command-text.ts';
 import { formatDuration } from '../../protocol/duration.ts';
 import type { EventOf, ToolOutcome } from '../../protocol/events.ts';
+import { COMMAND_HEADER } from '../../protocol/text.ts';
 import type { Line, Tone } from './line.ts';
 import { plainText } from './plain-text.ts';
 

@@ -9,8 +9,7 @@ import {
 } from '../../client/report/words.ts';
 import { formatDuration } from '../../protocol/duration.ts';
 import { describeWorkspace } from '../../protocol/events.ts';
-import type { TurnRecord } from '../../protocol/operations.ts';
-import type { TurnSummary } from '../../protocol/status.ts';
+import type { TurnRecord, TurnSummary } from '../../protocol/operations.ts';
 import { pawlCommand } from '../../protocol/text.ts';
 import { callTitle } from './calls.ts';
 import { blank, type Line, type Tone } from './line.ts';

@@ -1,5 +1,5 @@
 import { formatDuration } from '../../protocol/duration.ts';
-import type { TurnStatus, TurnSummary } from '../../protocol/status.ts';
+import type { TurnStatus, TurnSummary } from '../../protocol/operations.ts';
 import type { Line, Tone } from './line.ts';
 
 const DAY_MS = 86_400_000;

@@ -1,6 +1,6 @@
 import { html } from 'hono/html';
 import type { TurnError } from '../../protocol/errors.ts';
-import type { TurnSummary } from '../../protocol/status.ts';
+import type { TurnSummary } from '../../protocol/operations.ts';
 import { pawlCommand } from '../../protocol/text.ts';
 import { caveatsMarkup, changedFilesText } from './diff.ts';
 import { printed, visible, type Markup } from './markup.ts';

@@ -1,7 +1,7 @@
 import type { Grant, Resolution } from '../../protocol/approvals.ts';
 import { formatDuration } from '../../protocol/duration.ts';
 import type { EventOf, Usage } from '../../protocol/events.ts';
-import type { TurnSummary } from '../../protocol/status.ts';
+import type { TurnSummary } from '../../protocol/operations.ts';
 import { pawlCommand } from '../../protocol/text.ts';
 import { countRetries, isOverflow, type Timeline } from './timeline.ts';
 

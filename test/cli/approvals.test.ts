@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { inTerminal } from '../../activities/commands/terminal.ts';
 import { parseAnswer, userName } from '../../cli/approval-prompt.ts';
 import { exec, reply, say } from '../../testing/index.ts';
+import { inTerminal } from '../../tools/shell.ts';
 import { PAWL, Shell } from '../support/cli.ts';
 import { until } from '../support/scratch.ts';
 

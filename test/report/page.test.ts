@@ -1,3 +1,4 @@
+import { afterEach } from '@jest/globals';
 import { renderHtml } from '../../client/report/html.ts';
 import { launchChromium } from '../support/browser.ts';
 import {

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { execa } from 'execa';
 import which from 'which';
-import { waitForLock } from '../../dist/store/lock.js';
+import { waitForLock } from '../../dist/sandbox/lock.js';
 import { cacheFolder } from '../../dist/workers/paths.js';
 
 async function installOnce({ name, source, installer, env }, install) {

@@ -1,6 +1,6 @@
 import { appendFileSync } from 'node:fs';
 import { z } from 'zod';
-import { RespondToModel } from '../../activities/tools/tool.ts';
+import { RespondToModel } from '../../protocol/custom-tools.ts';
 import { callTool, exec, fault, partial, patch, reply, say } from '../../testing/index.ts';
 import { callFreeform } from '../../testing/parts.ts';
 import { keepHistory } from '../support/histories.ts';

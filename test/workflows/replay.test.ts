@@ -1,5 +1,5 @@
 import { Worker } from '@temporalio/worker';
-import { builtFile } from '../../activities/dist.ts';
+import { builtFile } from '../../sandbox/dist.ts';
 import { recordedHistories } from '../support/histories.ts';
 import '../support/lab.ts';
 

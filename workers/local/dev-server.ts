@@ -1,6 +1,33 @@
 import { once } from 'node:events';
 import { connect, createServer, type AddressInfo } from 'node:net';
+import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+
+/** The files through which the commands of one PAWL_HOME share a server. */
+export function serverFiles(home: string) {
+  const inFolder = (name: string) => path.join(home, 'local', name);
+  return {
+    /** Every command holds it shared. Whoever gets it exclusively knows that none is left. */
+    usersLock: inFolder('users.lock'),
+    /** Held by the keeper for as long as the server may be running. */
+    keeperLock: inFolder('keeper.lock'),
+    /** Lets one command at a time look for the server or start it. */
+    startLock: inFolder('start.lock'),
+    /** Held by `pawl dev`. */
+    devLock: inFolder('dev.lock'),
+    state: inFolder('server.json'),
+    database: inFolder('temporal.db'),
+    log: inFolder('temporal.log'),
+  };
+}
+
+export interface ServerState {
+  address: string;
+  /** Only the server of `pawl dev` has a web UI. */
+  uiPort?: number;
+  serverPid: number;
+  keeperPid: number;
+}
 
 /** Without these, the server's own throttles cost 200 ms a step and stretch a 200 ms retry delay to a second. */
 export const tunedSettings = {

@@ -1,13 +1,13 @@
+import { createHash } from 'node:crypto';
+import { rmSync } from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import type { TurnOptions } from '../../protocol/request.ts';
-import { pawlHome, storeLocation } from '../../store/location.ts';
-import { Store } from '../../store/store.ts';
-import { workflowState } from '../../store/workflows.ts';
-import { checkSetup, loadSetup, type SetupOptions } from '../setup.ts';
+import { tryLock } from '../../sandbox/index.ts';
+import { pawlHome, Store, storeLocation, workflowState } from '../../store/index.ts';
+import { checkSetup, loadSetup, type SetupOptions } from '../config.ts';
 import { removePromiseHook } from './promise-hook.ts';
-import { localQueueOf, tryToServe } from './queues.ts';
 import { isDevRunning, joinLocalServer } from './server.ts';
 
 const DETACH_GRACE_MS = 30_000;
@@ -110,4 +110,25 @@ export class LocalMode {
     for (const until = performance.now() + WORKFLOW_END_MS; performance.now() < until && (await isRunning());)
       await sleep(10);
   }
+}
+
+const PREFIX = 'pawl-local-';
+
+/** Each local turn has a queue of its own, so that only a command that was asked to ever works on it. */
+export const localQueueOf = (turnId: string) => PREFIX + createHash('sha256').update(turnId).digest('hex').slice(0, 16);
+
+export const isLocalQueue = (taskQueue: string) => taskQueue.startsWith(PREFIX);
+
+/** The sole right to serve a local turn. Undefined while another command has it. */
+export function tryToServe(env: NodeJS.ProcessEnv, turnId: string) {
+  const file = path.join(pawlHome(env), 'local', `${localQueueOf(turnId)}.lock`);
+  const lock = tryLock(file);
+  return (
+    lock && {
+      release({ isOver }: { isOver: boolean }): void {
+        if (isOver) rmSync(file, { force: true });
+        lock.release();
+      },
+    }
+  );
 }

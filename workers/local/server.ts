@@ -1,12 +1,11 @@
 import { spawn } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { createInterface } from 'node:readline';
-import { builtFile } from '../../activities/dist.ts';
 import { UsageError } from '../../protocol/errors.ts';
-import { pawlHome } from '../../store/location.ts';
-import { tryLock, waitForLock } from '../../store/lock.ts';
+import { builtFile, tryLock, waitForLock } from '../../sandbox/index.ts';
+import { pawlHome } from '../../store/index.ts';
 import { findProgram, type FindOptions } from '../programs.ts';
-import { serverFiles, type ServerState } from './files.ts';
+import { serverFiles, type ServerState } from './dev-server.ts';
 
 export interface LocalServer {
   address: string;
@@ -72,7 +71,7 @@ async function runningServer(files: Files): Promise<ServerState | undefined> {
 
 async function startKeeper(home: string, program: string, ports: number[]): Promise<string> {
   // No key is in its environment, and no signal for the command's process group reaches it.
-  const keeper = spawn(process.execPath, [builtFile('bin/keeper.js'), home, program, ...ports.map(String)], {
+  const keeper = spawn(process.execPath, [builtFile('bin/server-process.js'), home, program, ...ports.map(String)], {
     cwd: '/',
     env: { PATH: process.env.PATH, HOME: home },
     detached: true,

@@ -1,5 +1,5 @@
 import { fileURLToPath } from 'node:url';
-import { liveProcess } from '../../../activities/commands/processes.ts';
+import { liveProcess } from '../../../sandbox/processes.ts';
 import { callTool, reply } from '../../../testing/index.ts';
 import { ClusterShell, printed } from '../../support/cluster-shell.ts';
 import { until } from '../../support/scratch.ts';

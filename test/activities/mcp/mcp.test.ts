@@ -1,9 +1,9 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
-import { liveProcess } from '../../../activities/commands/processes.ts';
-import { toolNameOf } from '../../../activities/mcp/servers.ts';
+import { liveProcess } from '../../../sandbox/processes.ts';
 import { callTool, reply, say } from '../../../testing/index.ts';
+import { toolNameOf } from '../../../tools/mcp/servers.ts';
 import { Lab } from '../../support/lab.ts';
 import { afterTest, until } from '../../support/scratch.ts';
 import { oddNames, record } from './tools.js';

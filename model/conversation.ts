@@ -1,0 +1,128 @@
+import { LRUCache } from 'lru-cache';
+import type { Item, Prefix, PromptItem, ToolOutput } from '../protocol/items.ts';
+import { BYTES_PER_TOKEN } from '../protocol/text.ts';
+import { readItems, type Store, type Turn } from '../store/index.ts';
+
+const CACHE_CHARACTERS = 128 * 1024 * 1024;
+const CACHE_IDLE_MS = 10 * 60_000;
+
+/** A thread's rollout, folded into what the model is to see next. */
+export class Conversation {
+  prefix: Prefix | undefined;
+  /** How many items of the rollout are folded in. */
+  length = 0;
+  characters = 0;
+  /** The provider's last count, plus an estimate of what came after it. */
+  tokens = 0;
+  #items: PromptItem[] = [];
+  readonly #callOrder = new Map<string, number>();
+  #nativeFrom = 0;
+
+  add(item: Item): void {
+    this.length++;
+    switch (item.type) {
+      case 'contextSize':
+        this.tokens = item.tokens;
+        break;
+      case 'prefix':
+        this.tokens += estimateTokens(item) - (this.prefix ? estimateTokens(this.prefix) : 0);
+        this.prefix = item;
+        // Signatures cover the prefix too, so a new one voids them.
+        this.#nativeFrom = this.#items.length;
+        break;
+      case 'reasoningDropped':
+        this.#nativeFrom = this.#items.length;
+        break;
+      case 'compaction':
+        this.#items = [];
+        this.characters = this.#nativeFrom = 0;
+        this.tokens = this.prefix ? estimateTokens(this.prefix) : 0;
+        for (const kept of item.items) this.#push(kept);
+        break;
+      default:
+        this.#push(item);
+    }
+  }
+
+  get items(): readonly PromptItem[] {
+    return this.#items;
+  }
+
+  /** Whether the model has said anything since the last compaction. */
+  get hasSteps(): boolean {
+    return this.#items.some((item) => item.type !== 'user');
+  }
+
+  hasCall(callId: string): boolean {
+    return this.#callOrder.has(callId);
+  }
+
+  get environment(): string | undefined {
+    return this.#items.filter((item) => item.type === 'user').findLast((item) => item.note === 'environment')?.text;
+  }
+
+  /** The items, less whatever only another provider or model would understand. */
+  itemsFor(origin: string): PromptItem[] {
+    return this.#items.flatMap((item, index): PromptItem | [] => {
+      if (item.type === 'user' || item.type === 'output') return item;
+      if (index >= this.#nativeFrom && item.native?.origin === origin) return item;
+      return item.type === 'reasoning' ? [] : { ...item, native: undefined };
+    });
+  }
+
+  #push(item: PromptItem): void {
+    this.characters += JSON.stringify(item).length;
+    this.tokens += estimateTokens(item);
+    if (item.type === 'call') this.#callOrder.set(item.callId, this.#callOrder.size);
+    if (item.type === 'output') this.#insertInCallOrder(item);
+    else this.#items.push(item);
+  }
+
+  #insertInCallOrder(output: ToolOutput): void {
+    const order = ({ callId }: ToolOutput) => this.#callOrder.get(callId) ?? 0;
+    const before = this.#items.findLastIndex((item) => item.type !== 'output' || order(item) < order(output));
+    this.#items.splice(before + 1, 0, output);
+  }
+}
+
+/** Keeps the threads that this worker is busy with, so that a step reads only the new items. */
+export class Conversations {
+  readonly #store: Store;
+  readonly #cache = new LRUCache<string, Conversation>({
+    maxSize: CACHE_CHARACTERS,
+    ttl: CACHE_IDLE_MS,
+    ttlAutopurge: true,
+  });
+
+  constructor(store: Store) {
+    this.#store = store;
+  }
+
+  async of({ threadId, threadUid }: Turn): Promise<Conversation> {
+    const conversation = this.#cache.get(threadUid) ?? new Conversation();
+    const from = conversation.length;
+    const items = await readItems(this.#store.db, threadId, from);
+    // Another attempt may have folded some of them in while this one was reading.
+    for (const item of items.slice(conversation.length - from)) conversation.add(item);
+    // The cache measures an entry only when its value changes.
+    this.#cache.delete(threadUid);
+    this.#cache.set(threadUid, conversation, { size: conversation.characters + 1 });
+    return conversation;
+  }
+
+  forget({ threadUid }: Turn): void {
+    this.#cache.delete(threadUid);
+  }
+}
+
+const TOKENS_AN_IMAGE = 1600;
+const TOKENS_AN_ITEM = 8;
+
+/** For what no provider has counted yet. */
+export function estimateTokens(...items: (PromptItem | Prefix)[]): number {
+  return items.reduce((total, item) => {
+    const text = item.type === 'prefix' ? JSON.stringify(item) : item.type === 'call' ? item.arguments : item.text;
+    const images = item.type === 'user' || item.type === 'output' ? (item.images?.length ?? 0) : 0;
+    return total + Math.ceil(Buffer.byteLength(text) / BYTES_PER_TOKEN) + images * TOKENS_AN_IMAGE + TOKENS_AN_ITEM;
+  }, 0);
+}

@@ -1,0 +1,95 @@
+import { describeError, failure } from '../protocol/errors.ts';
+import type { Secrets } from '../protocol/secrets.ts';
+import { runGroup } from '../sandbox/index.ts';
+import type { Provider } from './providers.ts';
+
+const COMMAND_LIMIT_MS = 30_000;
+
+export interface Credential {
+  key: string | undefined;
+  /** The values of `env_headers`. */
+  headers: Record<string, string>;
+  /** Only for a key from a command: makes the next request run it again, unless another has already done so. */
+  expire?: () => void;
+}
+
+/** Where providers' keys come from: a variable, or a command whose output is kept until a provider refuses it. */
+export class Credentials {
+  readonly #env: NodeJS.ProcessEnv;
+  readonly #secrets: Secrets;
+  readonly #folder: string;
+  readonly #printed = new Map<string, Promise<string>>();
+
+  constructor(env: NodeJS.ProcessEnv, secrets: Secrets, folder: string) {
+    this.#env = env;
+    this.#secrets = secrets;
+    this.#folder = folder;
+  }
+
+  /** `signal` ends the wait but not the command, which other turns may be waiting for. */
+  async of(provider: Provider, signal?: AbortSignal): Promise<Credential> {
+    const { name, api_key_env: variable, api_key_command: command, env_headers = {} } = provider;
+    const headers = Object.fromEntries(
+      Object.entries(env_headers).map(([header, from]) => [header, this.#read(from, `the ${header} header`, name)]),
+    );
+    if (!command) return { headers, key: variable && this.#read(variable, 'the API key', name) };
+
+    signal?.throwIfAborted();
+    const known = this.#printed.get(name);
+    const printed = known ?? this.#run(command, name);
+    const expire = () => {
+      if (this.#printed.get(name) === printed) this.#printed.delete(name);
+    };
+    if (!known) {
+      this.#printed.set(name, printed);
+      printed.catch(expire);
+    }
+    return { headers, expire, key: await unlessAborted(printed, signal) };
+  }
+
+  #read(variable: string, what: string, provider: string): string {
+    const value = this.#env[variable]?.trim();
+    if (!value) {
+      throw failure(
+        'EnvVar',
+        `${variable} is not set. Give it ${what} of provider "${provider}": export ${variable}=...`,
+      );
+    }
+    if (/[^ -~]/.test(value))
+      throw failure('EnvVar', `${variable} holds a character that no API key has. Set it again.`);
+    return value;
+  }
+
+  /** Its output is never quoted: a failed command may have printed a key that nobody can recognise. */
+  async #run(command: string, provider: string): Promise<string> {
+    const failed = (what: string) =>
+      failure(
+        'RefreshTokenFailed',
+        `providers.${provider}.api_key_command ${what}. Run it by hand on the worker to see why.`,
+      );
+    const options = {
+      cwd: this.#folder,
+      env: this.#env,
+      signal: new AbortController().signal,
+      limitMs: COMMAND_LIMIT_MS,
+    };
+    const result = await runGroup(['/bin/sh', '-c', command], options).catch((error: unknown) => {
+      throw failed(`could not start in ${this.#folder} (${describeError(error)})`);
+    });
+    const key = result.stdout.trim();
+    const isKey = /^[!-~]+$/.test(key);
+    if (isKey) this.#secrets.add(key);
+    if (result.timedOut) throw failed(`did not finish in ${COMMAND_LIMIT_MS / 1000} s`);
+    if (!result.ok) throw failed(result.exitCode ? `exited with ${result.exitCode}` : 'was killed');
+    if (!isKey) throw failed(key ? 'must print the key alone, as one word of ASCII' : 'printed nothing');
+    return key;
+  }
+}
+
+function unlessAborted<Value>(promise: Promise<Value>, signal: AbortSignal | undefined): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const onAbort = () => reject(signal?.reason);
+    signal?.addEventListener('abort', onAbort);
+    void promise.then(resolve, reject).finally(() => signal?.removeEventListener('abort', onAbort));
+  });
+}

@@ -1,0 +1,41 @@
+// How a sandbox without a route reaches its proxy. A socket stays in the network namespace that it was made in, so a
+// short-lived process listens inside, hands the socket to the supervisor, and exits before the command starts.
+import type { ChildProcess } from 'node:child_process';
+import { Server } from 'node:net';
+import { parseHostPattern } from '../protocol/network.ts';
+import { DOORWAY_FD, type Launch } from './spec.ts';
+
+/** Every sandbox has its own loopback, so one port serves all. No common development server wants this one. */
+const PORT = 31_283;
+const LOOPBACK = ['localhost', '127.0.0.1', '::1'];
+
+const HAND_OVER = `const server = require('node:net').createServer();
+process.on('disconnect', () => process.exit());
+server.listen(${PORT}, '127.0.0.1', () => process.send('listening', server));`;
+
+// The command inherits neither the channel nor the variables that name it.
+const THEN_RUN = `/usr/bin/env -i NODE_CHANNEL_FD=${DOORWAY_FD} "$1" -e "$2" </dev/null || exit 1
+shift 2; unset NODE_CHANNEL_FD NODE_CHANNEL_SERIALIZATION_MODE; exec "$@" ${DOORWAY_FD}>&-`;
+
+/** The sandbox's first program, for a command that gets a proxy. */
+export function behindDoorway(argv: Launch['argv']): Launch['argv'] {
+  return ['/bin/sh', '-c', THEN_RUN, 'sh', process.execPath, HAND_OVER, ...argv];
+}
+
+/** The supervisor's side. Once the channel is closed, the command starts. */
+export function receiveListener(sandbox: ChildProcess, serve: (listener: Server) => void): void {
+  sandbox.once('message', (_message, handle) => {
+    if (handle instanceof Server) serve(handle);
+    if (sandbox.connected) sandbox.disconnect();
+  });
+}
+
+/** A loopback name that is listed means the host's. The others keep meaning the sandbox's own. */
+export function proxyVariables(allowHosts: readonly string[]): Record<string, string> {
+  const listed = allowHosts.map((entry) => parseHostPattern(entry)?.host);
+  const url = `http://127.0.0.1:${PORT}`;
+  const direct = LOOPBACK.filter((host) => !listed.includes(host)).join(',');
+  const variables = { HTTP_PROXY: url, HTTPS_PROXY: url, NO_PROXY: direct };
+  const lowerCase = Object.entries(variables).map(([name, value]) => [name.toLowerCase(), value] as const);
+  return { ...variables, ...Object.fromEntries(lowerCase), NODE_USE_ENV_PROXY: '1' };
+}

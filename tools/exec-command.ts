@@ -1,0 +1,72 @@
+import { z } from 'zod';
+import type { Sessions } from './sessions.ts';
+import { DEFAULT_OUTPUT_TOKENS, DEFAULT_TIMEOUT_MS, runShell, type ShellDeps } from './shell.ts';
+import type { Tool } from './tool.ts';
+
+const MAX_TIMEOUT_MS = 3_600_000;
+const MAX_OUTPUT_TOKENS = 25_000;
+
+const DEFAULT_YIELD_MS = 10_000;
+
+export const yieldTime = z
+  .number()
+  .min(0)
+  .nullish()
+  .describe('How long to wait before a process that is still running is answered as a session.');
+export const yieldTimeOf = (given: number | null | undefined) =>
+  Math.min(given ?? DEFAULT_YIELD_MS, DEFAULT_TIMEOUT_MS);
+
+// Models send null for what they leave out, and keys that other agents' tools have.
+const input = z.object({
+  cmd: z.string().min(1).describe('The command, as bash text. It may have several lines.'),
+  workdir: z.string().nullish().describe('The folder to run in. Default: the workspace.'),
+  timeout_ms: z
+    .number()
+    .positive()
+    .nullish()
+    .describe(`When to kill the command. Default ${DEFAULT_TIMEOUT_MS}, at most ${MAX_TIMEOUT_MS}.`),
+  max_output_tokens: z
+    .number()
+    .positive()
+    .nullish()
+    .describe(`Longer output loses its middle. Default ${DEFAULT_OUTPUT_TOKENS}, at most ${MAX_OUTPUT_TOKENS}.`),
+  tty: z.boolean().nullish().describe('Runs it on a terminal, as a session that write_stdin can type into.'),
+  yield_time_ms: yieldTime,
+  sandbox_permissions: z
+    .enum(['use_default', 'require_escalated'])
+    .nullish()
+    .describe('require_escalated asks a reviewer to run it outside the sandbox.'),
+  justification: z.string().nullish().describe('With require_escalated: why the task needs it.'),
+});
+
+type ExecCommandInput = z.infer<typeof input>;
+
+export function execCommand(deps: ShellDeps & { sessions: Sessions }): Tool<ExecCommandInput> {
+  return {
+    name: 'exec_command',
+    description:
+      'Runs a command in a new bash shell, waits for it, and returns its exit code and output. ' +
+      'Background processes are killed when the command exits. Without tty there is no terminal and no input. ' +
+      'With tty or yield_time_ms, a command that is still running goes on as a session, at most until the turn ends.',
+    input,
+    overlaps: true,
+    escalates: true,
+    intentOf: ({ cmd, sandbox_permissions, justification }) => ({
+      command: cmd,
+      escalation: sandbox_permissions === 'require_escalated' ? (justification ?? '') : undefined,
+    }),
+    run({ cmd, workdir, timeout_ms, max_output_tokens, tty, yield_time_ms }, context) {
+      const isSession = tty === true || typeof yield_time_ms === 'number';
+      const command = {
+        cmd,
+        workdir: workdir ?? undefined,
+        timeoutMs: Math.min(timeout_ms ?? (isSession ? MAX_TIMEOUT_MS : DEFAULT_TIMEOUT_MS), MAX_TIMEOUT_MS),
+        maxOutputTokens: Math.min(Math.ceil(max_output_tokens ?? DEFAULT_OUTPUT_TOKENS), MAX_OUTPUT_TOKENS),
+        tty: tty === true,
+      };
+      return isSession
+        ? deps.sessions.start(command, yieldTimeOf(yield_time_ms), context)
+        : runShell(deps, command, context);
+    },
+  };
+}

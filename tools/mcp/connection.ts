@@ -1,0 +1,134 @@
+import {
+  Client,
+  ProtocolError,
+  SdkError,
+  SdkErrorCode,
+  type CallToolResult,
+  type Tool as McpTool,
+} from '@modelcontextprotocol/client';
+import type { McpServerConfig } from '../../protocol/config.ts';
+import { describeError, errorCodeOf } from '../../protocol/errors.ts';
+import { imageSchema } from '../../protocol/images.ts';
+import type { Secrets } from '../../protocol/secrets.ts';
+import { cutMiddle } from '../../protocol/text.ts';
+import { MAX_OUTPUT_BYTES, type ToolResult } from '../tool.ts';
+import { BROKE_OFF, WatchedHttp } from './http.ts';
+import { WatchedStdio } from './stdio.ts';
+
+const INHERITED = ['PATH', 'HOME', 'USER', 'LOGNAME', 'SHELL', 'LANG', 'TMPDIR', 'TZ'];
+const MAX_TOOLS = 500;
+const MAX_IMAGES = 4;
+const NEVER_SENT = new Set<unknown>(['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT']);
+
+export interface Surroundings {
+  folder: string;
+  env: NodeJS.ProcessEnv;
+  secrets: Secrets;
+}
+
+/** One connection to one server. It never sends a call twice. */
+export class McpConnection {
+  isOpen = false;
+  readonly #config: McpServerConfig;
+  readonly #secrets: Secrets;
+  readonly #client = new Client({ name: 'pawl', version: '1' });
+  readonly #transport: WatchedStdio | WatchedHttp;
+
+  constructor(config: McpServerConfig, { folder, env, secrets }: Surroundings) {
+    const { command = '', args, url, bearer_token_env: tokenName, secret_env } = config;
+    const missing = [...secret_env, ...(tokenName ? [tokenName] : [])].find((name) => !env[name]);
+    if (missing) throw new Error(`${missing} is not set`);
+    const inherited = Object.fromEntries([...INHERITED, ...secret_env].map((name) => [name, env[name]]));
+    const headers: Record<string, string> = tokenName ? { authorization: `Bearer ${env[tokenName]}` } : {};
+    this.#config = config;
+    this.#secrets = secrets;
+    this.#transport = url
+      ? new WatchedHttp(url, headers, env)
+      : new WatchedStdio({ argv: [command, ...args], cwd: folder, env: { ...inherited, ...config.env } });
+    this.#client.onclose = () => (this.isOpen = false);
+  }
+
+  /** Connects, and lists the server's tools. */
+  async open(signal: AbortSignal): Promise<McpTool[]> {
+    const options = { timeout: this.#config.start_timeout_ms, signal };
+    try {
+      signal.throwIfAborted();
+      await this.#client.connect(this.#transport, options);
+      this.isOpen = true;
+      const tools: McpTool[] = [];
+      for (let cursor: string | undefined, pages = 0; pages === 0 || cursor; pages++) {
+        const page = await this.#client.request({ method: 'tools/list', params: { cursor } }, options);
+        if (tools.push(...page.tools) > MAX_TOOLS || pages > MAX_TOOLS)
+          throw new Error(`it has over ${MAX_TOOLS} tools`);
+        cursor = page.nextCursor;
+      }
+      return tools;
+    } catch (error) {
+      await this.close();
+      throw new Error(this.#explain(error));
+    }
+  }
+
+  /** Throws only if the call's end is unknown. */
+  async call(name: string, input: Record<string, unknown>, stop: AbortSignal): Promise<ToolResult> {
+    const options = { timeout: this.#config.call_timeout_ms, signal: stop };
+    try {
+      return this.#resultOf(
+        await this.#client.request({ method: 'tools/call', params: { name, arguments: input } }, options),
+      );
+    } catch (error) {
+      if (stop.aborted) return { outcome: 'aborted', text: 'The server was asked to cancel it.' };
+      if (error instanceof ProtocolError && !error.message.endsWith(BROKE_OFF))
+        return { outcome: 'failed', text: this.#bounded(`The call failed: ${error.message}`) };
+      if (error instanceof SdkError && error.code === SdkErrorCode.RequestTimeout) {
+        return {
+          outcome: 'timedOut',
+          text: 'The call timed out. It may have taken effect, or may yet: check before you repeat it.',
+        };
+      }
+      await this.close();
+      const { status = 0 } = (error as { data?: { status?: number } }).data ?? {};
+      const wasNotTaken = NEVER_SENT.has(errorCodeOf((error as Error).cause)) || (status >= 400 && status < 500);
+      if (wasNotTaken)
+        return { outcome: 'rejected', text: `The MCP server did not take the call: ${this.#explain(error)}` };
+      throw new Error(`the MCP server was lost: ${this.#explain(error)}`);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.isOpen = false;
+    await this.#transport.close();
+  }
+
+  #resultOf({ content, structuredContent, isError }: CallToolResult): ToolResult {
+    const images = content.flatMap(
+      (part) =>
+        (part.type === 'image' && imageSchema.safeParse({ mediaType: part.mimeType, data: part.data }).data) || [],
+    );
+    const parts = content.map((part) => {
+      if (part.type === 'text') return part.text;
+      if (part.type === 'resource')
+        return 'text' in part.resource ? part.resource.text : `[binary resource ${part.resource.uri}]`;
+      return part.type === 'resource_link' ? `[resource ${part.uri}]` : `[${part.type}]`;
+    });
+    const shown = images.slice(0, MAX_IMAGES);
+    const leftOut = content.filter(({ type }) => type === 'image').length - shown.length;
+    if (leftOut) parts.push(`[${leftOut} of the images left out: too many, too large or of an unknown type]`);
+    const text =
+      parts.join('\n').trim() || (structuredContent ? JSON.stringify(structuredContent) : 'The tool gave no output.');
+    return {
+      outcome: isError ? 'failed' : 'completed',
+      text: this.#bounded(isError ? `The call failed: ${text}` : text),
+      images: shown,
+    };
+  }
+
+  #bounded(text: string): string {
+    return cutMiddle(this.#secrets.redact(text), MAX_OUTPUT_BYTES);
+  }
+
+  #explain(error: unknown): string {
+    const complaint = this.#transport instanceof WatchedStdio ? this.#transport.complaint : '';
+    return cutMiddle(this.#secrets.redact(`${describeError(error)} ${complaint}`.trim()), 1000);
+  }
+}

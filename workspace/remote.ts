@@ -1,0 +1,153 @@
+import { describeError, failure, type TurnFailure } from '../protocol/errors.ts';
+import type { Secrets } from '../protocol/secrets.ts';
+import { runGroup, type GroupResult } from '../sandbox/index.ts';
+import { fetchEnvironment } from './git-environment.ts';
+
+export interface RemoteOptions extends CredentialOptions {
+  /** How long a fetch may make no progress. Default: 2 minutes. */
+  stallMs?: number;
+}
+
+export interface Listing {
+  /** Object ids by full name. */
+  refs: Map<string, string>;
+  defaultBranch: string | undefined;
+}
+
+const STALL_MS = 120_000;
+const CHECK_ACCESS = 'Check the URL, and the rights that [git] credential_command or the ssh key gives the worker.';
+const TRY_AGAIN = 'Check that the worker can reach the git server, and try again.';
+
+/** Git exits with 128 for all of these, so its words decide. The first match wins. */
+const DIAGNOSES: [RegExp, 'WorkspaceInvalid' | 'WorkspaceUnavailable', string][] = [
+  [/(returned error:|HTTP) (5\d\d|408|429)/, 'WorkspaceUnavailable', TRY_AGAIN],
+  [/returned error: 3\d\d/, 'WorkspaceInvalid', 'Credentials follow no redirect: use the URL that it leads to.'],
+  [/Host key verification failed/, 'WorkspaceInvalid', "Add the server's key to the worker's known_hosts."],
+  [/not our ref|unadvertised object/, 'WorkspaceInvalid', 'Check that the commit was pushed and still exists.'],
+  [
+    /returned error: 4\d\d|Authentication failed|could not read (Username|Password)|Permission denied( \(|, please)|Permission to .* denied|access denied|repository.* not (found|exported)|could not be found|not appear to be a git repository|is this a git repository|dubious ownership/i,
+    'WorkspaceInvalid',
+    CHECK_ACCESS,
+  ],
+  [
+    /unable to (access|connect|look up)|RPC failed|^ssh: |Connection (reset|closed)/m,
+    'WorkspaceUnavailable',
+    TRY_AGAIN,
+  ],
+];
+
+/** One repository's server, with the credentials for one fetch. */
+export class Remote {
+  readonly #url: string;
+  readonly #options: RemoteOptions;
+  readonly #env: NodeJS.ProcessEnv;
+  readonly #signal: AbortSignal;
+  readonly #password: string | undefined;
+
+  static async open(url: string, options: RemoteOptions, signal: AbortSignal): Promise<Remote> {
+    const credentials = await credentialsFor(url, options, signal);
+    return new Remote(url, options, fetchEnvironment(options.env, url, credentials), signal);
+  }
+
+  private constructor(url: string, options: RemoteOptions, env: NodeJS.ProcessEnv, signal: AbortSignal) {
+    this.#url = url;
+    this.#options = options;
+    this.#env = env;
+    this.#signal = signal;
+    this.#password = env.PAWL_GIT_PASSWORD;
+  }
+
+  /** HEAD, and the refs that end in one of `names`. */
+  async list(names: string[]): Promise<Listing> {
+    const result = await this.#git('/dev/null', ['ls-remote', '--symref', '--', this.#url, 'HEAD', ...names]);
+    if (!result.ok) throw this.#diagnose(result) ?? this.#failure('WorkspaceUnavailable', result, TRY_AGAIN);
+    const entries = [...result.stdout.matchAll(/^([\da-f]+)\t(.+)$/gm)];
+    return {
+      refs: new Map(entries.map(([, id = '', name = '']) => [name, id])),
+      defaultBranch: /^ref: refs\/heads\/(.+)\tHEAD$/m.exec(result.stdout)?.[1],
+    };
+  }
+
+  /** Throws a `TurnFailure` if the server is to blame, and a plain error if the cache may be. */
+  async fetch(gitDir: string, refspecs: string[]): Promise<void> {
+    const flags = ['--progress', '--prune', '--no-tags', '--update-shallow', '--no-recurse-submodules'];
+    const result = await this.#git(gitDir, ['fetch', ...flags, '--', this.#url, ...refspecs]);
+    if (!result.ok) throw this.#diagnose(result) ?? new Error(this.#quote(result));
+  }
+
+  #git(gitDir: string, args: string[]): Promise<GroupResult> {
+    const env = { ...this.#env, GIT_DIR: gitDir };
+    const silenceMs = this.#options.stallMs ?? STALL_MS;
+    return runGroup(['git', ...args], { cwd: '/', env, signal: this.#signal, silenceMs });
+  }
+
+  #diagnose(result: GroupResult): TurnFailure | undefined {
+    if (result.timedOut) return failure('WorkspaceUnavailable', `The fetch of ${this.#url} stalled. ${TRY_AGAIN}`);
+    const [, kind, advice = ''] = DIAGNOSES.find(([words]) => words.test(result.stderr)) ?? [];
+    return kind && this.#failure(kind, result, advice);
+  }
+
+  #failure(kind: 'WorkspaceInvalid' | 'WorkspaceUnavailable', result: GroupResult, advice: string): TurnFailure {
+    return failure(kind, `Cannot fetch ${this.#url}. ${advice} Git said: ${this.#quote(result)}`);
+  }
+
+  /** Git's last words, without progress. A server may echo the password, which may be too short for `secrets`. */
+  #quote({ stderr }: GroupResult): string {
+    const redacted = this.#options.secrets.redact(stderr);
+    const text = this.#password ? redacted.replaceAll(this.#password, '[redacted]') : redacted;
+    const lines = text.split(/[\r\n]+/).filter((line) => line.trim() && !/\d+% \(|^ [*+=-] /.test(line));
+    return lines
+      .slice(-6)
+      .join(' ')
+      .replace(/\p{Cc}/gu, ' ');
+  }
+}
+
+export interface CredentialOptions {
+  credentialCommand?: string;
+  configFolder: string;
+  env: NodeJS.ProcessEnv;
+  secrets: Secrets;
+}
+
+export interface Credentials {
+  username: string;
+  password: string;
+}
+
+const LIMIT_MS = 30_000;
+/** GitHub wants this name for an app's token. Most other servers take any. */
+const TOKEN_USER = 'x-access-token';
+
+const commandFailed = (what: string) =>
+  failure('WorkspaceUnavailable', `[git] credential_command ${what}. Run it by hand on the worker to see why.`);
+
+function parse(output: string): Credentials | undefined {
+  const lines = output.trim().split(/\r?\n/);
+  const field = (name: string) => lines.find((line) => line.startsWith(`${name}=`))?.slice(name.length + 1);
+  const username = field('username');
+  const password = field('password') ?? (lines.length === 1 && username === undefined ? lines[0] : undefined);
+  if (!password || /\p{Cc}/u.test(`${username}${password}`)) return undefined;
+  return { username: username || TOKEN_USER, password };
+}
+
+/** What the command printed is never quoted: a failed one may have printed a token that nobody can recognise. */
+export async function credentialsFor(
+  url: string,
+  { credentialCommand, configFolder, env, secrets }: CredentialOptions,
+  signal: AbortSignal,
+): Promise<Credentials | undefined> {
+  if (!credentialCommand || !/^https?:/.test(url)) return undefined;
+  const options = { cwd: configFolder, env: { ...env, PAWL_REPO_URL: url }, signal, limitMs: LIMIT_MS };
+  const result = await runGroup(['/bin/sh', '-c', credentialCommand], options).catch((error: unknown) => {
+    signal.throwIfAborted();
+    throw commandFailed(`could not start in ${configFolder} (${describeError(error)})`);
+  });
+  if (result.timedOut) throw commandFailed(`did not finish in ${LIMIT_MS / 1000} s`);
+  if (!result.ok) throw commandFailed(result.exitCode ? `exited with ${result.exitCode}` : 'was killed');
+  const credentials = parse(result.stdout);
+  if (!credentials) throw commandFailed('printed neither one token nor username= and password= lines');
+  secrets.add(credentials.password);
+  secrets.add(Buffer.from(`${credentials.username}:${credentials.password}`).toString('base64'));
+  return credentials;
+}

@@ -1,0 +1,53 @@
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { realPathOr } from '../sandbox/index.ts';
+import { git, GitError } from './git.ts';
+
+const MAX_METADATA_BYTES = 1024 * 1024;
+
+/** The nearest folder, from `folder` upwards, that has a `.git`. Like git, it passes one with no HEAD in it. */
+export async function repositoryRoot(folder: string): Promise<string | undefined> {
+  const current = path.resolve(folder);
+  const stat = (name: string) => fs.stat(path.join(current, name)).catch(() => undefined);
+  const dotGit = await stat('.git');
+  if (dotGit && (!dotGit.isDirectory() || (await stat('.git/HEAD')))) return current;
+  return current === path.dirname(current) ? undefined : repositoryRoot(path.dirname(current));
+}
+
+/** A small file of a repository. Empty if it is anything else: the model may have put it there. */
+export async function readMetadata(file: string): Promise<Buffer> {
+  const stats = await fs.stat(file).catch(() => undefined);
+  if (!stats?.isFile() || stats.size > MAX_METADATA_BYTES) return Buffer.alloc(0);
+  return fs.readFile(file).catch(() => Buffer.alloc(0));
+}
+
+/** Real paths. They differ in a linked worktree, where `own` has HEAD and the index and `common` has the rest. */
+export type GitFolders = { own: string; common: string };
+
+export async function gitFoldersOf(root: string): Promise<GitFolders | undefined> {
+  const dotGit = path.join(root, '.git');
+  if (!(await fs.stat(dotGit).catch(() => undefined))) return undefined;
+  const pointer = /^gitdir: (.+)/.exec((await readMetadata(dotGit)).toString())?.[1];
+  const own = await realPathOr(path.resolve(root, pointer ?? '.git'));
+  const common = (await readMetadata(path.join(own, 'commondir'))).toString().trimEnd();
+  return { own, common: await realPathOr(path.resolve(own, common)) };
+}
+
+export async function objectFormatOf({ common }: GitFolders): Promise<'sha1' | 'sha256'> {
+  const config = (await readMetadata(path.join(common, 'config'))).toString();
+  return /^[ \t]*objectformat[ \t]*=[ \t]*sha256/im.test(config) ? 'sha256' : 'sha1';
+}
+
+/**
+ * The one git command that runs in the user's repository, as only git knows every way to store refs. It opens neither
+ * the index nor an object, so no setting can make it start a program.
+ */
+export async function headCommit(folders: GitFolders): Promise<string | null> {
+  try {
+    const options = { gitDir: folders.own, cwd: '/', timeoutMs: 10_000 };
+    return (await git(['rev-parse', '--quiet', '--verify', 'HEAD'], options)).toString().trim();
+  } catch (error) {
+    if (error instanceof GitError && (error.exitCode !== undefined || error.timedOut)) return null;
+    throw error;
+  }
+}

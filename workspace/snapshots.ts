@@ -1,0 +1,161 @@
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { isWithin, realPathOr } from '../sandbox/index.ts';
+import { git, GitError, gitPaths, joinPaths, toBytePath, type BytePath, type GitOptions } from './git.ts';
+import { applyDiff, diffTrees, type TreeDiff } from './patches.ts';
+import { gitFoldersOf, headCommit, readMetadata, repositoryRoot } from './repository.ts';
+import {
+  copyExcludes,
+  groupByState,
+  openShadowRepository,
+  trackedIgnoredFiles,
+  unignoredFiles,
+  versionOf,
+  type ShadowRepository,
+} from './shadow-repository.ts';
+
+interface SnapshotOptions {
+  /** A git directory of pawl's own, created on first use. One instance may use it at a time. */
+  gitDir: string;
+  workspace: string;
+  /** Absolute paths to leave out. One that holds the whole workspace has no effect. */
+  exclude?: string[];
+}
+
+/** Records a workspace's files as git trees, without the user's index, configuration or attributes. */
+export class Snapshots {
+  readonly #options: SnapshotOptions;
+  #shadow: ShadowRepository | undefined;
+  #queue: Promise<unknown> = Promise.resolve();
+
+  constructor(options: SnapshotOptions) {
+    this.#options = options;
+  }
+
+  /** The repository's HEAD, or null without a repository or a commit. Shares no state, so it waits for no other call. */
+  async baseCommit(): Promise<string | null> {
+    const root = await repositoryRoot(await realPathOr(this.#options.workspace));
+    const folders = root && (await gitFoldersOf(root));
+    return folders ? headCommit(folders) : null;
+  }
+
+  /** The id of a tree that holds the working files as they are now. */
+  take(): Promise<string> {
+    return this.#inTurn(async (shadow) => writeSnapshot(shadow, await this.#excludedFrom(shadow)));
+  }
+
+  /** The change between two results of `take`, with paths relative to the repository's root. */
+  diff(from: string, to: string, maxBytes: number): Promise<TreeDiff> {
+    return this.#inTurn((shadow) => diffTrees(shadow, from, to, maxBytes));
+  }
+
+  /** Applies a whole result of `diff` to the working files, or throws and leaves them as they were. */
+  async apply(patch: Buffer): Promise<void> {
+    if (patch.length === 0) return;
+    await this.#inTurn(async (shadow) => applyDiff(shadow, patch, await this.#excludedFrom(shadow)));
+  }
+
+  async #excludedFrom({ gitDir, workspace }: ShadowRepository): Promise<string[]> {
+    const excluded = await Promise.all([gitDir, ...(this.#options.exclude ?? [])].map(realPathOr));
+    return excluded.filter((target) => target !== workspace && isWithin(workspace, target));
+  }
+
+  #inTurn<T>(work: (shadow: ShadowRepository) => Promise<T>): Promise<T> {
+    const result = this.#queue.then(async () => {
+      const { gitDir, workspace } = this.#options;
+      this.#shadow ??= await openShadowRepository(await realPathOr(gitDir), await realPathOr(workspace));
+      return work(this.#shadow);
+    });
+    this.#queue = result.catch(() => undefined);
+    return result;
+  }
+}
+
+const optionsOf = ({ gitDir, workspace }: ShadowRepository): GitOptions => ({ gitDir, workTree: workspace });
+const firstTreeFile = ({ gitDir }: ShadowRepository) => path.join(gitDir, 'first-tree');
+const mayPassNextTime = (error: unknown) => error instanceof GitError && !error.timedOut;
+
+/** Stores the working files and returns their tree. `excluded` are real paths inside the workspace. */
+export async function writeSnapshot(shadow: ShadowRepository, excluded: string[]): Promise<string> {
+  const attempt = async (...discarded: string[]) => {
+    await Promise.all(discarded.map((name) => fs.rm(path.join(shadow.gitDir, name), { force: true })));
+    await updateIndex(shadow, excluded);
+    return (await git(['write-tree'], optionsOf(shadow))).toString().trim();
+  };
+  // The directory has one user at a time, so a lock is a dead process's.
+  const locks = ['index.lock', 'nested-index.lock'];
+  const tree = await attempt(...locks).catch((error: unknown) => {
+    if (!mayPassNextTime(error)) throw error;
+    // The indexes are only caches. They may be damaged, or name objects that the user's repository has dropped.
+    return attempt(...locks, 'index', 'nested-index');
+  });
+  if ((await readMetadata(firstTreeFile(shadow))).length === 0) await fs.writeFile(firstTreeFile(shadow), tree);
+  return tree;
+}
+
+async function updateIndex(shadow: ShadowRepository, excluded: string[]): Promise<void> {
+  const options = optionsOf(shadow);
+  const hasIndex = await fs.stat(path.join(shadow.gitDir, 'index')).catch(() => undefined);
+  await copyExcludes(shadow);
+  const listings = [
+    unignoredFiles(shadow, excluded),
+    trackedIgnoredFiles(shadow),
+    hasIndex ? gitPaths(['ls-files', '-z'], options) : Promise.resolve([]),
+    hasIndex ? gitPaths(['diff-files', '-z', '--name-only', '--ignore-submodules'], options) : Promise.resolve([]),
+  ] as const;
+  // No git may still be running when a failure leads to the next attempt.
+  await Promise.allSettled(listings);
+  const [unignored, trackedIgnored, indexed, modified] = await Promise.all(listings);
+
+  const covered = new Set(unignored);
+  const unlisted = indexed.filter((file) => !covered.has(file));
+  // A file of the first snapshot stays covered when a new rule ignores it, or it would show as deleted.
+  const original = unlisted.length > 0 || !hasIndex ? await firstFiles(shadow) : [];
+  const excludedPaths = excluded.map((target) => toBytePath(path.relative(shadow.workspace, target)));
+  const exempt = [...new Set([...trackedIgnored, ...original])].filter(
+    (file) => !covered.has(file) && !excludedPaths.some((folder) => isWithin(folder, file)),
+  );
+  for (const file of (await groupByState(shadow.workspace, exempt)).storable) covered.add(file);
+
+  // What can no longer be read keeps its last known content.
+  const left = await groupByState(
+    shadow.workspace,
+    unlisted.filter((file) => !covered.has(file)),
+  );
+  const removed = [...left.absent, ...left.storable];
+  if (removed.length > 0) {
+    await git(['update-index', '--force-remove', '-z', '--stdin'], { ...options, input: joinPaths(removed) });
+  }
+  const upToDate = new Set(indexed);
+  for (const file of modified) upToDate.delete(file);
+  // In the index's order, so that git appends each entry instead of shifting all the others.
+  await storeFiles(shadow, [...covered].filter((file) => !upToDate.has(file)).sort());
+}
+
+async function firstFiles(shadow: ShadowRepository): Promise<BytePath[]> {
+  const tree = (await readMetadata(firstTreeFile(shadow))).toString();
+  return tree ? gitPaths(['ls-tree', '-z', '-r', '--name-only', tree], optionsOf(shadow)).catch(() => []) : [];
+}
+
+/** Git gives up on all files if one cannot be read, or changes under it. Narrow down to that one and leave it be. */
+async function storeFiles(shadow: ShadowRepository, files: BytePath[]): Promise<void> {
+  if (files.length === 0) return;
+  const only = files.length === 1 ? files[0] : undefined;
+  const version = only && (await versionOf(shadow.workspace, only));
+  try {
+    const options = { ...optionsOf(shadow), input: joinPaths(files) };
+    await git(['update-index', '--add', '--remove', '--replace', '-z', '--stdin'], options);
+  } catch (error) {
+    if (!mayPassNextTime(error)) throw error;
+    // A file that shrinks under git's memory map kills it with the lock held.
+    await fs.rm(path.join(shadow.gitDir, 'index.lock'), { force: true });
+    const { storable } = await groupByState(shadow.workspace, files);
+    if (storable.length < files.length) return storeFiles(shadow, storable);
+    if (only) {
+      if (version && version === (await versionOf(shadow.workspace, only))) throw error;
+      return;
+    }
+    await storeFiles(shadow, files.slice(0, files.length >> 1));
+    await storeFiles(shadow, files.slice(files.length >> 1));
+  }
+}
