@@ -1,0 +1,68 @@
+import { groupBy, isCrash, isOnHost, ofType, type Evidence, type Fault, type Turn } from './checker/evidence.ts';
+
+const EXAMPLES = 5;
+
+const row = (label: string, ...counts: (number | string)[]) =>
+  `  ${label.padEnd(56)}${counts.map((count) => String(count).padStart(8)).join('')}`;
+
+export function report(evidence: Evidence, violations: Record<string, string[]>, elapsedMs: number): string {
+  const { run, turns, events, requests, marks } = evidence;
+  const restores = ofType(events, 'Warning').filter(({ message }) => /restored/i.test(message));
+  const outcomes = ofType(events, 'ToolCallEnd').map(({ outcome }) => outcome);
+  return [
+    `Seed ${run.seed}${run.defeatClaim ? ', with the claim defeated' : ''}, ${Math.round(elapsedMs / 1000)} s: ` +
+      `${requests.length} requests, ${marks.length} marks, ${restores.length} restored workspaces`,
+    ...tally('Turns under faults', turns.filter((turn) => !turn.isLast).map(endOf)),
+    ...tally('Threads resumed afterwards', turns.filter((turn) => turn.isLast).map(endOf)),
+    ...tally('Calls', outcomes),
+    ...faultRows(evidence),
+    '',
+    'Violations',
+    ...Object.entries(violations).flatMap(([property, found]) => [
+      row(property, found.length),
+      ...found.slice(0, EXAMPLES).map((violation) => `     ${violation}`),
+    ]),
+  ].join('\n');
+}
+
+function tally(title: string, labels: string[]): string[] {
+  const groups = [...groupBy(labels, (label) => label)].sort(([, a], [, b]) => b.length - a.length);
+  return ['', `${title}: ${labels.length}`, ...groups.map(([label, group]) => row(label, group.length))];
+}
+
+function endOf({ envelope }: Turn): string {
+  if (!envelope) return 'no end';
+  if (envelope.type === 'TurnAborted') return `aborted: ${envelope.reason}`;
+  return envelope.error ? `failed: ${envelope.error.code}` : 'completed';
+}
+
+function faultRows(evidence: Evidence): string[] {
+  const faults = evidence.faults.filter((fault) => fault.tookPlace);
+  const fatal = evidence.turns.filter((turn) => endOf(turn) === 'failed: Fatal');
+  const causes = fatal.map((turn) => causeOf(turn, evidence));
+  const fatalIn = (group: Fault[]) => group.filter((fault) => causes.includes(fault)).length;
+  const kinds = [...groupBy(faults, (fault) => fault.kind)].sort(([a], [b]) => a.localeCompare(b));
+  return [
+    '',
+    `Faults: ${faults.length}, of which ${fatalIn(faults)} ended a turn or more in Fatal`,
+    row('', 'caused', 'Fatal'),
+    ...kinds.map(([kind, group]) => row(kind, group.length, fatalIn(group))),
+    row('Fatal turns that match no fault', causes.filter((cause) => !cause).length),
+    row('Workers that exited unasked', evidence.run.unaskedExits.length),
+  ];
+}
+
+/** The crash in a turn's lost call, or the first fault on its host while it ran, or else an outage of the store. */
+function causeOf({ id, envelope }: Turn, { events, faults }: Evidence): Fault | undefined {
+  const lost = envelope?.type === 'TurnComplete' && envelope.error?.lost;
+  if (!lost) return undefined;
+  const [begin = NaN, end = NaN] = ofType(events, 'ToolCallBegin', 'ToolCallEnd')
+    .filter(({ turnId, callId }) => turnId === id && callId === lost.callId)
+    .map(({ at }) => Date.parse(at));
+  const during = faults.filter(({ tookPlace, at, until }) => tookPlace && at <= end && until >= begin);
+  return (
+    during.find((fault) => isCrash(fault) && fault.callId === lost.callId) ??
+    during.find((fault) => isOnHost(fault) && lost.host.includes(fault.hostId)) ??
+    during.find(({ kind }) => kind === 'restart-postgres')
+  );
+}

@@ -1,0 +1,138 @@
+// What the rows measure: `pawl run`, `codex exec`, a pawl worker, and a bare Temporal workflow, the floor.
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import fs from 'node:fs';
+import path from 'node:path';
+import { createInterface } from 'node:readline';
+import { connect, type ResumeOptions } from 'pawl';
+import type { Load, Timings } from './floor/worker.ts';
+import type { Model } from './model.ts';
+import type { Line } from './report.ts';
+import { afterRow, newFolder, newUser, startProcess, timeRun } from './scratch.ts';
+import { findProcess } from './shared/proc.ts';
+import { devServerArgs, freePort, PACKAGE, PAWL, readyHostId } from './shared/programs.ts';
+
+/** Sets contenders to work, and gives its lines of the table. Throws if their work does not check out. */
+export type Row = (model: Model, isQuick: boolean) => Promise<Line[]>;
+
+type Task = { prompt: string; workspace: string };
+
+/** Runs one turn in a process of its own, and gives the milliseconds that the process took. */
+export type Agent = (task: Task) => Promise<number>;
+
+/** The environment of a new host, with the default configuration but for the provider. */
+function newPawlHost(model: Model) {
+  const user = newUser();
+  const PAWL_CONFIG = path.join(user.HOME, 'config.toml');
+  const config = `model = "gpt-5.5"
+provider = "bench"
+
+[providers.bench]
+base_url = "${model.url}"
+# A long turn must never be compacted.
+context_window = 100_000_000
+`;
+  fs.writeFileSync(PAWL_CONFIG, config);
+  return { ...user, PAWL_CONFIG, PAWL_HOME: path.join(user.HOME, 'pawl') };
+}
+
+export function localPawl(model: Model): Agent {
+  const env = newPawlHost(model);
+  return ({ prompt, workspace }) => {
+    const server = findProcess((command) => command.includes('start-dev') && command.includes(env.PAWL_HOME));
+    assert(!server, 'A local server is still running.');
+    return timeRun([PAWL, 'run', '--sandbox', 'workspace-write', prompt], { env, cwd: workspace });
+  };
+}
+
+export function codex(model: Model, { loginShell = true } = {}): Agent {
+  const user = newUser();
+  const env = { ...user, CODEX_HOME: path.join(user.HOME, 'codex') };
+  const config = `model = "gpt-5.5"
+model_provider = "bench"
+check_for_update_on_startup = false
+allow_login_shell = ${loginShell}
+analytics.enabled = false
+feedback.enabled = false
+features.plugins = false
+# It would leave its mount points, an empty .git among them, in the machine's /tmp.
+sandbox_workspace_write.exclude_slash_tmp = true
+
+[model_providers.bench]
+name = "bench"
+base_url = "${model.url}"
+wire_api = "responses"
+`;
+  fs.mkdirSync(env.CODEX_HOME);
+  fs.writeFileSync(path.join(env.CODEX_HOME, 'config.toml'), config);
+  const launcher = path.join(PACKAGE, 'bench/codex/node_modules/.bin/codex');
+  return ({ prompt, workspace }) =>
+    timeRun([launcher, 'exec', '--sandbox', 'workspace-write', prompt], { env, cwd: workspace });
+}
+
+async function startTemporal() {
+  const env = newUser();
+  const port = await freePort();
+  const server = startProcess('temporal', devServerArgs(port, path.join(env.HOME, 'temporal.db')), { env });
+  await server.whileAlive(once(server.stdout, 'data'));
+  return { address: `127.0.0.1:${port}`, stop: server.kill };
+}
+
+async function startWorker(env: NodeJS.ProcessEnv, concurrency: number) {
+  const worker = startProcess(process.execPath, [PAWL, 'worker', '--concurrency', String(concurrency)], { env });
+  const ready = new Promise<string>((resolve) => {
+    createInterface(worker.stdout).on('line', (line) => {
+      const hostId = readyHostId(line);
+      if (hostId) resolve(hostId);
+    });
+  });
+  return { ...worker, hostId: await worker.whileAlive(ready) };
+}
+
+export type Cluster = Awaited<ReturnType<typeof startCluster>>;
+
+/** A new Temporal server and SQLite store, with a client in this process and one `pawl worker` process. */
+export async function startCluster(model: Model, { concurrency = 16 } = {}) {
+  const server = await startTemporal();
+  const PAWL_STORE = path.join(newFolder('store'), 'store.db');
+  const newHost = () => ({ ...newPawlHost(model), PAWL_STORE, TEMPORAL_ADDRESS: server.address });
+  const worker = await startWorker(newHost(), concurrency);
+  const workers = [worker];
+  const addWorker = async () => void workers.push(await startWorker(newHost(), concurrency));
+  const client = await connect({ env: newHost() });
+
+  let stopping: Promise<unknown> | undefined;
+  const stop = () =>
+    (stopping ??= client.close().then(() => Promise.all([...workers.map(({ kill }) => kill()), server.stop()])));
+  afterRow(stop);
+
+  const start = ({ prompt, workspace }: Task, options?: ResumeOptions) =>
+    client.start({ prompt, workspace: { path: workspace }, sandbox: 'workspace-write', maxSteps: 10_000, ...options });
+
+  async function run(task: Task) {
+    const handle = await start(task);
+    const result = await handle.result();
+    assert.equal(result.status, 'completed', JSON.stringify(result));
+    return handle;
+  }
+
+  return { address: server.address, worker, workers, addWorker, start, run, stop };
+}
+
+/** A bare workflow's own server and worker. */
+export async function startFloor(concurrency = 1) {
+  const server = await startTemporal();
+  const args = [path.join(import.meta.dirname, 'floor/worker.js'), server.address, String(concurrency)];
+  const worker = startProcess(process.execPath, args, { env: newUser(), stdio: ['ignore', 'pipe', 'pipe', 'ipc'] });
+  const nextMessage = () => worker.whileAlive(once(worker.child, 'message'));
+  await nextMessage();
+
+  async function run(load: Load): Promise<Timings> {
+    worker.child.send(load);
+    const [timings] = (await nextMessage()) as [Timings];
+    for (const { arrivals } of timings.turns) assert.equal(arrivals.length, load.steps + 1);
+    return timings;
+  }
+
+  return { address: server.address, run, stop: () => worker.kill().then(server.stop) };
+}
