@@ -1,6 +1,5 @@
-import { clusterAccess } from '../client/cluster.ts';
 import type { Gateway } from '../client/gateway.ts';
-import { openGateway, openRemote } from '../client/open-gateway.ts';
+import { clusterAccess, openGateway, openRemote } from '../client/open-gateway.ts';
 import type { Config } from '../protocol/config.ts';
 import type { TurnSummary } from '../protocol/operations.ts';
 import { isLocalQueue, LocalMode, localQueueOf } from '../workers/local/mode.ts';

@@ -1,15 +1,20 @@
 import { z } from 'zod';
 import type { Workspace } from '../protocol/events.ts';
-import type { Pruned, PruneOptions, TurnFilter, TurnSummary } from '../protocol/operations.ts';
+import {
+  turnFilterSchema,
+  type Pruned,
+  type PruneOptions,
+  type TurnFilter,
+  type TurnSummary,
+} from '../protocol/operations.ts';
 import type { JsonSchema } from '../protocol/output-schema.ts';
-import { parseStart, turnFilterSchema, type Scheduling, type TurnRequest } from '../protocol/request.ts';
+import { parseStart, type Scheduling, type TurnRequest } from '../protocol/request.ts';
 import { Secrets } from '../protocol/secrets.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
-import { clusterAccess } from './cluster.ts';
 import type { Gateway } from './gateway.ts';
 import { TurnHandle, type TurnResult } from './handle.ts';
 import { newTurnId } from './ids.ts';
-import { openGateway, openRemote } from './open-gateway.ts';
+import { clusterAccess, openGateway, openRemote } from './open-gateway.ts';
 
 export interface ClientOptions {
   /** Where `TEMPORAL_*` and `PAWL_*` are read; with `PAWL_URL`, only the HTTP API is used. Default: the process's environment. */

@@ -1,6 +1,10 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { createParser, type EventSourceMessage } from 'eventsource-parser';
+import { EnvHttpProxyAgent, request, type Dispatcher } from 'undici';
 import type { Decision } from '../protocol/approvals.ts';
-import { UsageError } from '../protocol/errors.ts';
-import type { TurnEvent } from '../protocol/events.ts';
+import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
+import { isEnvelope, type TurnEvent } from '../protocol/events.ts';
+import { proxyOptions } from '../protocol/network.ts';
 import type {
   Check,
   Patch,
@@ -12,9 +16,9 @@ import type {
 } from '../protocol/operations.ts';
 import type { Scheduling, TurnRequest } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
+import { oneLine } from '../protocol/text.ts';
 import { noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
-import { ApiConnection } from './http-connection.ts';
-import { followOverHttp } from './http-events.ts';
+import { apiErrorSchema, apiToken, KEEP_ALIVE_MS, MAX_BODY_BYTES, tooLarge } from './http-protocol.ts';
 
 function pathOf(id: string): string {
   // A URL cannot hold these as a segment: they would name another route.
@@ -92,5 +96,148 @@ export class HttpGateway implements Gateway {
 
   close(): Promise<void> {
     return this.#api.close();
+  }
+}
+
+const FIRST_DELAY_MS = 100;
+const LONGEST_DELAY_MS = 5000;
+/** A stream that comes straight back is not worth a notice. */
+const QUIET_FAILURES = 3;
+
+async function* messagesOf(body: AsyncIterable<Uint8Array>): AsyncGenerator<EventSourceMessage> {
+  const ready: EventSourceMessage[] = [];
+  const parser = createParser({ onEvent: (message) => void ready.push(message) });
+  const decoder = new TextDecoder();
+  for await (const chunk of body) {
+    parser.feed(decoder.decode(chunk, { stream: true }));
+    yield* ready.splice(0);
+  }
+}
+
+/** Yields a turn's events up to its envelope, each once, over as many streams as that takes. */
+async function* followOverHttp(
+  api: ApiConnection,
+  path: string,
+  { after = 0, signal, onStalled }: FollowOptions,
+): AsyncGenerator<TurnEvent> {
+  let cursor = after;
+  let deltasYielded = 0;
+  for (let failures = 0; ; failures++) {
+    let cause = 'The server closed it.';
+    try {
+      const headers = { 'last-event-id': String(cursor) };
+      const { body } = await api.send(path, 'text/event-stream', { headers, signal });
+      let deltasRead = 0;
+      for await (const { event: name = 'message', data } of messagesOf(body)) {
+        signal?.throwIfAborted();
+        if (name === 'end') return;
+        if (name === 'stalled') onStalled?.((JSON.parse(data) as { message: string }).message);
+        if (name !== 'message') continue;
+        const event = JSON.parse(data) as TurnEvent;
+        // A new stream repeats the deltas since the last seq.
+        if (event.seq === undefined && ++deltasRead <= deltasYielded) continue;
+        if (event.seq !== undefined) [cursor, deltasRead] = [event.seq, 0];
+        deltasYielded = deltasRead;
+        failures = 0;
+        yield event;
+        if (isEnvelope(event)) return;
+      }
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (error instanceof UsageError) throw error;
+      cause = describeError(error);
+    }
+    if (failures === QUIET_FAILURES) onStalled?.(`The event stream is lost; trying again. ${cause}`);
+    const delayMs = Math.min(FIRST_DELAY_MS * 2 ** failures, LONGEST_DELAY_MS) * (1 - Math.random() / 4);
+    await sleep(delayMs, undefined, { signal }).catch(() => signal?.throwIfAborted());
+  }
+}
+
+interface RequestOptions {
+  query?: Record<string, string | number | boolean | undefined>;
+  /** Makes it a POST. */
+  body?: object;
+  headers?: Record<string, string>;
+  signal?: AbortSignal;
+}
+
+/** Failures after which the server may have acted on the request. */
+const CUT_OFF = new Set(['ECONNRESET', 'EPIPE', 'UND_ERR_SOCKET', 'UND_ERR_HEADERS_TIMEOUT']);
+
+function baseUrl(text = ''): string {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  // The value is not quoted, since it may hold a password.
+  if (!url || !/^https?:$/.test(url.protocol) || url.href !== url.origin + url.pathname) {
+    throw new UsageError('PAWL_URL: must be an http:// or https:// URL, without a user, a password or a query.');
+  }
+  return url.href.replace(/\/+$/, '');
+}
+
+/** Requests to the API at `PAWL_URL`. A `UsageError` would fail again unchanged; any other error may pass. */
+class ApiConnection {
+  readonly url: string;
+  readonly #token: string | undefined;
+  readonly #secrets: Secrets;
+  readonly #dispatcher: Dispatcher;
+  #hasAnswered = false;
+  #isClosed = false;
+
+  constructor(env: NodeJS.ProcessEnv, secrets: Secrets) {
+    this.url = baseUrl(env.PAWL_URL);
+    this.#token = apiToken(env);
+    this.#secrets = secrets;
+    secrets.add(this.#token);
+    this.#dispatcher = new EnvHttpProxyAgent(proxyOptions(env));
+  }
+
+  /** Resolves to a success of the given media type. Redirects are not followed: the token goes to one place. */
+  async send(path: string, accept: string, { query = {}, body, headers, signal }: RequestOptions = {}) {
+    const json = body && JSON.stringify(body);
+    // The server may hang up on such a body before its refusal is read.
+    if (json && Buffer.byteLength(json) > MAX_BODY_BYTES) throw new UsageError(tooLarge(MAX_BODY_BYTES));
+    const response = await request(`${this.url}/v1${path}`, {
+      method: body ? 'POST' : 'GET',
+      query: Object.fromEntries(Object.entries(query).filter(([, value]) => value !== undefined)),
+      body: json,
+      headers: {
+        accept,
+        ...(body && { 'content-type': 'application/json' }),
+        ...(this.#token && { authorization: `Bearer ${this.#token}` }),
+        ...headers,
+      },
+      signal,
+      dispatcher: this.#dispatcher,
+      bodyTimeout: 3 * KEEP_ALIVE_MS,
+    }).catch((error: unknown) => {
+      signal?.throwIfAborted();
+      throw this.#unreachable(error);
+    });
+    this.#hasAnswered = true;
+    if (response.statusCode < 300 && String(response.headers['content-type']).startsWith(accept)) return response;
+    throw this.#errorOf(response.statusCode, await response.body.json().catch(() => undefined));
+  }
+
+  async json<Answer>(path: string, options?: RequestOptions): Promise<Answer> {
+    return (await (await this.send(path, 'application/json', options)).body.json()) as Answer;
+  }
+
+  close(): Promise<void> {
+    this.#isClosed = true;
+    return this.#dispatcher.destroy();
+  }
+
+  #unreachable(error: unknown): Error {
+    if (this.#isClosed) return new UsageError('The client is closed.');
+    const message = this.#secrets.redact(`Cannot reach the API at ${this.url}: ${describeError(error)}.`);
+    const mayHaveStarted = this.#hasAnswered || CUT_OFF.has(errorCodeOf(error) ?? '');
+    return mayHaveStarted ? new Error(message) : new UsageError(`${message} Check PAWL_URL.`);
+  }
+
+  #errorOf(status: number, body: unknown): Error {
+    const error = apiErrorSchema.safeParse(body).data?.error;
+    const text = error?.message ?? `${this.url} answered HTTP ${status}, and not as pawl's API does. Check PAWL_URL.`;
+    const message = oneLine(this.#secrets.redact(text), 2000);
+    if (status >= 500 || status === 408 || status === 429) return new Error(message);
+    return new UsageError(message, error?.code === 'notFound' || error?.code === 'conflict' ? error.code : 'invalid');
   }
 }

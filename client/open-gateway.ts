@@ -1,4 +1,8 @@
+import { readFileSync } from 'node:fs';
+import type { Client } from '@temporalio/client';
+import { cannotReach, clusterFromEnv } from '../protocol/cluster.ts';
 import type { Secrets } from '../protocol/secrets.ts';
+import { DEFAULT_TASK_QUEUE } from '../protocol/workflow.ts';
 import { storeLocation } from '../store/index.ts';
 import { DirectGateway, type TemporalAccess } from './direct.ts';
 import type { Gateway } from './gateway.ts';
@@ -17,4 +21,34 @@ export async function openRemote(
 export function openGateway(env: NodeJS.ProcessEnv, access: TemporalAccess, secrets: Secrets): Promise<Gateway> {
   secrets.add(env.TEMPORAL_API_KEY);
   return DirectGateway.open(storeLocation(env), access, secrets);
+}
+
+/** The cluster that the `TEMPORAL_*` variables name. */
+export function clusterAccess(env: NodeJS.ProcessEnv, taskQueue?: string): TemporalAccess {
+  const cluster = clusterFromEnv(env, readFileSync);
+  let client: Promise<Client> | undefined;
+
+  async function open(): Promise<Client> {
+    const { Client, Connection } = (await import('@temporalio/client')).default;
+    const { namespace, ...target } = cluster;
+    const connection = await Connection.connect(target);
+    try {
+      await connection.workflowService.describeNamespace({ namespace });
+      return new Client({ connection, namespace });
+    } catch (error) {
+      await connection.close();
+      throw error;
+    }
+  }
+
+  return {
+    isShared: true,
+    taskQueueFor: () => taskQueue || env.PAWL_TASK_QUEUE || DEFAULT_TASK_QUEUE,
+    temporal: () =>
+      (client ??= open().catch((error: unknown) => {
+        client = undefined;
+        throw cannotReach(cluster, error);
+      })),
+    close: async () => (await client?.catch(() => undefined))?.connection.close(),
+  };
 }

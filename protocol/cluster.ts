@@ -19,7 +19,11 @@ type Env = Record<string, string | undefined>;
 
 const META_PREFIX = 'TEMPORAL_GRPC_META_';
 
-/** Reads Temporal's standard variables. The default address is that of `pawl dev`. */
+/**
+ * Reads Temporal's standard variables. The default address is that of `pawl dev`.
+ * `@temporalio/envconfig` (1.24) is no substitute: it takes `TEMPORAL_TLS=TRUE` or a typo for "no TLS", an empty
+ * variable for a value, and half a client certificate for none.
+ */
 export function clusterFromEnv(env: Env, readFile: (path: string) => Uint8Array): Cluster {
   const pem = (name: string) => {
     const [path, data] = [env[`${name}_PATH`], env[`${name}_DATA`]];

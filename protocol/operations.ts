@@ -2,59 +2,107 @@ import { z } from 'zod';
 import type { ApprovalRequest } from './approvals.ts';
 import { parseDuration } from './duration.ts';
 import type { TurnError } from './errors.ts';
-import type { TurnEvent, Usage, Workspace } from './events.ts';
-import type { TurnOptions } from './request.ts';
-import type { WaitingOn } from './workflow.ts';
+import type { TurnEvent, Usage } from './events.ts';
+import { labelsSchema, turnReference, type TurnOptions } from './request.ts';
 
 export const turnStatuses = ['running', 'completed', 'failed', 'aborted'] as const;
 
 export type TurnStatus = (typeof turnStatuses)[number];
 
-/** Where a turn stands. */
-export interface TurnSummary {
-  turnId: string;
-  threadId: string;
+const time = z.iso.datetime();
+/** The API documents the options' fields with the request. */
+const optionsObject: z.ZodType<TurnOptions> = z.object({});
+
+export const turnSummarySchema = z.object({
+  turnId: z.string(),
+  threadId: z.string(),
   /** The prompt, in one line. */
-  title: string;
-  status: TurnStatus;
-  error: TurnError | null;
-  host: string | null;
-  waitingOn: WaitingOn | null;
+  title: z.string(),
+  status: z.enum(turnStatuses),
+  error: z.object({ code: z.string(), kind: z.string(), message: z.string() }).nullable(),
+  host: z.string().nullable(),
+  waitingOn: z.enum(['worker', 'host', 'model', 'provider', 'tool', 'approval']).nullable(),
   /** When it began to wait for that, or ended. ISO 8601. */
-  since: string;
+  since: time,
   /** When a wait for the provider ends. */
-  retryAt: string | null;
+  retryAt: time.nullable(),
+  approvals: z.array(
+    z.object({
+      approvalId: z.string(),
+      callId: z.string(),
+      tool: z.string(),
+      summary: z.string(),
+      reason: z.string(),
+      expiresAt: time,
+    }),
+  ),
+  /** Set for a sub-agent's turn. */
+  parentTurnId: z.string().nullable(),
+  createdAt: time,
+  step: z.int(),
+  usage: z.object({
+    inputTokens: z.int(),
+    cachedInputTokens: z.int(),
+    outputTokens: z.int(),
+    reasoningTokens: z.int(),
+    costUsd: z.number().optional(),
+  }),
+  workspace: z.union([
+    z.object({ path: z.string() }),
+    z.object({ git: z.object({ url: z.string(), ref: z.string().optional() }) }),
+  ]),
+  taskQueue: z.string(),
+  options: optionsObject.describe(
+    "The turn's settings once a worker has opened it, and until then the options that the request gave.",
+  ),
+  labels: z.record(z.string(), z.string()),
+  /** Of its latest event. */
+  lastSeq: z.int(),
+});
+
+/**
+ * Where a turn stands. The schema has what the HTTP API promises. The fields below have more exact types than that,
+ * and the compiler checks that they keep the promise.
+ */
+export interface TurnSummary extends z.infer<typeof turnSummarySchema> {
+  error: TurnError | null;
   /** The requests that wait for an answer, a sub-agent's included. */
   approvals: Omit<ApprovalRequest, 'input'>[];
-  /** Set for a sub-agent's turn. */
-  parentTurnId: string | null;
-  createdAt: string;
-  step: number;
   usage: Usage;
-  workspace: Workspace;
-  taskQueue: string;
-  options: TurnOptions;
-  labels: Record<string, string>;
-  /** Of its latest event. */
-  lastSeq: number;
 }
 
-export interface TurnFilter {
-  status?: TurnStatus;
-  threadId?: string;
+export const turnFilterSchema = z.strictObject({
+  status: z.enum(turnStatuses).optional(),
+  threadId: turnReference.optional(),
   /** All of these must match. */
-  labels?: Record<string, string>;
+  labels: labelsSchema.optional(),
   /** The `turnId` of the last turn of the page before. */
-  before?: string;
+  before: turnReference.optional(),
   /** At most 1,000. Default 100. */
-  limit?: number;
-}
+  limit: z.int().min(1).max(1000).optional(),
+});
+
+export type TurnFilter = z.infer<typeof turnFilterSchema>;
+
+/** The fields that every event has. */
+export const eventSchema = z.object({
+  type: z.string(),
+  threadId: z.string(),
+  turnId: z.string(),
+  at: time,
+  seq: z.int().optional(),
+});
+
+export const turnRecordSchema = z.object({
+  turn: turnSummarySchema,
+  /** Null for a resume without one. */
+  prompt: z.string().nullable(),
+  events: z.array(eventSchema),
+});
 
 /** All that the store has of a turn so far, less the deltas. */
-export interface TurnRecord {
+export interface TurnRecord extends z.infer<typeof turnRecordSchema> {
   turn: TurnSummary;
-  /** Null for a resume without one. */
-  prompt: string | null;
   events: TurnEvent[];
 }
 
@@ -75,19 +123,19 @@ export const pruneSchema = z.strictObject({
 
 export type PruneOptions = z.infer<typeof pruneSchema>;
 
-export interface Pruned {
+export const prunedSchema = z.object({
   /** How many threads were removed, or would be. */
-  count: number;
+  count: z.int(),
   /** The ids of the first 1,000 of them. */
-  threadIds: string[];
-}
+  threadIds: z.array(z.string()),
+});
+
+export type Pruned = z.infer<typeof prunedSchema>;
+
+export const checkSchema = z.object({ name: z.string(), detail: z.string(), remedy: z.string().optional() });
 
 /** One finding of `pawl doctor`. It has a remedy if, and only if, it failed. */
-export interface Check {
-  name: string;
-  detail: string;
-  remedy?: string;
-}
+export type Check = z.infer<typeof checkSchema>;
 
 /** A pino-style logger. */
 export type Log = Record<'debug' | 'info' | 'warn' | 'error', (fields: object, message: string) => void>;

@@ -2,7 +2,6 @@ import { z } from 'zod';
 import { parseDuration } from './duration.ts';
 import type { Workspace } from './events.ts';
 import { imageSchema } from './images.ts';
-import { turnStatuses } from './operations.ts';
 import { flawOf } from './output-schema.ts';
 import { refSchema, repositoryUrlSchema } from './repository.ts';
 import { oneLine } from './text.ts';
@@ -172,11 +171,3 @@ export function parseStart(given: unknown): Start {
   const scheduling = { taskQueue, priority, fairnessKey, fairnessWeight, startDelay };
   return { id, scheduling, request: parseOrRefuse(turnRequestSchema, request, 'request') };
 }
-
-export const turnFilterSchema = z.strictObject({
-  status: z.enum(turnStatuses).optional(),
-  threadId: turnReference.optional(),
-  labels: labelsSchema.optional(),
-  before: turnReference.optional(),
-  limit: z.int().min(1).max(1000).optional(),
-});

@@ -3,8 +3,8 @@ import { statusOfCode, type ApiErrorCode } from '../client/http-protocol.ts';
 import { describeError, UsageError } from '../protocol/errors.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 
-/** A refusal that is HTTP's own, where a `UsageError` is the gateway's. */
-export class Refusal extends Error {
+/** An error as the API reports it. The code decides the HTTP status. */
+export class ApiError extends Error {
   readonly code: ApiErrorCode;
 
   constructor(code: ApiErrorCode, message: string) {
@@ -13,16 +13,16 @@ export class Refusal extends Error {
   }
 }
 
-export function refusalOf(error: unknown): Refusal {
-  if (error instanceof Refusal) return error;
-  if (error instanceof UsageError) return new Refusal(error.reason, error.message);
-  if (!(error instanceof HTTPException)) return new Refusal('unavailable', describeError(error));
+export function toApiError(error: unknown): ApiError {
+  if (error instanceof ApiError) return error;
+  if (error instanceof UsageError) return new ApiError(error.reason, error.message);
+  if (!(error instanceof HTTPException)) return new ApiError('unavailable', describeError(error));
   return error.status === 415
-    ? new Refusal('notJson', 'Send the body with Content-Type: application/json.')
-    : new Refusal('invalid', error.message);
+    ? new ApiError('notJson', 'Send the body with Content-Type: application/json.')
+    : new ApiError('invalid', error.message);
 }
 
-export function responseOf({ code, message }: Refusal, secrets: Secrets): Response {
+export function errorResponse({ code, message }: ApiError, secrets: Secrets): Response {
   return new Response(secrets.stringify({ error: { code, message } }), {
     status: statusOfCode[code],
     headers: {

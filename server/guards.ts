@@ -2,7 +2,7 @@ import { createHash, timingSafeEqual } from 'node:crypto';
 import type { MiddlewareHandler } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
 import { tooLarge } from '../client/http-protocol.ts';
-import { Refusal } from './errors.ts';
+import { ApiError } from './errors.ts';
 
 export const isLoopback = (host: string) => ['127.0.0.1', 'localhost', '::1', '[::1]'].includes(host);
 
@@ -14,22 +14,22 @@ export function requireToken(token: string): MiddlewareHandler {
   return (c, next) => {
     const given = /^Bearer +(\S+)$/i.exec(c.req.header('authorization') ?? '')?.[1] ?? '';
     if (timingSafeEqual(digest(given), expected)) return next();
-    throw new Refusal('unauthorized', `The API token is ${given ? 'wrong' : 'missing'}. Check PAWL_API_TOKEN.`);
+    throw new ApiError('unauthorized', `The API token is ${given ? 'wrong' : 'missing'}. Check PAWL_API_TOKEN.`);
   };
 }
 
 /** Without a token, any page in a browser could start turns: by a request of its own, or by rebinding its name. */
 export const requireLocalCaller: MiddlewareHandler = (c, next) => {
   const { hostname, origin: own } = new URL(c.req.url);
-  if (!isLoopback(hostname)) throw new Refusal('forbidden', 'Without a token, only loopback host names are served.');
+  if (!isLoopback(hostname)) throw new ApiError('forbidden', 'Without a token, only loopback host names are served.');
   const { origin = own, 'sec-fetch-site': site = 'none' } = c.req.header();
   if (origin === own && (site === 'none' || site === 'same-origin')) return next();
-  throw new Refusal('forbidden', 'Without a token, requests from other origins are refused.');
+  throw new ApiError('forbidden', 'Without a token, requests from other origins are refused.');
 };
 
 export function limitBody(maxSize: number): MiddlewareHandler {
   const onError = () => {
-    throw new Refusal('tooLarge', tooLarge(maxSize));
+    throw new ApiError('tooLarge', tooLarge(maxSize));
   };
   const limit = bodyLimit({ maxSize, onError });
   return (c, next) => {

@@ -1,131 +1,274 @@
-import { createRoute, z } from '@hono/zod-openapi';
-import { apiErrorSchema } from '../client/http-protocol.ts';
-import { decisionSchema } from '../protocol/approvals.ts';
-import { pruneSchema } from '../protocol/operations.ts';
-import * as schemas from './schemas.ts';
+// Every route of the API: its entry in the OpenAPI document, and then its handler.
 
-const params = schemas.turnParams;
+import type { HttpBindings } from '@hono/node-server';
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
+import { z, type OpenAPIHono } from '@hono/zod-openapi';
+import { getTurn, type Gateway } from '../client/gateway.ts';
+import { apiErrorSchema } from '../client/http-protocol.ts';
+import { newTurnId } from '../client/ids.ts';
+import { renderHtml } from '../client/report/html.ts';
+import { decisionSchema } from '../protocol/approvals.ts';
+import {
+  checkSchema,
+  eventSchema,
+  prunedSchema,
+  pruneSchema,
+  turnFilterSchema,
+  turnRecordSchema,
+  turnSummarySchema,
+} from '../protocol/operations.ts';
+import {
+  labelsSchema,
+  parseStart,
+  schedulingSchema,
+  turnIdSchema,
+  turnReference,
+  turnRequestSchema,
+} from '../protocol/request.ts';
+import { flawOfSteering } from '../protocol/workflow.ts';
+import type { EventStreams } from './streams.ts';
+
+export type App = OpenAPIHono<{ Bindings: HttpBindings }>;
+
+// What callers send, where HTTP adds something to the protocol's schemas.
+
+const params = z.object({
+  id: turnReference.describe('Percent-encoded: `/` is `%2F`.'),
+});
+
+const startBody = turnRequestSchema.safeExtend({
+  id: turnIdSchema.optional().describe('An idempotency key. Default: a new id.'),
+  // The generator would copy the flag of their pattern into it.
+  labels: labelsSchema.meta({ type: 'object', additionalProperties: { type: 'string', maxLength: 200 } }).optional(),
+  ...schedulingSchema.shape,
+});
+
+const steerBody = z.strictObject({ text: z.string() }).superRefine(({ text }, context) => {
+  const message = flawOfSteering(text);
+  if (message) context.addIssue({ code: 'custom', message });
+});
+
+function jsonOrText(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+const listQuery = turnFilterSchema.extend({
+  labels: z.string().transform(jsonOrText).pipe(labelsSchema).optional().describe('A JSON object. All must match.'),
+  limit: z.coerce.number().pipe(turnFilterSchema.shape.limit.unwrap()).optional().describe('1 to 1,000. Default 100.'),
+});
+
+const diffQuery = z.strictObject({ turnOnly: z.enum(['true', 'false']).optional() });
+
+const checkupQuery = z.strictObject({ taskQueue: schedulingSchema.shape.taskQueue });
+
+const eventsHeaders = z.object({
+  'last-event-id': z
+    .string()
+    .regex(/^\d{0,9}$/, 'must be the seq of an event')
+    .optional(),
+});
+
+// What they get back. An id makes a schema a named component of the document.
+const turn = turnSummarySchema.meta({ id: 'Turn' });
+const event = eventSchema.meta({ id: 'Event', description: 'Each type has further fields. Deltas have no seq.' });
+const record = turnRecordSchema.extend({ turn, events: z.array(event) });
+
+const okSchema = z.object({ ok: z.boolean() });
+const ok = { ok: true };
 
 const json = <Schema extends z.ZodType>(schema: Schema) => ({ content: { 'application/json': { schema } } });
 const body = <Schema extends z.ZodType>(schema: Schema) => ({ ...json(schema), required: true });
 const raw = (mediaType: string) => ({ content: { [mediaType]: { schema: { type: 'string' as const } } } });
 const flag = (description: string) => ({ description, schema: { type: 'boolean' as const } });
 
-const answers = <Content extends object>(description: string, content: Content) => ({
+const responses = <Content extends object>(description: string, content: Content) => ({
   200: { description, ...content },
   default: { description: 'A refusal or a failure.', ...json(apiErrorSchema) },
 });
 
-export const health = createRoute({
-  operationId: 'health',
-  method: 'get',
-  path: '/healthz',
-  security: [],
-  responses: answers('The process is alive.', json(schemas.doneAnswer)),
-});
-
-export const start = createRoute({
-  operationId: 'startTurn',
-  summary: 'Start a turn, or with `resume` the next one of a thread',
-  method: 'post',
-  path: '/v1/turns',
-  request: { body: body(schemas.startBody) },
-  responses: answers('The new turn, or the one that has this id and request.', json(schemas.turnAnswer)),
-});
-
-export const list = createRoute({
-  operationId: 'listTurns',
-  method: 'get',
-  path: '/v1/turns',
-  request: { query: schemas.listQuery },
-  responses: answers(
-    'Newest first. For the next page, give the last id as `before`.',
-    json(z.array(schemas.turnAnswer)),
-  ),
-});
-
-export const status = createRoute({
-  operationId: 'getTurn',
-  method: 'get',
-  path: '/v1/turns/{id}',
-  request: { params },
-  responses: answers('Where the turn stands.', json(schemas.turnAnswer)),
-});
-
-export const events = createRoute({
-  operationId: 'followTurn',
-  method: 'get',
-  path: '/v1/turns/{id}/events',
-  request: { params, headers: schemas.eventsHeaders },
-  responses: answers('Server-sent events, with `seq` as the id, up to the envelope.', raw('text/event-stream')),
-});
-
-export const abort = createRoute({
-  operationId: 'abortTurn',
-  method: 'post',
-  path: '/v1/turns/{id}/abort',
-  request: { params },
-  responses: answers('The turn is asked to stop. Its envelope says when it has.', json(schemas.doneAnswer)),
-});
-
-export const steer = createRoute({
-  operationId: 'steerTurn',
-  method: 'post',
-  path: '/v1/turns/{id}/steer',
-  request: { params, body: body(schemas.steerBody) },
-  responses: answers('The model gets the message before its next step.', json(schemas.doneAnswer)),
-});
-
-export const decide = createRoute({
-  operationId: 'decideApproval',
-  method: 'post',
-  path: '/v1/turns/{id}/decide',
-  request: { params, body: body(decisionSchema) },
-  responses: answers('The approval request is settled.', json(schemas.doneAnswer)),
-});
-
-export const record = createRoute({
-  operationId: 'getRecord',
-  method: 'get',
-  path: '/v1/turns/{id}/record',
-  request: { params },
-  responses: answers('The turn, its prompt and its events so far, less the deltas.', json(schemas.recordAnswer)),
-});
-
-export const report = createRoute({
-  operationId: 'getReport',
-  method: 'get',
-  path: '/v1/turns/{id}/report',
-  request: { params },
-  responses: answers('The turn as one self-contained page.', raw('text/html')),
-});
-
-export const diff = createRoute({
-  operationId: 'getDiff',
-  method: 'get',
-  path: '/v1/turns/{id}/diff',
-  request: { params, query: schemas.diffQuery },
-  responses: answers("The thread's change up to this turn, or only the turn's, for `git apply`.", {
-    ...raw('application/octet-stream'),
-    headers: {
-      'Pawl-Truncated': flag('The patch is cut. Do not apply it.'),
-      'Pawl-Stale': flag('The files may have changed since it was taken.'),
+export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): void {
+  app.openapi(
+    {
+      operationId: 'health',
+      method: 'get',
+      path: '/healthz',
+      security: [],
+      responses: responses('The process is alive.', json(okSchema)),
     },
-  }),
-});
+    (c) => c.json(ok, 200),
+  );
 
-export const prune = createRoute({
-  operationId: 'pruneThreads',
-  method: 'post',
-  path: '/v1/prune',
-  request: { body: body(pruneSchema) },
-  responses: answers('The threads that were removed, or would be.', json(schemas.prunedAnswer)),
-});
+  app.openapi(
+    {
+      operationId: 'startTurn',
+      summary: 'Start a turn, or with `resume` the next one of a thread',
+      method: 'post',
+      path: '/v1/turns',
+      request: { body: body(startBody) },
+      responses: responses('The new turn, or the one that has this id and request.', json(turn)),
+    },
+    async (c) => {
+      const { id = newTurnId(), request, scheduling } = parseStart(c.req.valid('json'));
+      return c.json(await gateway.start(id, request, scheduling), 200);
+    },
+  );
 
-export const checkup = createRoute({
-  operationId: 'checkup',
-  method: 'get',
-  path: '/v1/checkup',
-  request: { query: schemas.checkupQuery },
-  responses: answers('The store, Temporal and the workers. A failed check has a remedy.', json(schemas.checksAnswer)),
-});
+  app.openapi(
+    {
+      operationId: 'listTurns',
+      method: 'get',
+      path: '/v1/turns',
+      request: { query: listQuery },
+      responses: responses('Newest first. For the next page, give the last id as `before`.', json(z.array(turn))),
+    },
+    async (c) => c.json(await gateway.list(c.req.valid('query')), 200),
+  );
+
+  app.openapi(
+    {
+      operationId: 'getTurn',
+      method: 'get',
+      path: '/v1/turns/{id}',
+      request: { params },
+      responses: responses('Where the turn stands.', json(turn)),
+    },
+    async (c) => c.json(await getTurn(gateway, c.req.valid('param').id), 200),
+  );
+
+  app.openapi(
+    {
+      operationId: 'followTurn',
+      method: 'get',
+      path: '/v1/turns/{id}/events',
+      request: { params, headers: eventsHeaders },
+      responses: responses('Server-sent events, with `seq` as the id, up to the envelope.', raw('text/event-stream')),
+    },
+    async (c) => {
+      const after = Number(c.req.valid('header')['last-event-id'] ?? 0);
+      await streams.serve(c.env.outgoing, c.req.valid('param').id, after);
+      return RESPONSE_ALREADY_SENT;
+    },
+  );
+
+  app.openapi(
+    {
+      operationId: 'abortTurn',
+      method: 'post',
+      path: '/v1/turns/{id}/abort',
+      request: { params },
+      responses: responses('The turn is asked to stop. Its envelope says when it has.', json(okSchema)),
+    },
+    async (c) => {
+      await gateway.abort(c.req.valid('param').id);
+      return c.json(ok, 200);
+    },
+  );
+
+  app.openapi(
+    {
+      operationId: 'steerTurn',
+      method: 'post',
+      path: '/v1/turns/{id}/steer',
+      request: { params, body: body(steerBody) },
+      responses: responses('The model gets the message before its next step.', json(okSchema)),
+    },
+    async (c) => {
+      await gateway.steer(c.req.valid('param').id, c.req.valid('json').text);
+      return c.json(ok, 200);
+    },
+  );
+
+  app.openapi(
+    {
+      operationId: 'decideApproval',
+      method: 'post',
+      path: '/v1/turns/{id}/decide',
+      request: { params, body: body(decisionSchema) },
+      responses: responses('The approval request is settled.', json(okSchema)),
+    },
+    async (c) => {
+      await gateway.decide(c.req.valid('param').id, { by: 'the API', ...c.req.valid('json') });
+      return c.json(ok, 200);
+    },
+  );
+
+  app.openapi(
+    {
+      operationId: 'getRecord',
+      method: 'get',
+      path: '/v1/turns/{id}/record',
+      request: { params },
+      responses: responses('The turn, its prompt and its events so far, less the deltas.', json(record)),
+    },
+    async (c) => c.json(await gateway.record(c.req.valid('param').id), 200),
+  );
+
+  app.openapi(
+    {
+      operationId: 'getReport',
+      method: 'get',
+      path: '/v1/turns/{id}/report',
+      request: { params },
+      responses: responses('The turn as one self-contained page.', raw('text/html')),
+    },
+    async (c) => {
+      // The page brings its own policy. This adds an origin of its own, from which the API cannot be called.
+      c.header('content-security-policy', "sandbox; frame-ancestors 'none'");
+      return c.html(renderHtml(await gateway.record(c.req.valid('param').id)));
+    },
+  );
+
+  app.openapi(
+    {
+      operationId: 'getDiff',
+      method: 'get',
+      path: '/v1/turns/{id}/diff',
+      request: { params, query: diffQuery },
+      responses: responses("The thread's change up to this turn, or only the turn's, for `git apply`.", {
+        ...raw('application/octet-stream'),
+        headers: {
+          'Pawl-Truncated': flag('The patch is cut. Do not apply it.'),
+          'Pawl-Stale': flag('The files may have changed since it was taken.'),
+        },
+      }),
+    },
+    async (c) => {
+      const turnOnly = c.req.valid('query').turnOnly === 'true';
+      const { bytes, truncated, stale } = await gateway.diff(c.req.valid('param').id, { turnOnly });
+      return c.body(new Uint8Array(bytes), 200, {
+        'content-type': 'application/octet-stream',
+        'pawl-truncated': String(truncated),
+        'pawl-stale': String(stale),
+      });
+    },
+  );
+
+  app.openapi(
+    {
+      operationId: 'pruneThreads',
+      method: 'post',
+      path: '/v1/prune',
+      request: { body: body(pruneSchema) },
+      responses: responses('The threads that were removed, or would be.', json(prunedSchema)),
+    },
+    async (c) => c.json(await gateway.prune(c.req.valid('json')), 200),
+  );
+
+  app.openapi(
+    {
+      operationId: 'checkup',
+      method: 'get',
+      path: '/v1/checkup',
+      request: { query: checkupQuery },
+      responses: responses(
+        'The store, Temporal and the workers. A failed check has a remedy.',
+        json(z.array(checkSchema)),
+      ),
+    },
+    async (c) => c.json(await gateway.checkup(c.req.valid('query').taskQueue), 200),
+  );
+}

@@ -1,15 +1,40 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { createRequire } from 'node:module';
 import type { AddressInfo } from 'node:net';
 import { getRequestListener } from '@hono/node-server';
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
+import { OpenAPIHono } from '@hono/zod-openapi';
+import type { Gateway } from '../client/gateway.ts';
+import { KEEP_ALIVE_MS, MAX_BODY_BYTES } from '../client/http-protocol.ts';
 import { describeError, UsageError } from '../protocol/errors.ts';
-import { createApp, type AppOptions } from './app.ts';
-import { Refusal, responseOf } from './errors.ts';
-import { isLoopback } from './guards.ts';
-import { defaultLimits, type Limits } from './limits.ts';
+import type { Log } from '../protocol/operations.ts';
+import type { Secrets } from '../protocol/secrets.ts';
+import { describeIssues } from '../protocol/validation.ts';
+import { ApiError, errorResponse, toApiError } from './errors.ts';
+import { isLoopback, limitBody, requireLocalCaller, requireToken } from './guards.ts';
+import { addRoutes, type App } from './routes.ts';
 import { EventStreams } from './streams.ts';
 
-interface ServerOptions extends AppOptions {
+const { version } = createRequire(import.meta.url)('pawl/package.json') as { version: string };
+
+export const defaultLimits = {
+  bodyBytes: MAX_BODY_BYTES,
+  streams: 256,
+  keepAliveMs: KEEP_ALIVE_MS,
+  slowReaderMs: 60_000,
+  /** How long requests may take to finish once the server stops. */
+  stopMs: 5000,
+};
+
+type Limits = typeof defaultLimits;
+
+interface ServerOptions {
+  gateway: Gateway;
+  /** Without one, only callers on this machine are served. */
+  token: string | undefined;
+  secrets: Secrets;
+  log: Log;
   host: string;
   port: number;
   limits?: Partial<Limits>;
@@ -32,7 +57,7 @@ export async function startServer(options: ServerOptions): Promise<ApiServer> {
   const listener = getRequestListener(createApp(options, streams, limits).fetch, {
     // `pawl dev` shares the process with a worker, whose libraries expect Node's own Request and Response.
     overrideGlobalObjects: false,
-    errorHandler: (error) => responseOf(new Refusal('invalid', describeError(error)), secrets),
+    errorHandler: (error) => errorResponse(new ApiError('invalid', describeError(error)), secrets),
   });
   const server = createServer((request, response) => void listener(request, response));
   await once(server.listen({ host, port }), 'listening').catch((error: unknown) => {
@@ -43,9 +68,40 @@ export async function startServer(options: ServerOptions): Promise<ApiServer> {
     async close() {
       const closed = new Promise((resolve) => server.close(resolve));
       streams.endAll();
-      const patience = setTimeout(() => server.closeAllConnections(), limits.stopMs);
+      const timer = setTimeout(() => server.closeAllConnections(), limits.stopMs);
       await closed;
-      clearTimeout(patience);
+      clearTimeout(timer);
     },
   };
+}
+
+function createApp({ gateway, token, secrets, log }: ServerOptions, streams: EventStreams, limits: Limits): App {
+  const app: App = new OpenAPIHono({
+    defaultHook: (result) => {
+      if (!result.success) throw new ApiError('invalid', `Invalid request: ${describeIssues(result.error)}`);
+    },
+  });
+
+  app.use((c, next) => {
+    c.env.outgoing.setHeader('cache-control', 'no-store').setHeader('x-content-type-options', 'nosniff');
+    return next();
+  });
+  if (token) app.use('/v1/*', requireToken(token));
+  else app.use(requireLocalCaller);
+  app.post('/v1/*', limitBody(limits.bodyBytes));
+
+  addRoutes(app, gateway, streams);
+  app.openAPIRegistry.registerComponent('securitySchemes', 'token', { type: 'http', scheme: 'bearer' });
+  app.doc31('/openapi.json', { openapi: '3.1.0', info: { title: 'pawl', version }, security: [{ token: [] }] });
+
+  app.notFound(({ req }) =>
+    errorResponse(new ApiError('noRoute', `There is no route ${req.method} ${req.path}. See /openapi.json.`), secrets),
+  );
+  app.onError((error, { req, env }) => {
+    const apiError = toApiError(error);
+    if (apiError.code === 'unavailable')
+      log.error({ method: req.method, path: req.path, error: apiError.message }, 'request failed');
+    return env.outgoing.headersSent ? RESPONSE_ALREADY_SENT : errorResponse(apiError, secrets);
+  });
+  return app;
 }

@@ -2,18 +2,25 @@ import { once } from 'node:events';
 import type { ServerResponse } from 'node:http';
 import { getTurn, type Gateway } from '../client/gateway.ts';
 import { isEnvelope } from '../protocol/events.ts';
-import { Refusal } from './errors.ts';
-import type { Limits } from './limits.ts';
+import { ApiError } from './errors.ts';
+
+export interface StreamLimits {
+  /** How many may be open. */
+  streams: number;
+  keepAliveMs: number;
+  /** How long a reader may take to make room for its next event. */
+  slowReaderMs: number;
+}
 
 const frame = (data: unknown, field?: string) => `${field ? `${field}\n` : ''}data: ${JSON.stringify(data)}\n\n`;
 
 /** The open event streams. They write to Node's response itself, which tells when its reader is behind. */
 export class EventStreams {
   readonly #gateway: Gateway;
-  readonly #limits: Limits;
+  readonly #limits: StreamLimits;
   readonly #open = new Set<AbortController>();
 
-  constructor(gateway: Gateway, limits: Limits) {
+  constructor(gateway: Gateway, limits: StreamLimits) {
     this.#gateway = gateway;
     this.#limits = limits;
   }
@@ -22,7 +29,7 @@ export class EventStreams {
   async serve(response: ServerResponse, id: string, after: number): Promise<void> {
     const { streams } = this.#limits;
     if (this.#open.size >= streams) {
-      throw new Refusal('tooManyStreams', `The server has ${streams} event streams open, which is its limit.`);
+      throw new ApiError('tooManyStreams', `The server has ${streams} event streams open, which is its limit.`);
     }
     const stop = new AbortController();
     this.#open.add(stop);
@@ -50,11 +57,11 @@ export class EventStreams {
       connection: 'close',
     });
     response.flushHeaders();
-    const writeIfRead = (text: string) => {
+    const writeUnlessBehind = (text: string) => {
       if (!response.writableNeedDrain) response.write(text);
     };
-    const keepAlive = setInterval(() => writeIfRead(': keep-alive\n\n'), this.#limits.keepAliveMs);
-    const onStalled = (message: string) => writeIfRead(frame({ message }, 'event: stalled'));
+    const keepAlive = setInterval(() => writeUnlessBehind(': keep-alive\n\n'), this.#limits.keepAliveMs);
+    const onStalled = (message: string) => writeUnlessBehind(frame({ message }, 'event: stalled'));
     try {
       for await (const event of this.#gateway.events(id, { after, signal, onStalled })) {
         // The next event is not read from the store until the socket has taken this one.
@@ -70,7 +77,7 @@ export class EventStreams {
   }
 
   async #drained(response: ServerResponse, signal: AbortSignal): Promise<void> {
-    const patience = setTimeout(() => response.destroy(), this.#limits.slowReaderMs);
-    await once(response, 'drain', { signal }).finally(() => clearTimeout(patience));
+    const timer = setTimeout(() => response.destroy(), this.#limits.slowReaderMs);
+    await once(response, 'drain', { signal }).finally(() => clearTimeout(timer));
   }
 }

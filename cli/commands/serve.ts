@@ -1,10 +1,8 @@
 import { once } from 'node:events';
-import { clusterAccess } from '../../client/cluster.ts';
 import { apiToken } from '../../client/http-protocol.ts';
-import { openGateway } from '../../client/open-gateway.ts';
+import { clusterAccess, openGateway } from '../../client/open-gateway.ts';
 import { describeError, UsageError } from '../../protocol/errors.ts';
-import { defaultLimits } from '../../server/limits.ts';
-import { startServer, tokenNeeded } from '../../server/server.ts';
+import { defaultLimits, startServer, tokenNeeded } from '../../server/server.ts';
 import { createLog } from '../../workers/log.ts';
 import { secrets, stopSignal } from '../terminal.ts';
 
