@@ -1,7 +1,5 @@
-export { callTool, exec, partial, patch, pause, say, think } from './parts.ts';
-export type { Part } from './parts.ts';
-export { fault, reply, withUsage } from './replies.ts';
-export type { ProviderError, Reply } from './replies.ts';
+export { callTool, exec, fault, partial, patch, pause, reply, say, think, withUsage } from './replies.ts';
+export type { Part, ProviderError, Reply } from './replies.ts';
 export type { Item, ModelRequest } from './request.ts';
 export { ScriptedModel } from './scripted-model.ts';
 export type { Script, Step } from './scripted-model.ts';

@@ -6,12 +6,12 @@ import { WebSocketServer, type WebSocket } from 'ws';
 import { z } from 'zod';
 import { fault, type Reply } from './replies.ts';
 import type { ModelRequest } from './request.ts';
-import { responsesWire } from './responses-wire.ts';
-import { framesOf } from './stream.ts';
+import { responsesWire } from './wires/responses.ts';
+import { framesOf } from './wires/wire.ts';
 
 type StatusReply = Extract<Reply, { type: 'status' }>;
 
-export interface Arrival extends Pick<ModelRequest, 'at' | 'transport'> {
+export interface ReceivedRequest extends Pick<ModelRequest, 'at' | 'transport'> {
   incoming: IncomingMessage;
   /** The body, with all that `previous_response_id` stands for put back in its input. */
   bytes: Buffer;
@@ -20,8 +20,8 @@ export interface Arrival extends Pick<ModelRequest, 'at' | 'transport'> {
 }
 
 /** What the sockets need of the scripted model. */
-interface SocketHost {
-  answer(arrival: Arrival): Promise<{ request: ModelRequest; reply: Reply }>;
+interface Responder {
+  answer(received: ReceivedRequest): Promise<{ request: ModelRequest; reply: Reply }>;
   handshakeHeaders(): Record<string, string>;
 }
 
@@ -34,12 +34,12 @@ const terminalEvent = z.object({ response: z.object({ id: z.string(), output: z.
 
 /** The Responses API over WebSocket. Like the provider, a socket remembers only its latest response. */
 export class SocketServer {
-  readonly #host: SocketHost;
+  readonly #responder: Responder;
   readonly #server = new WebSocketServer({ noServer: true, maxPayload: 0 });
 
-  constructor(host: SocketHost) {
-    this.#host = host;
-    this.#server.on('headers', (lines) => lines.push(...headerLines(host.handshakeHeaders())));
+  constructor(responder: Responder) {
+    this.#responder = responder;
+    this.#server.on('headers', (lines) => lines.push(...headerLines(responder.handshakeHeaders())));
   }
 
   get size(): number {
@@ -66,8 +66,8 @@ export class SocketServer {
       if (!earlier) return sendError(socket, { status: 400, error: { code: 'previous_response_not_found' } });
       const input = [...earlier, ...event.input];
       const bytes = Buffer.from(JSON.stringify({ ...event, input }));
-      const arrival = { incoming, bytes, closed, at: performance.now(), itemsSent: event.input.length };
-      const { request, reply } = await this.#host.answer({ ...arrival, transport: 'websocket' });
+      const received = { incoming, bytes, closed, at: performance.now(), itemsSent: event.input.length };
+      const { request, reply } = await this.#responder.answer({ ...received, transport: 'websocket' });
       latest = undefined;
 
       if (reply.type === 'status') return sendError(socket, reply);

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { pathToFileURL } from 'node:url';
 import { storeLocation } from '../../store/location.ts';
 import { exec, patch, reply, say, think } from '../../testing/index.ts';
-import { callFreeform } from '../../testing/parts.ts';
+import { callFreeform } from '../../testing/replies.ts';
 import { Lab } from '../support/lab.ts';
 import { until } from '../support/scratch.ts';
 import { keepStore, loadStore, recordedVersions } from '../support/store-fixtures.ts';

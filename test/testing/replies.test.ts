@@ -2,8 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { callTool, exec, partial, patch, say, think } from '../../testing/index.ts';
-import { callFreeform } from '../../testing/parts.ts';
-import { fault, reply, withHeaders, withPace, withUsage } from '../../testing/replies.ts';
+import { callFreeform, fault, reply, withHeaders, withPace, withUsage } from '../../testing/replies.ts';
 import { model, play, post, read, useModel } from './client.ts';
 
 useModel();

@@ -1,6 +1,6 @@
 import { stopTurn } from '../../store/closing.ts';
 import { callTool, exec, reply, say, withUsage } from '../../testing/index.ts';
-import { callFreeform } from '../../testing/parts.ts';
+import { callFreeform } from '../../testing/replies.ts';
 import { keepHistory } from '../support/histories.ts';
 import { Lab } from '../support/lab.ts';
 import { LONG_COMMAND, until } from '../support/scratch.ts';

@@ -2,7 +2,7 @@ import { appendFileSync } from 'node:fs';
 import { z } from 'zod';
 import { RespondToModel } from '../../protocol/custom-tools.ts';
 import { callTool, exec, fault, partial, patch, reply, say } from '../../testing/index.ts';
-import { callFreeform } from '../../testing/parts.ts';
+import { callFreeform } from '../../testing/replies.ts';
 import { keepHistory } from '../support/histories.ts';
 import { Lab } from '../support/lab.ts';
 import { KEY, LONG_COMMAND, until } from '../support/scratch.ts';

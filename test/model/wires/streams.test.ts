@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { callTool, fault, partial, reply, say, think, withUsage } from '../../../testing/index.ts';
-import { callFreeform } from '../../../testing/parts.ts';
+import { callFreeform } from '../../../testing/replies.ts';
 import { model, useModel } from '../../testing/client.ts';
 import { apis, bodyOf, bytesOf, gist, output, post, read, user } from './support.ts';
 

@@ -1,10 +1,16 @@
 import { z } from 'zod';
-import type { Usage } from '../protocol/events.ts';
-import { contentOf, contentSchema, readOrThrow } from './content.ts';
-import type { OutputPart } from './parts.ts';
-import type { ProviderError, Verdict } from './replies.ts';
-import type { Item, ModelRequest } from './request.ts';
-import { functionArguments, type Encoder, type Frame, type Wire } from './wire.ts';
+import type { Usage } from '../../protocol/events.ts';
+import type { FinishReason, OutputPart, ProviderError } from '../replies.ts';
+import type { Item, ModelRequest } from '../request.ts';
+import {
+  contentOf,
+  contentSchema,
+  functionArguments,
+  readOrThrow,
+  type Encoder,
+  type Frame,
+  type Wire,
+} from './wire.ts';
 
 const name = z.string().regex(/^[\w-]+$/);
 
@@ -27,19 +33,35 @@ const requestBody = z.object({ max_tokens: z.int().min(1), messages: z.array(mes
 function itemsOf({ role, content }: z.output<typeof message>): Item[] {
   const items: Item[] = [];
   for (const part of content) {
-    const last = items.at(-1);
-    if (part.type === 'text') items.push({ type: 'message', role, text: part.text });
-    if (part.type === 'thinking') items.push({ type: 'reasoning', text: part.thinking, opaque: part.signature });
-    if (part.type === 'redacted_thinking') items.push({ type: 'reasoning', text: '', opaque: part.data });
-    if (part.type === 'tool_result')
-      items.push({ type: 'output', callId: part.tool_use_id, freeform: false, ...part.content });
-    if (part.type === 'tool_use') {
-      items.push({ type: 'call', callId: part.id, name: part.name, freeform: false, text: JSON.stringify(part.input) });
+    switch (part.type) {
+      case 'text':
+        items.push({ type: 'message', role, text: part.text });
+        break;
+      case 'thinking':
+        items.push({ type: 'reasoning', text: part.thinking, opaque: part.signature });
+        break;
+      case 'redacted_thinking':
+        items.push({ type: 'reasoning', text: '', opaque: part.data });
+        break;
+      case 'tool_use':
+        items.push({
+          type: 'call',
+          callId: part.id,
+          name: part.name,
+          freeform: false,
+          text: JSON.stringify(part.input),
+        });
+        break;
+      case 'tool_result':
+        items.push({ type: 'output', callId: part.tool_use_id, freeform: false, ...part.content });
+        break;
+      case 'image': {
+        const { text, images = [] } = contentOf([part]);
+        const last = items.at(-1);
+        if (last?.type !== 'message') items.push({ type: 'message', role, text, images });
+        else Object.assign(last, { text: `${last.text}\n${text}`, images: [...(last.images ?? []), ...images] });
+      }
     }
-    if (part.type !== 'image') continue;
-    const { text, images = [] } = contentOf([part]);
-    if (last?.type !== 'message') items.push({ type: 'message', role, text, images });
-    else Object.assign(last, { text: `${last.text}\n${text}`, images: [...(last.images ?? []), ...images] });
   }
   return items;
 }
@@ -111,9 +133,9 @@ class AnthropicEncoder implements Encoder {
     return [...frames, ...this.#stopBlock()];
   }
 
-  close(verdict: Verdict, usage: Usage): Frame[] {
-    if (verdict.type === 'failed') return [errorBody(verdict.error)];
-    const limited = verdict.type === 'outputLimit';
+  close(ending: FinishReason, usage: Usage): Frame[] {
+    if (ending.type === 'failed') return [errorBody(ending.error)];
+    const limited = ending.type === 'outputLimit';
     const { inputTokens, cachedInputTokens, cacheWriteTokens = 0 } = usage;
     const counts = {
       input_tokens: inputTokens - cachedInputTokens - cacheWriteTokens,

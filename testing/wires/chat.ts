@@ -1,10 +1,16 @@
 import { z } from 'zod';
-import type { Usage } from '../protocol/events.ts';
-import { contentSchema, readOrThrow } from './content.ts';
-import type { OutputPart } from './parts.ts';
-import type { Verdict } from './replies.ts';
-import type { Item, ModelRequest } from './request.ts';
-import { functionArguments, type Encoder, type Frame, type Wire } from './wire.ts';
+import type { Usage } from '../../protocol/events.ts';
+import type { FinishReason, OutputPart } from '../replies.ts';
+import type { Item, ModelRequest } from '../request.ts';
+import {
+  contentSchema,
+  functionArguments,
+  openAiErrorBody,
+  readOrThrow,
+  type Encoder,
+  type Frame,
+  type Wire,
+} from './wire.ts';
 
 const message = z.discriminatedUnion('role', [
   z.object({ role: z.enum(['system', 'developer', 'user']), content: contentSchema }),
@@ -82,9 +88,9 @@ class ChatEncoder implements Encoder {
     return [this.#call({ function: { arguments: part.freeform ? functionArguments(part) : this.#withheld } })];
   }
 
-  close(verdict: Verdict, usage: Usage): Frame[] {
-    if (verdict.type === 'failed') return [{ type: 'chunk', data: { error: verdict.error } }];
-    const reason = verdict.type === 'outputLimit' ? 'length' : this.#calls ? 'tool_calls' : 'stop';
+  close(ending: FinishReason, usage: Usage): Frame[] {
+    if (ending.type === 'failed') return [{ type: 'chunk', data: { error: ending.error } }];
+    const reason = ending.type === 'outputLimit' ? 'length' : this.#calls ? 'tool_calls' : 'stop';
     const counts = {
       prompt_tokens: usage.inputTokens,
       prompt_tokens_details: { cached_tokens: usage.cachedInputTokens, cache_write_tokens: usage.cacheWriteTokens },
@@ -122,5 +128,5 @@ export const chatWire: Wire = {
   readItems,
   encoder: (request) => new ChatEncoder(request),
   eventText: ({ type, data }) => `data: ${type === 'done' ? '[DONE]' : JSON.stringify(data)}\n\n`,
-  errorBody: (error) => ({ error: { param: null, code: null, ...error } }),
+  errorBody: openAiErrorBody,
 };

@@ -1,10 +1,8 @@
 import { z } from 'zod';
-import type { Usage } from '../protocol/events.ts';
-import { contentSchema, readOrThrow } from './content.ts';
-import type { OutputPart } from './parts.ts';
-import type { Verdict } from './replies.ts';
-import type { Item, ModelRequest } from './request.ts';
-import type { Encoder, Frame, Wire } from './wire.ts';
+import type { Usage } from '../../protocol/events.ts';
+import type { FinishReason, OutputPart } from '../replies.ts';
+import type { Item, ModelRequest } from '../request.ts';
+import { contentSchema, openAiErrorBody, readOrThrow, type Encoder, type Frame, type Wire } from './wire.ts';
 
 const inputItem = z.discriminatedUnion('type', [
   z.object({
@@ -29,7 +27,7 @@ const requestBody = z.object({
   ),
 });
 
-function neutralItem(item: z.output<typeof inputItem>): Item {
+function itemOf(item: z.output<typeof inputItem>): Item {
   switch (item.type) {
     case 'reasoning':
       return { type: 'reasoning', text: item.summary.text, opaque: item.encrypted_content ?? undefined };
@@ -46,7 +44,7 @@ function neutralItem(item: z.output<typeof inputItem>): Item {
 }
 
 /** How this API spells a part: its item, the events that carry its text, and the block that holds the text. */
-function spellingOf(part: OutputPart) {
+function formatOf(part: OutputPart) {
   if (part.type === 'message') {
     const content = (text: string) => ({ type: 'output_text', text, annotations: [] });
     return {
@@ -95,17 +93,17 @@ class ResponsesEncoder implements Encoder {
 
   begin(part: OutputPart): Frame[] {
     const index = this.#parts.push(part) - 1;
-    const item = { ...spellingOf(part).item(), id: this.#itemId(part, index), status: 'in_progress' };
+    const item = { ...formatOf(part).item(), id: this.#itemId(part, index), status: 'in_progress' };
     return [this.#frame('output_item.added', { output_index: index, item }), ...this.#block(part, 'added', '')];
   }
 
   delta(part: OutputPart, delta: string): Frame[] {
-    const { event, extra } = spellingOf(part).text;
+    const { event, extra } = formatOf(part).text;
     return [this.#partFrame(part, `${event}.delta`, { ...extra, delta })];
   }
 
   finish(part: OutputPart): Frame[] {
-    const { event, field, extra } = spellingOf(part).text;
+    const { event, field, extra } = formatOf(part).text;
     const index = this.#parts.length - 1;
     return [
       this.#partFrame(part, `${event}.done`, { ...extra, [field]: part.text }),
@@ -114,13 +112,13 @@ class ResponsesEncoder implements Encoder {
     ];
   }
 
-  close(verdict: Verdict, usage: Usage): Frame[] {
-    const limited = verdict.type === 'outputLimit';
-    const status = limited ? 'incomplete' : verdict.type;
+  close(ending: FinishReason, usage: Usage): Frame[] {
+    const limited = ending.type === 'outputLimit';
+    const status = limited ? 'incomplete' : ending.type;
     const response = this.#response({
       status,
       output: this.#parts.flatMap((part, index) => (part.partial && !limited ? [] : this.#finalItem(part, index))),
-      error: verdict.type === 'failed' ? verdict.error : null,
+      error: ending.type === 'failed' ? ending.error : null,
       incomplete_details: limited ? { reason: 'max_output_tokens' } : null,
       usage: {
         input_tokens: usage.inputTokens,
@@ -140,16 +138,16 @@ class ResponsesEncoder implements Encoder {
   }
 
   #itemId(part: OutputPart, index: number): string {
-    return `${spellingOf(part).idPrefix}_${this.#request.index}_${index}`;
+    return `${formatOf(part).idPrefix}_${this.#request.index}_${index}`;
   }
 
   #finalItem(part: OutputPart, index: number): object {
     const status = part.partial ? 'incomplete' : 'completed';
-    return { ...spellingOf(part).item(part.text), id: this.#itemId(part, index), status };
+    return { ...formatOf(part).item(part.text), id: this.#itemId(part, index), status };
   }
 
   #block(part: OutputPart, stage: 'added' | 'done', text: string): Frame[] {
-    const { block } = spellingOf(part);
+    const { block } = formatOf(part);
     if (!block) return [];
     return [this.#partFrame(part, `${block.event}.${stage}`, { ...block.extra, part: block.content(text) })];
   }
@@ -167,7 +165,7 @@ class ResponsesEncoder implements Encoder {
 /** OpenAI's Responses API. */
 export const responsesWire: Wire = {
   path: '/v1/responses',
-  readItems: (body) => readOrThrow(requestBody, body).input.map(neutralItem),
+  readItems: (body) => readOrThrow(requestBody, body).input.map(itemOf),
   encoder: (request) => new ResponsesEncoder(request),
-  errorBody: (error) => ({ error: { param: null, code: null, ...error } }),
+  errorBody: openAiErrorBody,
 };
