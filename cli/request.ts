@@ -1,10 +1,20 @@
-import { existsSync } from 'node:fs';
+// Makes a turn's request from the command line: its flags, its prompt and the files that it names.
+
+import { createReadStream, existsSync } from 'node:fs';
 import path from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import { pathToFileURL } from 'node:url';
-import { UsageError } from '../protocol/errors.ts';
+import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
 import type { Workspace } from '../protocol/events.ts';
-import { parseStart, type Scheduling, type TurnOptions, type TurnRequest } from '../protocol/request.ts';
-import { readImage, readSchema } from './files.ts';
+import { MAX_IMAGE_BYTES, mediaTypeOf, type Image } from '../protocol/images.ts';
+import type { JsonSchema } from '../protocol/output-schema.ts';
+import {
+  MAX_PROMPT_CHARACTERS,
+  parseStart,
+  type Scheduling,
+  type TurnOptions,
+  type TurnRequest,
+} from '../protocol/request.ts';
 import type { CommonFlags } from './session.ts';
 
 export interface TurnFlags
@@ -38,3 +48,69 @@ export async function startFrom(flags: TurnFlags, fields: TurnRequest) {
     ...fields,
   });
 }
+
+/** The argument, or stdin where that is `-` or missing. */
+export async function readPrompt(argument: string | undefined): Promise<string> {
+  if (argument !== undefined && argument !== '-') return argument;
+  if (argument === undefined && process.stdin.isTTY) {
+    throw new UsageError('Give a prompt, as in: pawl run "fix the failing test". With - it is read from stdin.');
+  }
+  const decoder = new TextDecoder('utf-8', { fatal: true });
+  const decode = (chunk?: Buffer) => {
+    try {
+      return decoder.decode(chunk, { stream: chunk !== undefined });
+    } catch {
+      throw new UsageError('The prompt on stdin is not UTF-8 text. Save it as UTF-8.');
+    }
+  };
+  let prompt = '';
+  for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
+    prompt += decode(chunk);
+    if (prompt.length > MAX_PROMPT_CHARACTERS) {
+      throw new UsageError(
+        `The prompt is over ${MAX_PROMPT_CHARACTERS} characters. Put the bulk in a file of the workspace.`,
+      );
+    }
+  }
+  return normalized(prompt + decode());
+}
+
+const MAX_SCHEMA_FILE_BYTES = 1024 * 1024;
+const MAX_PROMPT_FILE_BYTES = 16 * 1024 * 1024;
+
+const utf8 = (bytes: Buffer) => new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+
+const normalized = (prompt: string) => prompt.replace(/\r\n?/g, '\n').trim();
+
+async function readAs<Value>(
+  flag: string,
+  file: string,
+  maxBytes: number,
+  parse: (bytes: Buffer) => Value,
+): Promise<Value> {
+  try {
+    const bytes = await buffer(createReadStream(file, { end: maxBytes }));
+    if (bytes.length > maxBytes) throw new Error(`it is over ${maxBytes >> 20} MiB`);
+    return parse(bytes);
+  } catch (error) {
+    const known: Record<string, string> = {
+      ENOENT: 'there is no such file',
+      ERR_ENCODING_INVALID_ENCODED_DATA: 'save it as UTF-8',
+    };
+    throw new UsageError(`${flag} ${file}: ${known[errorCodeOf(error) ?? ''] ?? describeError(error)}`);
+  }
+}
+
+const readSchema = (file: string) =>
+  readAs('--output-schema', file, MAX_SCHEMA_FILE_BYTES, (bytes) => JSON.parse(utf8(bytes)) as JsonSchema);
+
+export const readPromptFile = (file: string) =>
+  readAs('prompt-file', file, MAX_PROMPT_FILE_BYTES, (bytes) => normalized(utf8(bytes)));
+
+const readImage = (file: string) =>
+  readAs('--image', file, MAX_IMAGE_BYTES, (bytes): Image => {
+    const data = bytes.toString('base64');
+    const mediaType = mediaTypeOf(data);
+    if (!mediaType) throw new Error('it is not a PNG, JPEG, GIF or WebP image');
+    return { mediaType, data };
+  });

@@ -1,10 +1,15 @@
-import type { Gateway } from '../client/gateway.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { getTurn, type Gateway } from '../client/gateway.ts';
 import { clusterAccess, openGateway, openRemote } from '../client/open-gateway.ts';
 import type { Config } from '../protocol/config.ts';
+import { UsageError } from '../protocol/errors.ts';
+import { isEnvelope, type Envelope, type TurnEvent } from '../protocol/events.ts';
 import type { TurnSummary } from '../protocol/operations.ts';
+import { pawlCommand } from '../protocol/text.ts';
 import { isLocalQueue, LocalMode, localQueueOf } from '../workers/local/mode.ts';
 import { secrets } from './terminal.ts';
-import { createView, type View } from './view/index.ts';
+import { createView } from './view/index.ts';
+import type { View } from './view/view.ts';
 
 export interface CommonFlags {
   json?: boolean;
@@ -54,4 +59,63 @@ export async function withSession<Result>(
     view.close();
     await gateway.close();
   }
+}
+
+const TAKE_OVER_POLL_MS = 500;
+const LEFT_OPEN_POLL_MS = 1000;
+
+interface FollowTurnOptions {
+  onEvent?: (event: TurnEvent) => void;
+  /** In local mode, work on the turn whenever no other command does. */
+  serve: boolean;
+  signal?: AbortSignal;
+}
+
+/** Follows a turn to its envelope. */
+export async function followTurn(
+  session: Session,
+  turn: TurnSummary,
+  { onEvent, serve, signal }: FollowTurnOptions,
+): Promise<Envelope> {
+  const { gateway, view } = session;
+  const id = turn.turnId;
+  const over = new AbortController();
+
+  async function takeOver(local: LocalMode): Promise<void> {
+    while (!over.signal.aborted && (await gateway.find(id))?.status === 'running' && !(await local.serve(id))) {
+      await sleep(TAKE_OVER_POLL_MS, undefined, { signal: over.signal }).catch(() => {});
+    }
+  }
+
+  /** No event says that the command behind a turn was killed. */
+  async function reportIfLeftOpen(local: LocalMode): Promise<void> {
+    for (let wasServed = true; ;) {
+      await sleep(LEFT_OPEN_POLL_MS, undefined, { signal: over.signal });
+      const isServed = local.isServed(id);
+      if (!wasServed && !isServed) break;
+      wasServed = isServed;
+    }
+    view.notice(`No command is working on turn ${id} any more. To continue it: ${pawlCommand('attach', id)}`);
+  }
+
+  const local = localModeOf(session, turn);
+  const serving =
+    local && (serve ? takeOver(local) : reportIfLeftOpen(local)).catch((error: unknown) => over.abort(error));
+  try {
+    const stop = AbortSignal.any(signal ? [signal, over.signal] : [over.signal]);
+    for await (const event of gateway.events(id, { signal: stop, onStalled: (message) => view.notice(message) })) {
+      onEvent?.(event);
+      if (isEnvelope(event)) return event;
+    }
+    throw new UsageError(`Turn ${id} was removed.`, 'notFound');
+  } finally {
+    over.abort();
+    await serving;
+  }
+}
+
+/** Nothing is sampled or run after the abort, so serving the turn only closes it. */
+export async function abortTurn(session: Session, id: string): Promise<Envelope> {
+  await session.gateway.abort(id);
+  return followTurn(session, await getTurn(session.gateway, id), { serve: true });
 }

@@ -1,13 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Secrets } from '../protocol/secrets.ts';
-import { defuse, isGitHubActions } from './view/github-commands.ts';
-import { jsonLine } from './view/json-view.ts';
-import { plainText } from './view/plain-text.ts';
+import { escapeWorkflowCommands, isGitHubActions, jsonLine, plainText } from './view/escape.ts';
 
 /** The keys that this process has come to know. */
 export const secrets = new Secrets();
 
-const safeLine = (text: string) => `${isGitHubActions(process.env) ? defuse(plainText(text)) : plainText(text)}\n`;
+const safeLine = (text: string) =>
+  `${isGitHubActions(process.env) ? escapeWorkflowCommands(plainText(text)) : plainText(text)}\n`;
 
 export const warn = (text: string) => void process.stderr.write(safeLine(text));
 

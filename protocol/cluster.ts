@@ -68,6 +68,12 @@ function flag(env: Env, name: string): boolean | undefined {
   return value === 'true' || value === '1';
 }
 
+/** For a service, which has no local mode to fall back on. */
+export function requireAddress(env: Env): void {
+  if (env.TEMPORAL_ADDRESS) return;
+  throw new UsageError('TEMPORAL_ADDRESS is not set. Set it to your cluster, or run a local one with: pawl dev');
+}
+
 export const cannotReach = ({ address }: Cluster, error: unknown) =>
   new UsageError(
     `Cannot reach Temporal at ${address}: ${describeError(error)}. Check TEMPORAL_ADDRESS and the other TEMPORAL_* variables.`,

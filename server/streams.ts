@@ -4,7 +4,7 @@ import { getTurn, type Gateway } from '../client/gateway.ts';
 import { isEnvelope } from '../protocol/events.ts';
 import { ApiError } from './errors.ts';
 
-export interface StreamLimits {
+interface StreamLimits {
   /** How many may be open. */
   streams: number;
   keepAliveMs: number;

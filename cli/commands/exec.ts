@@ -1,15 +1,15 @@
 import { writeFileSync } from 'node:fs';
+import { isDeepStrictEqual } from 'node:util';
+import { getTurn, type Gateway } from '../../client/gateway.ts';
 import { describeError, UsageError } from '../../protocol/errors.ts';
-import type { TurnEvent } from '../../protocol/events.ts';
-import type { ExecFlags } from '../exec/flags.ts';
-import { Projection } from '../exec/projection.ts';
+import { describeWorkspace, type TurnEvent, type Workspace } from '../../protocol/events.ts';
+import { CodexEvents } from '../exec/events.ts';
 import { settingsFrom } from '../exec/settings.ts';
-import { checkSameWorkspace, lastTurnId, parseOperands } from '../exec/thread.ts';
-import { readPrompt } from '../prompt.ts';
-import { startFrom, workspaceFrom } from '../request.ts';
+import type { ExecFlags } from '../flags.ts';
+import { readPrompt, startFrom, workspaceFrom } from '../request.ts';
 import { withSession, type Session } from '../session.ts';
 import { printJson, secrets } from '../terminal.ts';
-import type { View } from '../view/index.ts';
+import type { View } from '../view/view.ts';
 import { startAndFollow } from './run.ts';
 
 export async function exec(operands: string[], flags: ExecFlags): Promise<number> {
@@ -41,7 +41,7 @@ export async function exec(operands: string[], flags: ExecFlags): Promise<number
     // Finds a bad path before tokens are spent, and leaves no earlier answer behind a turn that fails.
     saveAnswer(outputLastMessage, '');
     let answer = '';
-    const shown = json ? projected(view) : view;
+    const shown = json ? codexView(view) : view;
     const event = (seen: TurnEvent) => {
       if (seen.type === 'TurnComplete' && !seen.error) answer = seen.lastAgentMessage ?? '';
       shown.event(seen);
@@ -59,9 +59,9 @@ const withEvent = (view: View, event: View['event']): View => ({
   close: () => view.close(),
 });
 
-function projected(view: View): View {
-  const projection = new Projection();
-  return withEvent(view, (event) => projection.linesOf(event).forEach(printJson));
+function codexView(view: View): View {
+  const codex = new CodexEvents();
+  return withEvent(view, (event) => codex.linesOf(event).forEach(printJson));
 }
 
 function saveAnswer(file: string | undefined, answer: string): void {
@@ -69,5 +69,45 @@ function saveAnswer(file: string | undefined, answer: string): void {
     if (file !== undefined) writeFileSync(file, answer);
   } catch (error) {
     throw new UsageError(`--output-last-message ${file}: ${describeError(error)}`);
+  }
+}
+
+interface Operands {
+  resumes: boolean;
+  /** Undefined for a new thread, and with `--last`. */
+  thread?: string;
+  prompt?: string;
+}
+
+export function parseOperands(operands: string[], { last, all }: ExecFlags): Operands {
+  if (operands[0] === 'review' || operands[0] === 'fork') {
+    throw new UsageError(`${operands[0]}: pawl exec does not have this subcommand.`);
+  }
+  const resumes = operands[0] === 'resume';
+  const rest = operands.slice(resumes ? 1 : 0);
+  if (last && !resumes) throw new UsageError('--last needs resume.');
+  if (all && !last) throw new UsageError('--all needs resume --last.');
+  const thread = resumes && !last ? rest.shift() : undefined;
+  if (resumes && !last && !thread) throw new UsageError('resume needs the id of a thread, or --last.');
+  if (rest.length > 1) throw new UsageError('There is more than one prompt. Put it in quotes.');
+  return { resumes, thread, prompt: rest[0] };
+}
+
+/** The newest turn, of one workspace if that is given. */
+export async function lastTurnId(gateway: Gateway, workspace: Workspace | undefined): Promise<string> {
+  let before: string | undefined;
+  do {
+    const page = await gateway.list({ before });
+    const turn = page.find((listed) => !workspace || isDeepStrictEqual(listed.workspace, workspace));
+    if (turn) return turn.turnId;
+    before = page.at(-1)?.turnId;
+  } while (before);
+  throw new UsageError(`--last: there is no thread${workspace ? ` in ${describeWorkspace(workspace)}` : ''}.`);
+}
+
+export async function checkSameWorkspace(gateway: Gateway, id: string, named: Workspace): Promise<void> {
+  const { workspace } = await getTurn(gateway, id);
+  if (!isDeepStrictEqual(named, workspace)) {
+    throw new UsageError(`--cd: this thread works in ${describeWorkspace(workspace)}, and cannot move.`);
   }
 }

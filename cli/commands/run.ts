@@ -8,12 +8,9 @@ import { inheritOptions, optionsOf, type Start } from '../../protocol/request.ts
 import { DEFAULT_TASK_QUEUE } from '../../protocol/workflow.ts';
 import type { LocalMode } from '../../workers/local/mode.ts';
 import { ApprovalPrompt } from '../approval-prompt.ts';
-import { followTurn } from '../follow.ts';
-import { readPrompt } from '../prompt.ts';
-import { startFrom, workspaceFrom, type TurnFlags } from '../request.ts';
-import { localModeOf, withSession, type Session } from '../session.ts';
+import { readPrompt, startFrom, workspaceFrom, type TurnFlags } from '../request.ts';
+import { abortTurn, followTurn, localModeOf, withSession, type Session } from '../session.ts';
 import { print, printJson, setUpUnlessStopped, stopSignal } from '../terminal.ts';
-import { abortTurn } from './abort.ts';
 
 export async function run(prompt: string | undefined, flags: TurnFlags, env = process.env): Promise<number> {
   const workspace = workspaceFrom(flags) ?? defaultWorkspace(env);

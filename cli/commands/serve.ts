@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { apiToken } from '../../client/http-protocol.ts';
 import { clusterAccess, openGateway } from '../../client/open-gateway.ts';
-import { describeError, UsageError } from '../../protocol/errors.ts';
+import { requireAddress } from '../../protocol/cluster.ts';
+import { describeError } from '../../protocol/errors.ts';
 import { defaultLimits, startServer, tokenNeeded } from '../../server/server.ts';
 import { createLog } from '../../workers/log.ts';
 import { secrets, stopSignal } from '../terminal.ts';
@@ -14,9 +15,7 @@ export interface ServeFlags {
 
 export async function serve(flags: ServeFlags): Promise<number> {
   if (!apiToken(process.env)) throw tokenNeeded('pawl serve');
-  if (!process.env.TEMPORAL_ADDRESS) {
-    throw new UsageError('TEMPORAL_ADDRESS is not set. Set it to your cluster, or run a local one with: pawl dev');
-  }
+  requireAddress(process.env);
   const stop = once(stopSignal(), 'abort');
   await withApi(flags, process.env, () => stop);
   return 0;

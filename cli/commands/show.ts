@@ -1,8 +1,8 @@
 import { renderHtml } from '../../client/report/html.ts';
 import { withSession } from '../session.ts';
 import { printJson } from '../terminal.ts';
-import { printLines } from '../view/print-lines.ts';
 import { recordLines } from '../view/record.ts';
+import { printLines } from '../view/screen.ts';
 
 /** A CI runner would act on `::name::` and `##[name]`. With these entities, a browser shows the same page. */
 const withoutRunnerCommands = (page: string) =>

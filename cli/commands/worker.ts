@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { requireAddress } from '../../protocol/cluster.ts';
 import { UsageError } from '../../protocol/errors.ts';
 import { createWorker, LONGEST_GRACE_MS, type Internals, type PawlWorker } from '../../workers/create-worker.ts';
 import { serveHealth } from '../../workers/health.ts';
@@ -18,9 +19,7 @@ export interface WorkerFlags {
 }
 
 export async function worker(flags: WorkerFlags): Promise<number> {
-  if (!process.env.TEMPORAL_ADDRESS) {
-    throw new UsageError('TEMPORAL_ADDRESS is not set. Set it to your cluster, or run a local one with: pawl dev');
-  }
+  requireAddress(process.env);
   await workUntilStopped(flags);
   return 0;
 }

@@ -6,7 +6,7 @@ import { baseUrlSchema, type Config } from '../../protocol/config.ts';
 import { UsageError } from '../../protocol/errors.ts';
 import { reasoningEfforts, sandboxModes, type TurnOptions } from '../../protocol/request.ts';
 import { parseOrRefuse } from '../../protocol/validation.ts';
-import type { ExecFlags } from './flags.ts';
+import type { ExecFlags } from '../flags.ts';
 
 const NETWORK = 'sandbox_workspace_write.network_access';
 

@@ -1,10 +1,7 @@
-import { isGitHubActions } from './github-commands.ts';
-import { GitHubView } from './github-view.ts';
-import { HumanView } from './human-view.ts';
-import { jsonView } from './json-view.ts';
-import type { View, ViewOptions } from './view.ts';
-
-export type { View } from './view.ts';
+import { isGitHubActions } from './escape.ts';
+import { GitHubView } from './github.ts';
+import { HumanView } from './human.ts';
+import { jsonView, type View, type ViewOptions } from './view.ts';
 
 const baseView = (options: ViewOptions) => (options.json ? jsonView(options) : new HumanView(options));
 

@@ -1,6 +1,6 @@
 import { formatDuration } from '../../protocol/duration.ts';
 import type { TurnStatus, TurnSummary } from '../../protocol/operations.ts';
-import type { Line, Tone } from './line.ts';
+import type { Line, Tone } from './screen.ts';
 
 const DAY_MS = 86_400_000;
 const HEADINGS = ['TURN', 'STATUS', 'AGE', 'STEPS'];

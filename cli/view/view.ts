@@ -1,4 +1,5 @@
 import type { TurnEvent } from '../../protocol/events.ts';
+import { jsonLine, plainText } from './escape.ts';
 
 export interface View {
   event(event: TurnEvent): void;
@@ -13,4 +14,12 @@ export interface ViewOptions {
   stdout: NodeJS.WriteStream;
   stderr: NodeJS.WriteStream;
   env: NodeJS.ProcessEnv;
+}
+
+export function jsonView({ stdout, stderr }: ViewOptions): View {
+  return {
+    event: (event) => void stdout.write(jsonLine(event)),
+    notice: (text) => void stderr.write(`${plainText(text)}\n`),
+    close() {},
+  };
 }

@@ -1,54 +1,28 @@
+// The HTML report of a turn: the page, then its outcome and its diff. The timeline is in waterfall.ts.
+
 import { createHash } from 'node:crypto';
 import { html, raw } from 'hono/html';
 import { formatDuration } from '../../protocol/duration.ts';
-import { describeWorkspace } from '../../protocol/events.ts';
+import type { TurnError } from '../../protocol/errors.ts';
 import type { TurnRecord, TurnSummary } from '../../protocol/operations.ts';
-import { bars } from './bars.ts';
-import { diffMarkup } from './diff.ts';
-import { visible, type Markup } from './markup.ts';
-import { field, outcomeMarkup, prose } from './outcome.ts';
-import { stepsMarkup } from './rows.ts';
-import { activities, lengthOf, mergedSpans } from './spans.ts';
-import { STYLE } from './style.ts';
+import { pawlCommand } from '../../protocol/text.ts';
+import { pathOf } from './diff-stats.ts';
+import { fitted, printed, STYLE, visible, type Markup } from './markup.ts';
 import { timelineOf, type Timeline } from './timeline.ts';
-import { describeRetries, describeUsage } from './words.ts';
+import { overviewMarkup, stepsMarkup } from './waterfall.ts';
+import {
+  counted,
+  describeRetries,
+  describeSetting,
+  describeUsage,
+  describeWait,
+  resumeAdvice,
+  resumeCommand,
+} from './words.ts';
 
 const STYLE_HASH = createHash('sha256').update(STYLE).digest('base64');
 /** No script, no request, and no style but the page's own, even if some text got past the escaping. */
 const POLICY = `default-src 'none'; style-src 'sha256-${STYLE_HASH}'; base-uri 'none'; form-action 'none'`;
-
-/** The overview joins bars that are closer than a screen can show. */
-const OVERVIEW_PIXELS = 2000;
-
-function facts(turn: TurnSummary, timeline: Timeline): Markup {
-  const { started } = timeline;
-  const labels = Object.entries(turn.labels).map(([name, value]) => `${name}=${value}`);
-  const fields = [
-    field('Thread', turn.threadId),
-    field('Parent', turn.parentTurnId),
-    field('Started', new Date(timeline.from).toISOString()),
-    field('Model', started && `${started.model} (${started.provider})`),
-    field('Workspace', describeWorkspace(turn.workspace)),
-    field('Sandbox', started?.sandbox),
-    field('Host', turn.host),
-    field('Labels', labels.join(', ')),
-    field('Tokens', describeUsage(turn.usage)),
-    field('Retries', describeRetries(timeline).join(', ')),
-  ];
-  return html`<dl class="facts">${fields}</dl>`;
-}
-
-function overview(timeline: Timeline): Markup[] {
-  const gap = (timeline.to - timeline.from) / OVERVIEW_PIXELS;
-  return activities.map(
-    (activity) =>
-      html`<div class="lane">
-        <span>${activity}</span>
-        <span class="took">${formatDuration(lengthOf(mergedSpans(timeline, activity)))}</span>
-        ${bars(mergedSpans(timeline, activity, gap), timeline)}
-      </div>`,
-  );
-}
 
 /** One page that needs nothing else: it has no script, and asks for no file. */
 export function renderHtml(record: TurnRecord): string {
@@ -75,7 +49,7 @@ export function renderHtml(record: TurnRecord): string {
         <main>
           <section id="outcome" class="card">${outcomeMarkup(turn, timeline)}</section>
           <section id="facts" class="card">
-            ${facts(turn, timeline)}
+            ${detailsMarkup(turn, timeline)}
             ${
               prompt &&
               prompt !== turn.title &&
@@ -89,7 +63,7 @@ export function renderHtml(record: TurnRecord): string {
             <h2>Timeline</h2>
             <label><input type="checkbox" id="notable" /> Hide routine steps</label>
             <div class="card">
-              <div class="overview">${overview(timeline)}</div>
+              <div class="overview">${overviewMarkup(timeline)}</div>
               <ol>
                 ${stepsMarkup(timeline)}
               </ol>
@@ -104,4 +78,121 @@ export function renderHtml(record: TurnRecord): string {
     </html>`;
   // The template's type allows a promise only because one may be put into it, and none is.
   return `${page as string}\n`;
+}
+
+function detailsMarkup(turn: TurnSummary, timeline: Timeline): Markup {
+  const details = {
+    ...describeSetting(turn, timeline),
+    Tokens: describeUsage(turn.usage),
+    Retries: describeRetries(timeline).join(', '),
+  };
+  return html`<dl class="facts">${Object.entries(details).map(([name, value]) => field(name, value))}</dl>`;
+}
+
+const ANSWER_BYTES = 256 << 10;
+
+const field = (name: string, value: Markup | string | number | null | undefined) =>
+  value
+    ? html`<dt>${name}</dt>
+        <dd>${typeof value === 'string' ? visible(value) : value}</dd>`
+    : undefined;
+
+const prose = (text: string) => html`<pre class="prose">${printed(text, ANSWER_BYTES)}</pre>`;
+
+const command = (text: string) => html`<pre class="command">${visible(text)}</pre>`;
+
+const nextStep = (turn: TurnSummary) =>
+  html`<p>${resumeAdvice(turn)}</p>
+    ${command(resumeCommand(turn))}`;
+
+function failure(turn: TurnSummary, error: TurnError, timeline: Timeline): Markup {
+  const { code, message, lost, httpStatus, requestId, retryAt } = error;
+  const fields = [
+    lost && [
+      field('Call', html`<span class="code">${visible(`${lost.tool}: ${lost.summary}`)}</span>`),
+      field('Host', lost.host),
+      field('Last output', html`<pre>${printed(lost.output, ANSWER_BYTES) || 'None'}</pre>`),
+    ],
+    field('HTTP status', httpStatus),
+    field('Request', requestId),
+    field('Try again at', retryAt),
+    field('Changed', html`<a href="#changes">${changedFilesText(timeline)}</a>${caveatsMarkup(timeline)}`),
+  ];
+  return html`<h2>${code}${lost && ': a call was lost'}</h2>
+    ${prose(message)}
+    <dl>${fields}</dl>
+    ${nextStep(turn)}`;
+}
+
+function progress(turn: TurnSummary, timeline: Timeline): Markup {
+  const approvals = turn.approvals.map(
+    ({ approvalId, tool, summary }) =>
+      html`<p>Approval ${approvalId} is open: <span class="code">${visible(`${tool}: ${summary}`)}</span></p>
+        ${command(pawlCommand('approve', turn.turnId, approvalId))}`,
+  );
+  return html`<h2>Still running</h2>
+    <p>${describeWait(turn, timeline)}. This page shows the turn as of ${new Date(timeline.to).toISOString()}.</p>
+    ${approvals}`;
+}
+
+/** How the turn ended, or what it waits on. */
+function outcomeMarkup(turn: TurnSummary, timeline: Timeline): Markup {
+  const { envelope } = timeline;
+  if (!envelope) return progress(turn, timeline);
+  if (envelope.type === 'TurnAborted')
+    return html`<h2>Aborted: ${envelope.reason}</h2>
+      ${nextStep(turn)}`;
+  if (envelope.error) return failure(turn, envelope.error, timeline);
+  return html`<h2>Answer</h2>
+    ${prose(envelope.lastAgentMessage ?? 'The model ended without a message.')}`;
+}
+
+const MOST_LINES = 20_000;
+const LINE_BYTES = 2000;
+/** A longer file starts folded. */
+const OPEN_LINES = 200;
+const MOST_NAMES = 20;
+
+const lineClasses: Record<string, string> = { '+': 'added', '-': 'removed', '@': 'hunk' };
+
+function fileMarkup([names = '', ...lines]: string[]): Markup {
+  const firstHunk = lines.findIndex((line) => line.startsWith('@@') || line === 'GIT binary patch');
+  const isBinary = lines[firstHunk] === 'GIT binary patch';
+  const header = firstHunk === -1 ? lines : lines.slice(0, firstHunk);
+  const body = isBinary ? [] : lines.slice(header.length);
+  const count = (sign: string) => body.filter((line) => line.startsWith(sign)).length;
+  const shown = [...header.filter((line) => !/^(?:index|---|\+\+\+) /.test(line)), ...body].map((line) => {
+    const text = visible(fitted(line.replace(/\r$/, ''), LINE_BYTES));
+    return html`<span class="${lineClasses[line.charAt(0)] ?? 'context'}">${text}</span>`;
+  });
+  const counts = isBinary
+    ? 'binary'
+    : html`<span class="good">+${count('+')}</span> <span class="bad">-${count('-')}</span>`;
+  return html`<details class="file" ${body.length <= OPEN_LINES && 'open'}>
+    <summary><span class="code">${visible(pathOf([names, ...header]))}</span> ${counts}</summary>
+    <pre>${shown}</pre>
+  </details>`;
+}
+
+function caveatsMarkup({ diff }: Timeline): Markup[] {
+  return [
+    diff?.truncated && 'The diff was truncated. pawl diff --turn prints more.',
+    diff?.stale && 'The diff is stale: it is the last one known, and more may have changed.',
+  ].flatMap((text) => (text ? html`<p class="warn">${text}</p>` : []));
+}
+
+function changedFilesText({ envelope }: Timeline): string {
+  const files = envelope?.changedFiles ?? [];
+  const more = files.length > MOST_NAMES ? [`and ${files.length - MOST_NAMES} more`] : [];
+  return visible([...files.slice(0, MOST_NAMES), ...more].join(', ')) || 'No files';
+}
+
+function diffMarkup(timeline: Timeline): Markup {
+  if (!timeline.envelope) return html`<p class="dim">The diff is recorded when the turn ends.</p>`;
+  const lines = (timeline.diff?.diff ?? '').replace(/\n$/, '').split('\n');
+  const files = `\n${lines.slice(0, MOST_LINES).join('\n')}`.split('\ndiff --git ').slice(1);
+  const left = lines.length - MOST_LINES;
+  return html`${caveatsMarkup(timeline)}
+  ${files.length > 0 ? files.map((file) => fileMarkup(file.split('\n'))) : html`<p class="dim">No files changed.</p>`}
+  ${left > 0 && html`<p class="warn">Left out: ${counted(left, 'line')}. pawl diff --turn prints them.</p>`}`;
 }

@@ -1,12 +1,14 @@
 import { isEnvelope, type Envelope, type EventOf, type TurnEvent } from '../../protocol/events.ts';
 import type { TurnRecord } from '../../protocol/operations.ts';
 
+type CallEvent = EventOf<'ApprovalRequested' | 'ApprovalResolved' | 'EscalationAttempt' | 'AgentSpawned'>;
+
 export interface Call {
   type: 'Call';
   begin: EventOf<'ToolCallBegin'>;
   end?: EventOf<'ToolCallEnd'>;
   /** Its approvals, its escalation attempt and its sub-agent. */
-  events: TurnEvent[];
+  events: CallEvent[];
 }
 
 export type Entry = Call | TurnEvent;
@@ -27,13 +29,13 @@ export interface Timeline {
   envelope?: Envelope;
 }
 
-export const timeOf = ({ at }: { at: string }) => Date.parse(at);
+const timeOf = ({ at }: { at: string }) => Date.parse(at);
 
 export const callsOf = ({ entries }: Step) => entries.filter((entry) => entry.type === 'Call');
 
-/** Where a call stands that has not ended. */
+/** The state of a call that has not ended. */
 export function openStateOf({ begin, events }: Call): string {
-  const last = events.findLast((event) => 'callId' in event && event.callId === begin.callId);
+  const last = events.findLast((event) => event.callId === begin.callId);
   return last?.type === 'ApprovalRequested' ? 'waiting for approval' : 'running';
 }
 
@@ -73,8 +75,12 @@ class Steps {
       case 'ApprovalRequested':
       case 'ApprovalResolved':
       case 'EscalationAttempt':
-      case 'AgentSpawned':
-        return void (this.#callFor(event.callId)?.events ?? this.#current.entries).push(event);
+      case 'AgentSpawned': {
+        const call = this.#callFor(event.callId);
+        if (call) call.events.push(event);
+        else this.#current.entries.push(event);
+        return;
+      }
       case 'PlanUpdated':
         return void this.#current.entries.push(event);
       default:
@@ -134,3 +140,68 @@ export function countRetries({ steps }: Timeline) {
     corrective: calls.filter(({ begin }) => begin.corrective).length,
   };
 }
+
+export const spanKinds = ['sampling', 'tool', 'waiting'] as const;
+
+type SpanKind = (typeof spanKinds)[number];
+
+export interface Span {
+  kind: SpanKind;
+  from: number;
+  to: number;
+}
+
+/** The time that an entry took, within its turn's: an abort cuts a wait short, and workers' clocks differ. */
+export function spansOf(entry: Entry, { from, to }: Timeline): Span[] {
+  const within = (time: number) => Math.min(Math.max(time, from), to);
+  return wholeSpansOf(entry, to).map((span) => ({
+    kind: span.kind,
+    from: within(span.from),
+    to: within(Math.max(span.from, span.to)),
+  }));
+}
+
+function wholeSpansOf(entry: Entry, now: number): Span[] {
+  if (entry.type === 'Call') return callSpans(entry, now);
+  const at = timeOf(entry);
+  switch (entry.type) {
+    case 'TokenCount':
+      return [{ kind: 'sampling', from: at - entry.durationMs, to: at }];
+    case 'StreamError':
+      return [{ kind: 'waiting', from: at, to: at + entry.delayMs }];
+    case 'Warning':
+      return entry.retryAt ? [{ kind: 'waiting', from: at, to: Date.parse(entry.retryAt) }] : [];
+    default:
+      return [];
+  }
+}
+
+/** A call runs, except while it waits for an approval. */
+function callSpans({ begin, events, end }: Call, now: number): Span[] {
+  const changes = [begin, ...events.filter(({ type }) => type === 'ApprovalRequested' || type === 'ApprovalResolved')];
+  const awaited = new Set<string>();
+  return changes.map((change, index) => {
+    if (change.type === 'ApprovalRequested') awaited.add(change.approvalId);
+    if (change.type === 'ApprovalResolved') awaited.delete(change.approvalId);
+    const next = changes[index + 1] ?? end;
+    const kind = awaited.size > 0 ? 'waiting' : 'tool';
+    return { kind, from: timeOf(change), to: next ? timeOf(next) : now };
+  });
+}
+
+/** The spans of one kind, in order. Spans that overlap, or are at most `gap` apart, become one. */
+export function mergedSpans(timeline: Timeline, kind: SpanKind, gap = 0): Span[] {
+  const spans = timeline.steps
+    .flatMap(({ entries }) => entries.flatMap((entry) => spansOf(entry, timeline)))
+    .filter((span) => span.kind === kind)
+    .sort((a, b) => a.from - b.from);
+  const merged: Span[] = [];
+  for (const span of spans) {
+    const last = merged.at(-1);
+    if (last && span.from <= last.to + gap) last.to = Math.max(last.to, span.to);
+    else merged.push(span);
+  }
+  return merged;
+}
+
+export const lengthOf = (spans: Span[]) => spans.reduce((sum, { from, to }) => sum + to - from, 0);

@@ -1,6 +1,8 @@
+// The wording that the terminal and the HTML report share.
+
 import type { Grant, Resolution } from '../../protocol/approvals.ts';
 import { formatDuration } from '../../protocol/duration.ts';
-import type { EventOf, Usage } from '../../protocol/events.ts';
+import { describeWorkspace, type EventOf, type Usage } from '../../protocol/events.ts';
 import type { TurnSummary } from '../../protocol/operations.ts';
 import { pawlCommand } from '../../protocol/text.ts';
 import { countRetries, isOverflow, type Timeline } from './timeline.ts';
@@ -9,10 +11,12 @@ const numbers = new Intl.NumberFormat('en-US');
 
 export const counted = (count: number, noun: string) => `${numbers.format(count)} ${noun}${count === 1 ? '' : 's'}`;
 
+/** Follows a count of tokens. Empty where the model has no prices. */
+export const costSuffix = (usd: number | undefined) => (usd === undefined ? '' : `, $${usd.toFixed(usd < 1 ? 4 : 2)}`);
+
 export function describeUsage({ inputTokens, cachedInputTokens, outputTokens, costUsd }: Usage): string {
   const cached = cachedInputTokens > 0 ? ` (${numbers.format(cachedInputTokens)} cached)` : '';
-  const cost = costUsd === undefined ? '' : `, $${costUsd.toFixed(costUsd < 1 ? 4 : 2)}`;
-  return `${counted(inputTokens, 'token')} in${cached}, ${numbers.format(outputTokens)} out${cost}`;
+  return `${counted(inputTokens, 'token')} in${cached}, ${numbers.format(outputTokens)} out${costSuffix(costUsd)}`;
 }
 
 export const describeResponse = (event: EventOf<'TokenCount'>) =>
@@ -30,6 +34,22 @@ export function describeRetries(timeline: Timeline): string[] {
   ];
 }
 
+/** Where and how a turn ran, by heading. A report leaves out what is empty. */
+export function describeSetting(turn: TurnSummary, { from, started }: Timeline) {
+  return {
+    Thread: turn.threadId,
+    Parent: turn.parentTurnId,
+    Started: new Date(from).toISOString(),
+    Model: started && `${started.model} (${started.provider})`,
+    Workspace: describeWorkspace(turn.workspace),
+    Sandbox: started?.sandbox,
+    Host: turn.host,
+    Labels: Object.entries(turn.labels)
+      .map(([name, value]) => `${name}=${value}`)
+      .join(', '),
+  };
+}
+
 export function describeGrant(grant: Grant): string {
   if (grant.type === 'network') return `with access to ${grant.hosts.join(', ')}`;
   return grant.type === 'unsandboxed' ? 'outside the sandbox' : 'with its usual rights';
@@ -45,9 +65,9 @@ export const describeWait = ({ waitingOn, since }: TurnSummary, { to }: Timeline
 export const resumeCommand = ({ turnId, parentTurnId }: TurnSummary) =>
   parentTurnId ? pawlCommand('show', parentTurnId) : pawlCommand('resume', turnId);
 
+export const FATAL_ADVICE = 'Look at the workspace first: work may be half done. Then continue with:';
+
 export const resumeAdvice = ({ parentTurnId, error }: TurnSummary) => {
   if (parentTurnId) return 'This is a sub-agent. To go on, start from its parent:';
-  return error?.code === 'Fatal'
-    ? 'Look at the workspace first: work may be half done. Then continue with:'
-    : 'To continue:';
+  return error?.code === 'Fatal' ? FATAL_ADVICE : 'To continue:';
 };

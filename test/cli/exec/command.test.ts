@@ -1,5 +1,5 @@
+import { parseOperands } from '../../../cli/commands/exec.ts';
 import { settingsFrom } from '../../../cli/exec/settings.ts';
-import { parseOperands } from '../../../cli/exec/thread.ts';
 import { callTool, exec, fault, reply, say } from '../../../testing/index.ts';
 import { Shell } from '../../support/cli.ts';
 import { ClusterShell } from '../../support/cluster-shell.ts';

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { Lexer } from 'marked';
-import { stepSummary } from '../../../cli/view/github-summary.ts';
+import { stepSummary } from '../../../cli/view/github.ts';
 import { createView } from '../../../cli/view/index.ts';
 import { turnError } from '../../../protocol/errors.ts';
 import { Shell } from '../../support/cli.ts';

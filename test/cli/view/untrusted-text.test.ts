@@ -1,8 +1,8 @@
 /* oxlint-disable no-control-regex -- control characters are this file's subject */
 import { afterEach, expect, jest, test } from '@jest/globals';
 import fc from 'fast-check';
+import { plainText } from '../../../cli/view/escape.ts';
 import { createView } from '../../../cli/view/index.ts';
-import { plainText } from '../../../cli/view/plain-text.ts';
 import { begin, complete, delta, end, message, retry, show, sink, stamped } from './fixtures.ts';
 
 afterEach(() => void jest.useRealTimers());

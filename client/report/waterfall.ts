@@ -1,11 +1,23 @@
+// The timeline of the HTML report: a row for each entry, with bars that show when it ran.
+
 import { html } from 'hono/html';
 import { formatDuration } from '../../protocol/duration.ts';
-import { pawlCommand, oneLine } from '../../protocol/text.ts';
-import { bars } from './bars.ts';
+import { oneLine, pawlCommand } from '../../protocol/text.ts';
 import { fitted, printed, visible, type Markup } from './markup.ts';
-import { lengthOf, spansOf } from './spans.ts';
-import { callsOf, openStateOf, type Call, type Entry, type Step, type Timeline } from './timeline.ts';
-import { describeGrant, describeDecision, describeResponse, describeRetry } from './words.ts';
+import {
+  callsOf,
+  lengthOf,
+  mergedSpans,
+  openStateOf,
+  spanKinds,
+  spansOf,
+  type Call,
+  type Entry,
+  type Span,
+  type Step,
+  type Timeline,
+} from './timeline.ts';
+import { describeDecision, describeGrant, describeResponse, describeRetry } from './words.ts';
 
 const TITLE_BYTES = 200;
 /** The texts of a timeline share this, so that a long turn's page still opens. */
@@ -127,5 +139,33 @@ export function stepsMarkup(timeline: Timeline): Markup[] {
         <a href="#step-${step.number}">${step.number}</a>
         <div>${flattened(step).map((entry) => rowMarkup(entry, timeline, bytes))}</div>
       </li>`,
+  );
+}
+
+const LEAST_PERCENT = 0.4;
+
+/** SVG, because its geometry needs no inline style, which the page's policy forbids. */
+function bars(spans: Span[], timeline: Timeline): Markup {
+  const percent = (ms: number) => (100 * ms) / Math.max(1, timeline.to - timeline.from);
+  const rectangles = spans.map(({ kind, from, to }) => {
+    const width = Math.max(percent(to - from), LEAST_PERCENT);
+    const x = Math.min(percent(from - timeline.from), 100 - width);
+    return html`<rect class="${kind}" x="${x.toFixed(2)}%" width="${width.toFixed(2)}%" height="100%" />`;
+  });
+  return html`<svg class="bars" aria-hidden="true">${rectangles}</svg>`;
+}
+
+/** The overview joins bars that are closer than a screen can show. */
+const OVERVIEW_PIXELS = 2000;
+
+export function overviewMarkup(timeline: Timeline): Markup[] {
+  const gap = (timeline.to - timeline.from) / OVERVIEW_PIXELS;
+  return spanKinds.map(
+    (kind) =>
+      html`<div class="lane">
+        <span>${kind}</span>
+        <span class="took">${formatDuration(lengthOf(mergedSpans(timeline, kind)))}</span>
+        ${bars(mergedSpans(timeline, kind, gap), timeline)}
+      </div>`,
   );
 }

@@ -2,10 +2,10 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parse } from 'yaml';
-import { exec, fault, reply, say } from '../../testing/index.ts';
-import { freePort } from '../../workers/local/dev-server.ts';
-import { PAWL } from '../support/cli.ts';
-import { ClusterShell, printed } from '../support/cluster-shell.ts';
+import { exec, fault, reply, say } from '../../../testing/index.ts';
+import { freePort } from '../../../workers/local/dev-server.ts';
+import { PAWL } from '../../support/cli.ts';
+import { ClusterShell, printed } from '../../support/cluster-shell.ts';
 import { ROOT, runTurn } from './job.ts';
 
 const TOKEN = 'token-0123456789abcdef';

@@ -1,7 +1,7 @@
-import { exec, fault, reply, say } from '../../testing/index.ts';
-import { Shell } from '../support/cli.ts';
-import { commandsIn, HOSTILE } from '../support/runner.ts';
-import { LONG_COMMAND, until } from '../support/scratch.ts';
+import { exec, fault, reply, say } from '../../../testing/index.ts';
+import { Shell } from '../../support/cli.ts';
+import { commandsIn, HOSTILE } from '../../support/runner.ts';
+import { LONG_COMMAND, until } from '../../support/scratch.ts';
 import { runStep, runTurn } from './job.ts';
 
 test('a turn on the runner gives every output, and a re-run repeats nothing', async () => {

@@ -1,7 +1,6 @@
-import { recordLines } from '../../cli/view/record.ts';
-import { Screen } from '../../cli/view/screen.ts';
-import { tableLines } from '../../cli/view/table.ts';
-import { sink } from '../cli/view/fixtures.ts';
+import { recordLines } from '../../../cli/view/record.ts';
+import { Screen } from '../../../cli/view/screen.ts';
+import { tableLines } from '../../../cli/view/table.ts';
 import {
   asked,
   BINARY_DIFF,
@@ -15,7 +14,8 @@ import {
   recordOf,
   START,
   turnDiff,
-} from './records.ts';
+} from '../../client/report/records.ts';
+import { sink } from './fixtures.ts';
 
 function drawn(lines, stream = sink()) {
   new Screen(stream, { NO_COLOR: '1' }).draw(lines);

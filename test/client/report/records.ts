@@ -1,6 +1,6 @@
-import { turnError } from '../../protocol/errors.ts';
-import { addUsage, noUsage } from '../../protocol/events.ts';
-import { begin, complete, end, message, stamped, START } from '../cli/view/fixtures.ts';
+import { turnError } from '../../../protocol/errors.ts';
+import { addUsage, noUsage } from '../../../protocol/events.ts';
+import { begin, complete, end, message, stamped, START } from '../../cli/view/fixtures.ts';
 
 export { begin, complete, end, message, START };
 

@@ -1,6 +1,5 @@
-import { activities, lengthOf, mergedSpans } from '../../client/report/spans.ts';
-import { countRetries, timelineOf } from '../../client/report/timeline.ts';
-import { noUsage } from '../../protocol/events.ts';
+import { countRetries, lengthOf, mergedSpans, spanKinds, timelineOf } from '../../../client/report/timeline.ts';
+import { noUsage } from '../../../protocol/events.ts';
 import { answered, asked, call, complete, end, eventful, recordOf, response, retry, START } from './records.ts';
 
 const shapeOf = (script) =>
@@ -8,7 +7,7 @@ const shapeOf = (script) =>
     ({ number, entries }) => `${number}: ${entries.map(({ type }) => type).join(' ')}`,
   );
 
-const timesOf = (record, now) => activities.map((activity) => lengthOf(mergedSpans(timelineOf(record, now), activity)));
+const timesOf = (record, now) => spanKinds.map((kind) => lengthOf(mergedSpans(timelineOf(record, now), kind)));
 
 test('the three kinds of retry are counted apart, and time goes to sampling, tools and waiting', () => {
   expect(countRetries(timelineOf(eventful))).toEqual({ transport: 1, escalation: 1, corrective: 1 });

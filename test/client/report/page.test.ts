@@ -1,6 +1,6 @@
 import { afterEach } from '@jest/globals';
-import { renderHtml } from '../../client/report/html.ts';
-import { launchChromium } from '../support/browser.ts';
+import { renderHtml } from '../../../client/report/html.ts';
+import { launchChromium } from '../../support/browser.ts';
 import {
   asked,
   BINARY_DIFF,

@@ -1,25 +1,29 @@
 import { fstatSync } from 'node:fs';
+import { formatDuration } from '../../protocol/duration.ts';
 import type { TurnError } from '../../protocol/errors.ts';
-import { isEnvelope, type Envelope, type TurnEvent } from '../../protocol/events.ts';
-import { escalationLines, requestLines, resolutionLines } from './approvals.ts';
-import { callBeginLines, callEndLines, callTitle } from './calls.ts';
-import { jsonLine } from './json-view.ts';
-import type { Line } from './line.ts';
+import { isEnvelope, type Envelope, type EventOf, type TurnEvent } from '../../protocol/events.ts';
+import { jsonLine, plainText } from './escape.ts';
 import {
   agentLines,
+  callBeginLines,
+  callEndLines,
+  callTitle,
   compactionLines,
-  planLines,
-  steeringLines,
+  escalationLines,
   messageLines,
+  outputTail,
+  planLines,
   reasoningLines,
+  requestLines,
+  resolutionLines,
   retryLines,
   startLines,
+  steeringLines,
+  TAIL_CHARACTERS,
   warningLines,
-} from './messages.ts';
-import { plainText } from './plain-text.ts';
-import { FRAME_MS, Progress } from './progress.ts';
-import { Screen } from './screen.ts';
-import { errorLines, summaryLines, type TurnFacts } from './summary.ts';
+} from './events.ts';
+import { Screen, type Line } from './screen.ts';
+import { errorLines, summaryLines, type SummaryContext } from './summary.ts';
 import type { View, ViewOptions } from './view.ts';
 
 /** One turn for a person to read: progress on stderr, and the final answer on stdout. */
@@ -28,7 +32,7 @@ export class HumanView implements View {
   readonly #sharedOutput: boolean;
   readonly #screen: Screen;
   readonly #progress = new Progress();
-  readonly #facts: TurnFacts = {};
+  readonly #context: SummaryContext = {};
   #lastMessage: string | undefined;
   /** An `Error` waits for the envelope that repeats it, so that it shows once. */
   #heldError: TurnError | undefined;
@@ -66,7 +70,7 @@ export class HumanView implements View {
   #linesFor(event: TurnEvent): Line[] {
     switch (event.type) {
       case 'TurnStarted':
-        this.#facts.startedAt = event.at;
+        this.#context.startedAt = event.at;
         return startLines(event);
       case 'AgentMessage':
         this.#lastMessage = event.text;
@@ -97,7 +101,7 @@ export class HumanView implements View {
       case 'Warning':
         return warningLines(event.message);
       case 'TurnDiff':
-        this.#facts.diff = event;
+        this.#context.diff = event;
         return [];
       case 'Error':
         this.#heldError = event.error;
@@ -115,7 +119,7 @@ export class HumanView implements View {
     const answer = completed?.error ? undefined : (asJson ?? completed?.lastAgentMessage);
     const alreadyShown = this.#sharedOutput && completed?.lastAgentMessage === this.#lastMessage;
     if (answer && !alreadyShown) this.#stdout.write(plainText(answer).replace(/\n?$/, '\n'));
-    this.#draw(summaryLines(envelope, this.#facts));
+    this.#draw(summaryLines(envelope, this.#context));
   }
 
   #draw(lines: Line[]): void {
@@ -133,4 +137,95 @@ function identityOf(stream: NodeJS.WriteStream): string | undefined {
   if (!('fd' in stream) || typeof stream.fd !== 'number') return undefined;
   const { dev, ino } = fstatSync(stream.fd, { bigint: true });
   return ino === 0n ? undefined : `${dev}:${ino}`;
+}
+
+const FRAME_MS = 80;
+const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
+
+interface RunningCall {
+  title: string;
+  since: number;
+  output: string;
+}
+
+/** What is under way and may yet change. Deltas show only here, so a lost or voided one leaves no trace. */
+class Progress {
+  readonly #calls = new Map<string, RunningCall>();
+  readonly #awaitedAnswers = new Set<string>();
+  #draft = '';
+  #retryAt = 0;
+  #since = Date.now();
+
+  update(event: TurnEvent): void {
+    switch (event.type) {
+      case 'AgentMessageDelta':
+        this.#draft += event.text;
+        this.#retryAt = 0;
+        break;
+      case 'ToolOutputDelta': {
+        const call = this.#calls.get(event.callId);
+        if (call) call.output = (call.output + event.text).slice(-TAIL_CHARACTERS);
+        break;
+      }
+      case 'TurnStarted':
+        this.#since = localTimeOf(event);
+        break;
+      case 'StreamError':
+        this.#draft = '';
+        this.#retryAt = localTimeOf(event) + event.delayMs;
+        break;
+      case 'Warning':
+        if (event.retryAt) this.#retryAt = Date.parse(event.retryAt);
+        break;
+      case 'ToolCallBegin':
+        this.#calls.set(event.callId, { title: callTitle(event), since: localTimeOf(event), output: '' });
+        this.#draft = '';
+        break;
+      case 'ToolCallEnd':
+        this.#calls.delete(event.callId);
+        break;
+      case 'ApprovalRequested':
+        if (event.reviewer === 'user') this.#awaitedAnswers.add(event.approvalId);
+        break;
+      case 'ApprovalResolved':
+        this.#awaitedAnswers.delete(event.approvalId);
+        break;
+      case 'AgentMessage':
+      case 'TokenCount':
+        this.#draft = '';
+        this.#retryAt = 0;
+        break;
+      default:
+    }
+  }
+
+  titleOf(end: EventOf<'ToolCallEnd'>): string {
+    return this.#calls.get(end.callId)?.title ?? end.tool;
+  }
+
+  lines(now: number): Line[] {
+    // A redraw would erase what the person is typing.
+    if (this.#awaitedAnswers.size) return [];
+    const spinner = { lead: `${SPINNER[Math.floor(now / FRAME_MS) % SPINNER.length]} `, leadTone: 'cyan' } as const;
+    const calls = [...this.#calls.values()].flatMap(({ title, since, output }): Line[] => [
+      { ...spinner, text: title, note: elapsed(now - since), fit: 'clip' },
+      ...outputTail(output, 'short'),
+    ]);
+    const draft = messageLines(this.#draft);
+    if (this.#retryAt > now) {
+      const text = `Retrying in ${formatDuration(Math.ceil((this.#retryAt - now) / 1000) * 1000)}`;
+      return [...calls, { ...spinner, text, tone: 'yellow' }];
+    }
+    if (calls.length > 0) return [...draft, ...calls];
+    return [...draft, { ...spinner, text: 'Working', tone: 'dim', note: elapsed(now - this.#since) }];
+  }
+}
+
+/** A worker's clock may run ahead of ours. */
+function localTimeOf(event: TurnEvent): number {
+  return Math.min(Date.parse(event.at) || Infinity, Date.now());
+}
+
+function elapsed(ms: number): string {
+  return ms < 1000 ? '' : formatDuration(Math.floor(ms / 1000) * 1000);
 }

@@ -1,6 +1,6 @@
+import path from 'node:path';
 import type { Envelope, EventOf, TurnEvent } from '../../protocol/events.ts';
-import { pawlCommand } from '../../protocol/text.ts';
-import { argumentOf, begunItem, endedItem, sessionOf, type CallItem, type Item } from './items.ts';
+import { COMMAND_HEADER, pawlCommand } from '../../protocol/text.ts';
 
 type Numbered<Kind extends Item = Item> = Kind & { id: string };
 
@@ -13,7 +13,7 @@ type ExecLine =
   | { type: 'error'; message: string };
 
 /** Turns the events of one turn into the lines of `codex exec --json`. */
-export class Projection {
+export class CodexEvents {
   #count = 0;
   #folder = '';
   #plan: Numbered | undefined;
@@ -102,12 +102,10 @@ export class Projection {
   }
 }
 
-const failureOf = (envelope: Envelope): string | undefined =>
-  envelope.type === 'TurnAborted'
-    ? `The turn was aborted (${envelope.reason}).`
-    : envelope.error
-      ? `${envelope.error.code}: ${envelope.error.message}`
-      : undefined;
+function failureOf(envelope: Envelope): string | undefined {
+  if (envelope.type === 'TurnAborted') return `The turn was aborted (${envelope.reason}).`;
+  return envelope.error ? `${envelope.error.code}: ${envelope.error.message}` : undefined;
+}
 
 function lastLines(envelope: Envelope): ExecLine[] {
   const message = failureOf(envelope);
@@ -126,4 +124,90 @@ function lastLines(envelope: Envelope): ExecLine[] {
     reasoning_output_tokens: reasoningTokens,
   };
   return [{ type: 'turn.completed', usage }];
+}
+
+type Status = 'in_progress' | 'completed' | 'failed';
+
+interface FileChange {
+  path: string;
+  kind: 'add' | 'delete' | 'update';
+}
+
+type CallItem = { status: Status } & (
+  | { type: 'command_execution'; command: string; aggregated_output: string; exit_code: number | null }
+  | { type: 'file_change'; changes: FileChange[] }
+  | {
+      type: 'mcp_tool_call';
+      server: string;
+      tool: string;
+      arguments: unknown;
+      result: { content: { type: 'text'; text: string }[]; structured_content: null } | null;
+      error: { message: string } | null;
+    }
+);
+
+type Item =
+  | CallItem
+  | { type: 'agent_message' | 'reasoning'; text: string }
+  | { type: 'todo_list'; items: { text: string; completed: boolean }[] }
+  | { type: 'error'; message: string };
+
+const PATCH_HEADER = /^\*\*\* (?:(Add|Delete|Update) File|Move to):(.+)$/gm;
+
+/** An argument of a call as text. A model may have sent anything. */
+function argumentOf({ input }: EventOf<'ToolCallBegin'>, name: string): string {
+  const value: unknown = typeof input === 'object' && input !== null ? Reflect.get(input, name) : undefined;
+  return typeof value === 'string' || typeof value === 'number' ? String(value) : '';
+}
+
+/** The session in which a command goes on after its call has ended. */
+const sessionOf = ({ output }: EventOf<'ToolCallEnd'>): string | undefined =>
+  COMMAND_HEADER.exec(output)?.[0].match(/^Process running with session ID (\d+)/m)?.[1];
+
+function changesOf(patch: string, folder: string): FileChange[] {
+  const changes: FileChange[] = [];
+  for (const [, verb, name = ''] of patch.matchAll(PATCH_HEADER)) {
+    // A move has no kind of its own: the file just named goes, and this one comes.
+    const moved = verb ? undefined : changes.at(-1);
+    if (moved) moved.kind = 'delete';
+    const file = name.trim();
+    const kind = verb === 'Update' ? 'update' : verb === 'Delete' ? 'delete' : 'add';
+    changes.push({ path: path.isAbsolute(file) ? file : path.join(folder, file), kind });
+  }
+  return changes;
+}
+
+/** Undefined for a tool that Codex has no item for. */
+function begunItem(call: EventOf<'ToolCallBegin'>, folder: string): CallItem | undefined {
+  const status = 'in_progress';
+  if (call.tool === 'exec_command') {
+    const command = argumentOf(call, 'cmd');
+    return { type: 'command_execution', command, aggregated_output: '', exit_code: null, status };
+  }
+  if (call.tool === 'apply_patch') {
+    return { type: 'file_change', changes: changesOf(argumentOf(call, 'input'), folder), status };
+  }
+  const [, server, tool = ''] = /^mcp__(.+?)(?:__(.*))?$/.exec(call.tool) ?? [];
+  if (!server) return undefined;
+  return { type: 'mcp_tool_call', server, tool, arguments: call.input, result: null, error: null, status };
+}
+
+function endedItem<Begun extends CallItem>(item: Begun, end: EventOf<'ToolCallEnd'>): Begun {
+  const { success, output, exitCode = null } = end;
+  const status = success ? 'completed' : 'failed';
+  switch (item.type) {
+    case 'command_execution':
+      return {
+        ...item,
+        aggregated_output: item.aggregated_output + output.replace(COMMAND_HEADER, ''),
+        exit_code: exitCode,
+        status: sessionOf(end) ? 'in_progress' : exitCode ? 'failed' : status,
+      };
+    case 'file_change':
+      return { ...item, status };
+    case 'mcp_tool_call':
+      return success
+        ? { ...item, result: { content: [{ type: 'text', text: output }], structured_content: null }, status }
+        : { ...item, error: { message: output }, status };
+  }
 }

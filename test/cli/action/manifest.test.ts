@@ -3,9 +3,9 @@ import path from 'node:path';
 import { execa } from 'execa';
 import which from 'which';
 import { parse, stringify } from 'yaml';
-import { defaultId, readInputs } from '../../cli/action/inputs.ts';
-import { Shell } from '../support/cli.ts';
-import { condaPackage } from '../support/packages.js';
+import { defaultId, readInputs } from '../../../cli/commands/action.ts';
+import { Shell } from '../../support/cli.ts';
+import { condaPackage } from '../../support/packages.js';
 import { manifest, place, ROOT, runStep } from './job.ts';
 
 const read = (file) => fs.readFileSync(path.join(ROOT, file), 'utf8');
