@@ -6,7 +6,7 @@ import type { Config } from '../protocol/config.ts';
 import { describeError } from '../protocol/errors.ts';
 import type { HookFunctions } from '../protocol/hooks.ts';
 import type { Log } from '../protocol/operations.ts';
-import { Supervisor, type Sandbox } from '../sandbox/index.ts';
+import type { Sandbox } from '../sandbox/index.ts';
 import type { Store } from '../store/index.ts';
 import { Hooks, McpServers, Sessions, ShellRules, Toolbox, type Tool } from '../tools/index.ts';
 import { Clones } from '../workspace/index.ts';
@@ -60,7 +60,6 @@ export class Runtime {
   readonly seats: Seats;
   readonly tenants = new Tenants(this);
   readonly #queues = new Map<string, Promise<unknown>>();
-  readonly supervisor: Supervisor;
   readonly #draining = new AbortController();
   readonly #graceOver = new AbortController();
   readonly #background = new Set<Promise<unknown>>();
@@ -75,7 +74,6 @@ export class Runtime {
     this.providers = providers;
     this.sandbox = sandbox;
     this.log = log;
-    this.supervisor = new Supervisor(store.secrets);
     this.models = new ModelClient(providers, store.secrets, env);
     this.conversations = new Conversations(store);
     this.clones = new Clones({
@@ -89,10 +87,9 @@ export class Runtime {
     this.presence = new Presence(store, host, config.worker.lease_ms, log);
     this.seats = new Seats(store, host);
     this.diffs = new Diffs(store, this.workspaces, log);
-    const { supervisor, presence: hostLease } = this;
-    this.sessions = new Sessions({ supervisor, sandbox, hostLease });
+    this.sessions = new Sessions(sandbox, this.presence);
     this.mcp = new McpServers({ servers: config.mcp_servers, folder: configFolder, env, secrets: store.secrets });
-    this.hooks = new Hooks({ commands: config.hooks, functions: hooks, folder: configFolder, env, supervisor });
+    this.hooks = new Hooks({ commands: config.hooks, functions: hooks, folder: configFolder, env, sandbox });
     this.rules = new ShellRules(config.approval);
     this.toolbox = new Toolbox([...builtInTools(this), ...tools], this.mcp);
     setMaxListeners(0, this.draining, this.graceOver);
@@ -136,7 +133,7 @@ export class Runtime {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.diffs.saveAll(), this.supervisor.close(), this.models.close(), this.mcp.close()]);
+    await Promise.all([this.diffs.saveAll(), this.sandbox.close(), this.models.close(), this.mcp.close()]);
     while (this.#background.size) await Promise.all(this.#background);
     this.tenants.close();
     await this.presence.stop();

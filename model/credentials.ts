@@ -1,9 +1,9 @@
-import { describeError, failure } from '../protocol/errors.ts';
+import { failure } from '../protocol/errors.ts';
 import type { Secrets } from '../protocol/secrets.ts';
-import { runGroup } from '../sandbox/index.ts';
 import type { Provider } from './providers.ts';
 
-const COMMAND_LIMIT_MS = 30_000;
+/** Runs an `api_key_command`. `problem` completes the sentence "The command ...", and never quotes the output. */
+export type RunKeyCommand = (command: string) => Promise<{ stdout: string; problem?: string }>;
 
 export interface Credential {
   key: string | undefined;
@@ -17,13 +17,13 @@ export interface Credential {
 export class Credentials {
   readonly #env: NodeJS.ProcessEnv;
   readonly #secrets: Secrets;
-  readonly #folder: string;
+  readonly #runCommand: RunKeyCommand;
   readonly #printed = new Map<string, Promise<string>>();
 
-  constructor(env: NodeJS.ProcessEnv, secrets: Secrets, folder: string) {
+  constructor(env: NodeJS.ProcessEnv, secrets: Secrets, runCommand: RunKeyCommand) {
     this.#env = env;
     this.#secrets = secrets;
-    this.#folder = folder;
+    this.#runCommand = runCommand;
   }
 
   /** `signal` ends the wait but not the command, which other turns may be waiting for. */
@@ -60,27 +60,17 @@ export class Credentials {
     return value;
   }
 
-  /** Its output is never quoted: a failed command may have printed a key that nobody can recognise. */
   async #run(command: string, provider: string): Promise<string> {
     const failed = (what: string) =>
       failure(
         'RefreshTokenFailed',
         `providers.${provider}.api_key_command ${what}. Run it by hand on the worker to see why.`,
       );
-    const options = {
-      cwd: this.#folder,
-      env: this.#env,
-      signal: new AbortController().signal,
-      limitMs: COMMAND_LIMIT_MS,
-    };
-    const result = await runGroup(['/bin/sh', '-c', command], options).catch((error: unknown) => {
-      throw failed(`could not start in ${this.#folder} (${describeError(error)})`);
-    });
-    const key = result.stdout.trim();
+    const { stdout, problem } = await this.#runCommand(command);
+    const key = stdout.trim();
     const isKey = /^[!-~]+$/.test(key);
     if (isKey) this.#secrets.add(key);
-    if (result.timedOut) throw failed(`did not finish in ${COMMAND_LIMIT_MS / 1000} s`);
-    if (!result.ok) throw failed(result.exitCode ? `exited with ${result.exitCode}` : 'was killed');
+    if (problem) throw failed(problem);
     if (!isKey) throw failed(key ? 'must print the key alone, as one word of ASCII' : 'printed nothing');
     return key;
   }

@@ -3,7 +3,7 @@ import { failure, UsageError } from '../protocol/errors.ts';
 import type { TurnOptions } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
-import { Credentials } from './credentials.ts';
+import { Credentials, type RunKeyCommand } from './credentials.ts';
 
 const defaults = { api: 'responses', max_retries: 5, idle_timeout_ms: 300_000, context_window: 200_000 } as const;
 
@@ -39,11 +39,10 @@ export class Providers {
   readonly #config: Config;
   readonly #env: Env;
 
-  /** Key commands run in `configFolder`. */
-  constructor(config: Config, env: Env, secrets: Secrets, configFolder = process.cwd()) {
+  constructor(config: Config, env: Env, secrets: Secrets, runKeyCommand: RunKeyCommand) {
     this.#config = config;
     this.#env = env;
-    this.credentials = new Credentials(env, secrets, configFolder);
+    this.credentials = new Credentials(env, secrets, runKeyCommand);
     const variables = [...Object.values(builtIn), ...Object.values(config.providers)].flatMap(
       ({ api_key_env, env_headers = {} }) => Object.values(env_headers).concat(api_key_env ?? []),
     );

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { escapeRegExp } from './text.ts';
 
 const SCHEME_URL = /^(?<scheme>https?|ssh|git|file):\/\/(?<authority>[^/]*)(?<path>\/.*)$/;
 const SCP_URL = /^(?<authority>[^/:]+@(?:\[[^\]/]*\]|[^/:]+)):(?<path>[^:-].*)$/;
@@ -37,8 +38,6 @@ export const refSchema = z
   .max(1024)
   .refine((ref) => !NOT_A_REF.test(ref), 'must be a branch, a tag, a commit id or a full ref such as refs/pull/1/head');
 
-const literal = (text: string) => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
-
 /**
  * For `[worker] allow_repos`. A trailing `*` matches the rest. Any other stays within the host's name or one path
  * segment. The comparison is by letter, and an invalid URL matches nothing.
@@ -48,7 +47,7 @@ export function matchesRepository(pattern: string, url: string): boolean {
   const isOpen = pattern.endsWith('*');
   const fixed = isOpen ? pattern.slice(0, -1) : pattern;
   const pathStart = /^(?:[^/:]*:\/\/[^/]*|[^/:]*)/.exec(fixed)?.[0].length ?? 0;
-  const expand = (part: string, star: string) => part.split(/\*+/).map(literal).join(star);
+  const expand = (part: string, star: string) => part.split(/\*+/).map(escapeRegExp).join(star);
   const source = expand(fixed.slice(0, pathStart), '[\\w.-]*') + expand(fixed.slice(pathStart), '[^/]*');
   // "https://example.com*" must not reach example.com.evil.test, nor "ssh://example.com*" a user of that name.
   const endsInHost = pathStart === fixed.length && /(?:\/\/|@).*[^@]$/.test(fixed);

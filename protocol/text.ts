@@ -60,3 +60,5 @@ export const commandText = (wallMs: number, status: string[], output: string): s
 
 /** All of such a text that comes before the output, with the few lines that pawl may have put in front. */
 export const COMMAND_HEADER = /^(?:.*\n){0,3}?Wall time: .*\n(?:.*\n)*?Output:(?:\n|$)/;
+
+export const escapeRegExp = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');

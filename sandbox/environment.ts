@@ -1,11 +1,13 @@
+import { existsSync } from 'node:fs';
+import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
 import type { Secrets } from '../protocol/secrets.ts';
-import { proxyVariables } from './doorway.ts';
-import { isWithin, realHome, realPath } from './host-paths.ts';
-import type { SandboxPolicy } from './policy.ts';
-import { CA_VARIABLES, DOWNLOAD_CACHES, toolchainVariables } from './toolchains.ts';
-import { writableRootsOf } from './write-access.ts';
+import { isWithin, lineage, realHome, realPath } from './paths.ts';
+import { writableRootsOf, type SandboxPolicy } from './policy.ts';
+import { proxyVariables } from './proxy-socket.ts';
 
 const INHERITED = ['PATH', 'USER', 'LOGNAME', 'SHELL', 'TZ', 'LANG', 'LANGUAGE', 'LC_ALL', 'LC_CTYPE', 'LC_COLLATE'];
+const CA_VARIABLES =
+  'SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO'.split(' ');
 /** Of use only to a command that has the host's files and network. */
 const INHERITED_UNSANDBOXED = [
   ...['HTTP_PROXY', 'HTTPS_PROXY', 'NO_PROXY'].flatMap((name) => [name, name.toLowerCase()]),
@@ -52,6 +54,9 @@ export function commandEnvironment(policy: SandboxPolicy, secrets: Secrets): Rec
   };
 }
 
+export const withoutSecrets = (env: NodeJS.ProcessEnv, secrets: Secrets): Record<string, string> =>
+  pick(env, Object.keys(env), (value) => secrets.redact(value) === value);
+
 /** A cache that cannot be written is left unnamed, so that its tool makes one in the private HOME. */
 function downloadVariables(policy: SandboxPolicy): Record<string, string> {
   const roots = writableRootsOf(policy);
@@ -61,11 +66,69 @@ function downloadVariables(policy: SandboxPolicy): Record<string, string> {
   return { ...Object.fromEntries(usable), ...inherit(CA_VARIABLES) };
 }
 
-function inherit(names: string[], isSafe = (_value: string) => true): Record<string, string> {
+const inherit = (names: string[], isSafe = (_value: string) => true) => pick(process.env, names, isSafe);
+
+function pick(env: NodeJS.ProcessEnv, names: string[], isSafe: (value: string) => boolean): Record<string, string> {
   return Object.fromEntries(
     names.flatMap((name) => {
-      const value = process.env[name];
+      const value = env[name];
       return value !== undefined && isSafe(value) ? [[name, value]] : [];
     }),
   );
 }
+
+/** Version managers look for their files under HOME unless a variable says otherwise. */
+const TOOLCHAIN_HOMES = {
+  RUSTUP_HOME: '.rustup',
+  CARGO_HOME: '.cargo',
+  PYENV_ROOT: '.pyenv',
+  RBENV_ROOT: '.rbenv',
+  NODENV_ROOT: '.nodenv',
+  NVM_DIR: '.nvm',
+  VOLTA_HOME: '.volta',
+  ASDF_DATA_DIR: '.asdf',
+  MISE_DATA_DIR: '.local/share/mise',
+  MISE_CONFIG_DIR: '.config/mise',
+  SDKMAN_DIR: '.sdkman',
+  COREPACK_HOME: '.cache/node/corepack',
+  GOMODCACHE: 'go/pkg/mod',
+};
+
+/** Where a package manager keeps what it downloads. The real ones are read-only in the sandbox. */
+const DOWNLOAD_CACHES = ['CARGO_HOME', 'GOMODCACHE'];
+
+/** The variables that lead toolchains to their real files, whatever HOME is. */
+function toolchainVariables(): Record<string, string> {
+  const roots = Object.entries(TOOLCHAIN_HOMES).map(
+    ([name, root]) => [name, process.env[name] || join(realHome(), root)] as const,
+  );
+  return Object.fromEntries(roots.filter(([, path]) => existsSync(path)));
+}
+
+interface Toolchains {
+  /** PATH, the toolchain and the CA variables without symbolic links, which may lie where the sandbox cannot see them. */
+  env: Record<string, string>;
+  /** What must be readable for those to work. */
+  folders: string[];
+}
+
+export function findToolchains(env: Record<string, string>, writable: string[]): Toolchains {
+  const folders: string[] = [];
+  const locate = (path: string) => {
+    const real = isAbsolute(path) ? realPath(path) : undefined;
+    // A link that a command could have planted must not decide what the next command sees.
+    if (real === undefined || (real !== path && passesThrough(resolve(path), writable))) return path;
+    folders.push(real);
+    // Programs keep their libraries beside their own folder.
+    if (['bin', 'sbin', 'shims', '.bin'].includes(basename(real))) folders.push(dirname(real));
+    return real;
+  };
+  const located = ['PATH', ...Object.keys(TOOLCHAIN_HOMES), ...CA_VARIABLES].flatMap((name) => {
+    const value = env[name];
+    return value === undefined ? [] : [[name, value.split(':').map(locate).join(':')] as const];
+  });
+  return { env: Object.fromEntries(located), folders };
+}
+
+const passesThrough = (path: string, folders: string[]) =>
+  lineage(path).some((step) => folders.some((folder) => isWithin(folder, realPath(step) ?? step)));

@@ -1,4 +1,7 @@
+import { join, resolve } from 'node:path';
 import type { SandboxMode } from '../protocol/request.ts';
+import { gitAccess, repositoryPaths, type GitAccess } from './git-access.ts';
+import { crossesLinkIn, isWithin, realHome, realPaths } from './paths.ts';
 
 /** What the commands and patches of one turn may touch. All paths are absolute. */
 export interface SandboxPolicy {
@@ -19,4 +22,72 @@ export interface SandboxPolicy {
   gitWrite?: boolean;
   /** What the filtering proxy lets through. With none, there is no proxy. */
   allowHosts?: string[];
+}
+
+/** For a command that the operator wrote, such as a hook: unconfined, with those of `env` that hold no secret. */
+export interface OperatorPolicy {
+  mode: 'operator';
+  env: NodeJS.ProcessEnv;
+}
+
+/** What the policy's settings open and close, for commands and patches alike. */
+interface WriteAccess {
+  /** The real paths of `writable_roots`. */
+  roots: string[];
+  git: GitAccess;
+  /** Read-only although they may lie in a writable folder. Some may not exist. */
+  frozen: string[];
+}
+
+export function writeAccessOf(policy: SandboxPolicy, repository = repositoryPaths(policy.workspace)): WriteAccess {
+  const roots = writableRootsOf(policy);
+  const mayCommit = policy.gitWrite && policy.mode === 'workspace-write';
+  const git = gitAccess(mayCommit ? repository.nearest : undefined, [policy.workspace, ...roots]);
+  const metadata = [repository, ...roots.map(repositoryPaths)].flatMap((paths) => paths.metadata);
+  return { roots, git, frozen: [...metadata.filter((path) => !git.folders.includes(path)), ...git.controls] };
+}
+
+/** Those that exist, are not themselves hidden, and do not lie in a folder that is writable anyway. */
+export function writableRootsOf({ mode, writableRoots = [], ...policy }: SandboxPolicy): string[] {
+  if (mode !== 'workspace-write' || writableRoots.length === 0) return [];
+  const writable = realPaths([policy.workspace, policy.home, policy.tmp, ...writableRoots]);
+  const hidden = realPaths([...policy.hiddenPaths, ...credentialPaths()]);
+  // A link that a command could have planted must not decide where the next command writes.
+  const roots = realPaths(writableRoots.filter((root) => !crossesLinkIn(writable, root)));
+  const isRedundant = (root: string) =>
+    isWithin(policy.workspace, root) || roots.some((other) => other !== root && isWithin(other, root));
+  return roots.filter((root) => !hidden.includes(root) && !isRedundant(root));
+}
+
+const CREDENTIALS_IN_HOME = `
+  .ssh .gnupg .password-store .local/share/keyrings .netrc .git-credentials .git-credential-cache
+  .aws .azure .oci .kube .docker .vault-token .terraform.d/credentials.tfrc.json .terraformrc .pgpass .my.cnf
+  .npmrc .yarnrc .yarnrc.yml .pypirc .gem/credentials .m2/settings.xml .gradle/gradle.properties
+  .cargo/credentials .cargo/credentials.toml .cache/huggingface/token
+  .codex .claude .claude.json .bash_history .zsh_history`;
+const CREDENTIALS_IN_CONFIG = 'gh glab-cli hub gcloud git/credentials containers/auth.json rclone sops op temporalio';
+const CREDENTIALS_IN_SYSTEM =
+  '/run/secrets /var/run/secrets /run/credentials /etc/shadow /etc/gshadow /etc/ssl/private';
+
+/** Variables that move such a file or folder somewhere else. */
+const CREDENTIAL_VARIABLES = `
+  KUBECONFIG DOCKER_CONFIG GNUPGHOME GH_CONFIG_DIR NETRC NPM_CONFIG_USERCONFIG PGPASSFILE CREDENTIALS_DIRECTORY
+  AWS_SHARED_CREDENTIALS_FILE AWS_WEB_IDENTITY_TOKEN_FILE GOOGLE_APPLICATION_CREDENTIALS CLOUDSDK_CONFIG`;
+
+const words = (list: string) => list.trim().split(/\s+/);
+
+/** Where the worker's user may keep credentials. Most of these paths do not exist. */
+export function credentialPaths(): string[] {
+  const { XDG_CONFIG_HOME, CARGO_HOME } = process.env;
+  const home = realHome();
+  const under = (folder: string | undefined, list: string) =>
+    folder ? words(list).map((name) => join(folder, name)) : [];
+  return [
+    ...under(home, CREDENTIALS_IN_HOME),
+    ...under(join(home, '.config'), CREDENTIALS_IN_CONFIG),
+    ...under(XDG_CONFIG_HOME, CREDENTIALS_IN_CONFIG),
+    ...under(CARGO_HOME, 'credentials credentials.toml'),
+    ...words(CREDENTIALS_IN_SYSTEM),
+    ...words(CREDENTIAL_VARIABLES).flatMap((name) => process.env[name]?.split(':').filter(Boolean) ?? []),
+  ].map((path) => resolve(path));
 }

@@ -6,7 +6,7 @@ const architectures = {
 const IO_URING_SETUP = 425;
 const X32_CALLS = 0x40000000;
 
-export type Architecture = keyof typeof architectures;
+type Architecture = keyof typeof architectures;
 export const isSupported = (arch: string): arch is Architecture => arch in architectures;
 
 /** IPv4, IPv6 and netlink: the families that a network namespace confines. It does not confine Unix or vsock. */

@@ -1,8 +1,11 @@
+import { fork, type ChildProcess } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import type { Secrets } from '../protocol/secrets.ts';
-import { Connection } from './connection.ts';
+import type { Socket } from 'node:net';
+import { tmpdir } from 'node:os';
 import type { Lease } from './lease.ts';
-import type { CommandResult, CommandSpec, Progress } from './spec.ts';
+import type { CommandResult, CommandSpec, FileResult, FileSpec, Progress, Report, Request } from './messages.ts';
+import { builtFile } from './paths.ts';
+import { killTree, markedTree } from './processes.ts';
 
 export interface StartOptions {
   /** The command is killed when this lapses. Without one, it may run as long as the worker lives. */
@@ -13,45 +16,141 @@ export interface StartOptions {
 export interface RunningCommand {
   /** Settles once the whole process tree is gone. Rejects only if the supervisor died: the outcome is unknown. */
   result: Promise<CommandResult>;
+  /** The result, with the command stopped if `signal` fires first. */
+  wait(signal: AbortSignal | undefined): Promise<CommandResult>;
   write(text: string): void;
   /** Takes the output since the last read, which the result then leaves out. Never settles if the result does first. */
   read(): Promise<string>;
   stop(): void;
 }
 
+/** A request whose last report is still to come. */
+interface Pending {
+  receive(report: Report): void;
+  onSupervisorDeath(cause: string): Promise<void> | void;
+}
+
 /**
- * Runs a worker's commands from a small process of its own. That process is cheap to fork, keeps floods of output
- * away from the worker, and is still there to kill the commands when the worker freezes or dies.
+ * The worker's end of one supervisor-process.ts. That process is cheap to fork, keeps floods of output away from the
+ * worker, and is still there to kill the commands when the worker freezes or dies.
  */
 export class Supervisor {
-  readonly secrets: Secrets;
-  #connection: Connection | undefined;
-  #closed = false;
+  readonly #child: ChildProcess;
+  readonly #pending = new Map<string, Pending>();
+  /** Settles when the process has ended, and so has every command that it started. */
+  readonly #ended: Promise<unknown>;
+  #isClosing = false;
 
-  constructor(secrets: Secrets) {
-    this.secrets = secrets;
+  constructor() {
+    this.#child = fork(builtFile('bin/supervisor-process.js'), {
+      cwd: '/',
+      env: { PATH: `/usr/bin:/bin:${process.env.PATH ?? ''}`, TMPDIR: tmpdir() },
+      // A small heap keeps forks quick, and memory flat under a flood of output.
+      execArgv: ['--max-semi-space-size=1'],
+      // Its own session, so that Ctrl-C, or whatever else kills the worker's process group, leaves it working.
+      detached: true,
+      serialization: 'advanced',
+      stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
+    });
+    this.#child.on('message', (report: Report) => this.#pending.get(report.id)?.receive(report));
+    let stderr = '';
+    this.#child.stderr?.on('data', (bytes: Buffer) => (stderr = (stderr + bytes.toString()).slice(-1000)));
+    this.#ended = new Promise<string>((resolve) => {
+      this.#child.on('error', (error) => resolve(error.message));
+      this.#child.on('close', (code, signal) => resolve(`${signal ?? `exit code ${code}`} ${stderr}`.trim()));
+    }).then((cause) => Promise.all([...this.#pending.values()].map(async (each) => each.onSupervisorDeath(cause))));
   }
 
-  start(spec: CommandSpec, { lease, onProgress }: StartOptions = {}): RunningCommand {
-    if (this.#closed) throw new Error('The command supervisor is closed.');
-    if (!this.#connection?.isOpen) this.#connection = new Connection();
-    const connection = this.#connection;
+  get isAlive(): boolean {
+    return this.#child.connected;
+  }
+
+  start(spec: CommandSpec, { lease, onProgress }: StartOptions): RunningCommand {
     const id = randomUUID();
-    const expiresAt = lease?.expiresAt ?? Infinity;
-    const result = connection.run({ type: 'start', id, spec, secrets: this.secrets.values, expiresAt }, onProgress);
-    const unsubscribe = lease?.onRenew(() => connection.send({ type: 'renew', id, expiresAt: lease.expiresAt }));
+    const readers: ((output: string) => void)[] = [];
+    let pid: number | undefined;
+    const ended = new Promise<CommandResult>((resolve, reject) => {
+      this.#pending.set(id, {
+        receive(report) {
+          if (report.type === 'spawned') pid = report.pid;
+          if (report.type === 'progress') onProgress?.(report.progress);
+          if (report.type === 'output') readers.shift()?.(report.output);
+          if (report.type === 'ended') resolve(report.result);
+        },
+        async onSupervisorDeath(cause) {
+          await killTree(markedTree(id, pid));
+          reject(new Error(`The command supervisor died (${cause}), so the command's outcome is unknown.`));
+        },
+      });
+    });
+    this.#send({ type: 'start', id, spec, expiresAt: lease?.expiresAt ?? Infinity });
+    const unsubscribe = lease?.onRenew(() => this.#send({ type: 'renew', id, expiresAt: lease.expiresAt }));
+
+    const result = this.#track(id, ended.finally(unsubscribe));
+    const stop = () => this.#send({ type: 'stop', id });
     return {
-      result: result.finally(unsubscribe),
-      write: (text) => connection.send({ type: 'write', id, text }),
-      read: () => connection.read(id),
-      stop: () => connection.send({ type: 'stop', id }),
+      result,
+      stop,
+      wait(signal) {
+        if (signal?.aborted) stop();
+        signal?.addEventListener('abort', stop);
+        return result.finally(() => signal?.removeEventListener('abort', stop));
+      },
+      write: (text) => this.#send({ type: 'write', id, text }),
+      read: () => {
+        this.#send({ type: 'read', id });
+        return new Promise((resolve) => readers.push(resolve));
+      },
     };
   }
 
-  /** Stops the commands that still run, and waits until they and the supervisor process are gone. */
-  async close(): Promise<void> {
-    this.#closed = true;
-    this.#connection?.send({ type: 'close' });
-    await this.#connection?.ended;
+  execFile(spec: FileSpec): Promise<FileResult> {
+    const id = randomUUID();
+    const failure = { message: 'the process that started it has died', timedOut: false };
+    const ended = new Promise<FileResult>((resolve) => {
+      this.#pending.set(id, {
+        receive: (report) => report.type === 'fileEnded' && resolve(report.result),
+        onSupervisorDeath: () => resolve({ stdout: Buffer.alloc(0), failure }),
+      });
+    });
+    this.#send({ type: 'execFile', id, spec });
+    return this.#track(id, ended);
   }
+
+  async close(): Promise<void> {
+    this.#isClosing = true;
+    this.#refWhileBusy();
+    this.#send({ type: 'close' });
+    await this.#ended;
+  }
+
+  #send(request: Request): void {
+    // A send fails only when the process has gone, which `#ended` deals with.
+    if (this.isAlive) this.#child.send(request, () => {});
+  }
+
+  #track<Result>(id: string, ended: Promise<Result>): Promise<Result> {
+    this.#refWhileBusy();
+    return ended.finally(() => {
+      this.#pending.delete(id);
+      this.#refWhileBusy();
+    });
+  }
+
+  /** An idle supervisor does not keep the worker's process alive, and ends with it. */
+  #refWhileBusy(): void {
+    const method = this.#pending.size > 0 || this.#isClosing ? 'ref' : 'unref';
+    for (const handle of [this.#child, this.#child.channel, this.#child.stderr as Socket | null]) handle?.[method]();
+  }
+}
+
+let shared: Supervisor | undefined;
+
+/**
+ * Runs a short program, such as git for a snapshot, since forking a worker stalls all its turns for longer than git
+ * takes. Its supervisor is no sandbox's: a turn's last diff is taken while the sandbox closes, or has lost its own.
+ */
+export function execFile(spec: FileSpec): Promise<FileResult> {
+  if (!shared?.isAlive) shared = new Supervisor();
+  return shared.execFile(spec);
 }

@@ -63,7 +63,6 @@ const builds = await Promise.all([
     ...options,
     entryPoints: {
       'supervisor-process': 'dist/sandbox/supervisor-process.js',
-      'launcher-process': 'dist/workspace/launcher-process.js',
       'server-process': 'dist/workers/local/server-process.js',
     },
   }),

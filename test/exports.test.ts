@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { builtFile } from '../sandbox/dist.ts';
+import { builtFile } from '../sandbox/paths.ts';
 
 // Users depend on these names. Removing or renaming one breaks them, and adding one is a promise to keep it.
 const entries = {

@@ -86,7 +86,7 @@ function mayRun([program, ...args]: Word[], [wanted, ...rest]: string[]): boolea
 const MAX_CHARACTERS = 256 * 1024;
 
 /** A word after quote removal, or undefined where only running the shell would tell. */
-export type Word = string | undefined;
+type Word = string | undefined;
 
 interface Script {
   /** Every simple command, those in substitutions included. */
@@ -113,7 +113,7 @@ async function loadParser(): Promise<Parser> {
 }
 
 /** Undefined if the text is not shell, or too long. */
-export async function parseShell(text: string): Promise<Script | undefined> {
+async function parseShell(text: string): Promise<Script | undefined> {
   if (text.length > MAX_CHARACTERS) return undefined;
   const grammar = await (parser ??= loadParser());
   const script = read(grammar, text);
@@ -133,12 +133,12 @@ function read(grammar: Parser, text: string): Script | undefined {
     if (!tree || tree.rootNode.hasError) return undefined;
     // Where the grammar and bash may disagree, nothing is called plain.
     const script: Script = { commands: [], isPlain: !/[^\P{Cc}\n\t]|[^\S \n\t]|`|\\\s/u.test(text) };
-    const strays = new Map<number, Node[]>();
+    const misplaced = new Map<number, Node[]>();
     for (const pending = [tree.rootNode]; pending.length;) {
       const node = pending.pop() as Node;
       script.isPlain &&= isPlain(node);
-      if (node.type === 'redirected_statement') noteStrays(node, strays);
-      if (node.type === 'command') script.commands.push(wordsOf(node, strays.get(node.endIndex)));
+      if (node.type === 'redirected_statement') noteMisplacedWords(node, misplaced);
+      if (node.type === 'command') script.commands.push(wordsOf(node, misplaced.get(node.endIndex)));
       for (const child of node.namedChildren) pending.push(child);
     }
     return script;
@@ -156,18 +156,18 @@ function isPlain(node: Node): boolean {
 }
 
 /** In `git >log push` the grammar gives `push` to the redirection. It belongs to the command that ends where the body does. */
-function noteStrays(statement: Node, strays: Map<number, Node[]>): void {
+function noteMisplacedWords(statement: Node, misplaced: Map<number, Node[]>): void {
   const words = statement
     .childrenForFieldName('redirect')
     .flatMap((redirect) => redirect.childrenForFieldName('destination').slice(1));
-  strays.set(statement.childForFieldName('body')?.endIndex ?? -1, words);
+  misplaced.set(statement.childForFieldName('body')?.endIndex ?? -1, words);
 }
 
-function wordsOf(command: Node, strays: Node[] = []): Word[] {
+function wordsOf(command: Node, misplaced: Node[] = []): Word[] {
   const nodes = [
     command.childForFieldName('name')?.firstNamedChild,
     ...command.childrenForFieldName('argument'),
-    ...strays,
+    ...misplaced,
   ];
   return nodes.map((node) => (node ? wordOf(node) : undefined));
 }

@@ -1,23 +1,24 @@
 import { z } from 'zod';
+import type { Sandbox } from '../sandbox/index.ts';
 import type { Sessions } from './sessions.ts';
-import { DEFAULT_OUTPUT_TOKENS, DEFAULT_TIMEOUT_MS, runShell, type ShellDeps } from './shell.ts';
+import { DEFAULT_OUTPUT_TOKENS, DEFAULT_TIMEOUT_MS, runShell } from './shell.ts';
 import type { Tool } from './tool.ts';
 
 const MAX_TIMEOUT_MS = 3_600_000;
 const MAX_OUTPUT_TOKENS = 25_000;
 
 const DEFAULT_YIELD_MS = 10_000;
+const AFTER_TYPING_MS = 1000;
 
-export const yieldTime = z
+const yieldTime = z
   .number()
   .min(0)
   .nullish()
   .describe('How long to wait before a process that is still running is answered as a session.');
-export const yieldTimeOf = (given: number | null | undefined) =>
-  Math.min(given ?? DEFAULT_YIELD_MS, DEFAULT_TIMEOUT_MS);
+const yieldTimeOf = (given: number | null | undefined) => Math.min(given ?? DEFAULT_YIELD_MS, DEFAULT_TIMEOUT_MS);
 
 // Models send null for what they leave out, and keys that other agents' tools have.
-const input = z.object({
+const execInput = z.object({
   cmd: z.string().min(1).describe('The command, as bash text. It may have several lines.'),
   workdir: z.string().nullish().describe('The folder to run in. Default: the workspace.'),
   timeout_ms: z
@@ -39,16 +40,14 @@ const input = z.object({
   justification: z.string().nullish().describe('With require_escalated: why the task needs it.'),
 });
 
-type ExecCommandInput = z.infer<typeof input>;
-
-export function execCommand(deps: ShellDeps & { sessions: Sessions }): Tool<ExecCommandInput> {
+export function execCommand(sandbox: Sandbox, sessions: Sessions): Tool<z.infer<typeof execInput>> {
   return {
     name: 'exec_command',
     description:
       'Runs a command in a new bash shell, waits for it, and returns its exit code and output. ' +
       'Background processes are killed when the command exits. Without tty there is no terminal and no input. ' +
       'With tty or yield_time_ms, a command that is still running goes on as a session, at most until the turn ends.',
-    input,
+    input: execInput,
     overlaps: true,
     escalates: true,
     intentOf: ({ cmd, sandbox_permissions, justification }) => ({
@@ -65,8 +64,35 @@ export function execCommand(deps: ShellDeps & { sessions: Sessions }): Tool<Exec
         tty: tty === true,
       };
       return isSession
-        ? deps.sessions.start(command, yieldTimeOf(yield_time_ms), context)
-        : runShell(deps, command, context);
+        ? sessions.start(command, yieldTimeOf(yield_time_ms), context)
+        : runShell(sandbox, command, context);
     },
+  };
+}
+
+const writeInput = z.object({
+  session_id: z.coerce.number().int().describe('The ID that exec_command gave.'),
+  chars: z
+    .string()
+    .max(100_000)
+    .nullish()
+    .describe('What to type. End a line with \\n; \\u0003 is Ctrl-C. Leave it out to only wait.'),
+  yield_time_ms: yieldTime,
+});
+
+export function writeStdin(sessions: Sessions): Tool<z.infer<typeof writeInput>> {
+  return {
+    name: 'write_stdin',
+    description: 'Types into a running session of exec_command, or waits on it, and returns its new output.',
+    input: writeInput,
+    overlaps: false,
+    intentOf: ({ chars }) => ({ typed: chars ?? undefined, canWrite: Boolean(chars) }),
+    run: ({ session_id, chars, yield_time_ms }, context) =>
+      sessions.type(
+        session_id,
+        chars ?? '',
+        yieldTimeOf(yield_time_ms ?? (chars ? AFTER_TYPING_MS : undefined)),
+        context,
+      ),
   };
 }

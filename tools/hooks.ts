@@ -14,10 +14,27 @@ import {
 } from '../protocol/hooks.ts';
 import { cutMiddle } from '../protocol/text.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
-import type { Lease, Supervisor } from '../sandbox/index.ts';
+import type { Argv, Lease, Sandbox } from '../sandbox/index.ts';
 
 const DEFAULT_TIMEOUT_MS = 60_000;
 const TEXT_BYTES = 10_000;
+const STDOUT_BYTES = 8 * 1024 * 1024;
+const STDERR_BYTES = 64 * 1024;
+const BLOCK_EXIT_CODE = 2;
+
+interface HooksOptions {
+  commands: Config['hooks'];
+  functions?: HookFunctions;
+  sandbox: Sandbox;
+  /** Where commands run, and with which variables. */
+  folder: string;
+  env: NodeJS.ProcessEnv;
+}
+
+interface HookContext {
+  signal: AbortSignal;
+  lease: Lease;
+}
 
 /** What the hooks of one event said, together. */
 interface HookVerdict {
@@ -27,36 +44,30 @@ interface HookVerdict {
   context?: string;
 }
 
-interface Hook {
-  matcher: RegExp;
-  answer(input: object, run: HookRun): Promise<unknown>;
-}
-
 type HookFunction = (input: never, options: { signal: AbortSignal }) => unknown;
+
+type Hook = { matcher: RegExp; timeoutMs: number } & (
+  | { type: 'command'; command: string }
+  | { type: 'function'; run: HookFunction }
+);
 
 /** The operator's hooks. One that crashes, times out or answers nonsense blocks. */
 export class Hooks {
+  readonly #options: HooksOptions;
   readonly #hooks: Record<HookEvent, Hook[]>;
-  readonly #place: HookPlace;
 
-  constructor({
-    commands,
-    functions = {},
-    ...place
-  }: HookPlace & { commands: Config['hooks']; functions?: HookFunctions }) {
-    const hooksOf = (event: HookEvent) =>
-      [...commands[event], ...(functions[event] ?? [])].map((hook): Hook => {
-        const timeoutMs = hook.timeout_ms ?? DEFAULT_TIMEOUT_MS;
-        return {
-          matcher: new RegExp(hook.matcher ?? ''),
-          answer: (input, run) =>
-            'command' in hook
-              ? runCommandHook(hook.command, input, timeoutMs, place, run)
-              : runFunction(hook.run, input, timeoutMs, run.signal),
-        };
-      });
+  constructor(options: HooksOptions) {
+    const { commands, functions = {} } = options;
+    const common = ({ matcher = '', timeout_ms = DEFAULT_TIMEOUT_MS }) => ({
+      matcher: new RegExp(matcher),
+      timeoutMs: timeout_ms,
+    });
+    const hooksOf = (event: HookEvent) => [
+      ...commands[event].map((hook): Hook => ({ type: 'command', command: hook.command, ...common(hook) })),
+      ...(functions[event] ?? []).map((hook): Hook => ({ type: 'function', run: hook.run, ...common(hook) })),
+    ];
+    this.#options = options;
     this.#hooks = { PreToolUse: hooksOf('PreToolUse'), PostToolUse: hooksOf('PostToolUse'), Stop: hooksOf('Stop') };
-    this.#place = place;
   }
 
   get hasStop(): boolean {
@@ -64,24 +75,18 @@ export class Hooks {
   }
 
   /** Runs the matching hooks in order, up to the first that blocks. Each sees the input as rewritten so far. */
-  async run<Event extends HookEvent>(event: Event, given: HookInputs[Event], run: HookRun): Promise<HookVerdict> {
+  async run<Event extends HookEvent>(
+    event: Event,
+    given: HookInputs[Event],
+    context: HookContext,
+  ): Promise<HookVerdict> {
     const verdict: HookVerdict = {};
-    const bounded = (text: string) => cutMiddle(this.#place.supervisor.secrets.redact(text), TEXT_BYTES);
+    const bounded = (text: string) => cutMiddle(this.#options.sandbox.secrets.redact(text), TEXT_BYTES);
+    const toolName = event === 'Stop' ? undefined : (given as HookInputs['PreToolUse']).tool_name;
     for (const hook of this.#hooks[event]) {
-      if ('tool_name' in given && !hook.matcher.test(given.tool_name)) continue;
+      if (toolName !== undefined && !hook.matcher.test(toolName)) continue;
       const input = { hook_event_name: event, ...given, ...(verdict.input && { tool_input: verdict.input }) };
-      const {
-        decision,
-        reason,
-        hookSpecificOutput: specific = {},
-      } = await hook
-        .answer(input, run)
-        // Through JSON, so that a rewritten input is the same before and after it is stored.
-        .then((answer) => parseOrRefuse(hookAnswerSchema, JSON.parse(JSON.stringify(answer ?? {})), 'answer'))
-        .catch((error: unknown): HookAnswer => ({
-          decision: 'block',
-          reason: `the hook failed: ${describeError(error)}`,
-        }));
+      const { decision, reason, hookSpecificOutput: specific = {} } = await this.#ask(hook, input, context);
       const why = bounded(specific.permissionDecisionReason || reason || 'it gave no reason');
       if (decision === 'block' || specific.permissionDecision === 'deny') return { block: why };
       if (specific.permissionDecision === 'ask') verdict.ask = why;
@@ -90,6 +95,45 @@ export class Hooks {
         verdict.context = bounded([verdict.context, specific.additionalContext].filter(Boolean).join('\n'));
     }
     return verdict;
+  }
+
+  async #ask(hook: Hook, input: object, context: HookContext): Promise<HookAnswer> {
+    try {
+      const answer = await (hook.type === 'command'
+        ? this.#runCommand(hook.command, input, hook.timeoutMs, context)
+        : runFunction(hook.run, input, hook.timeoutMs, context.signal));
+      // Through JSON, so that a rewritten input is the same before and after it is stored.
+      return parseOrRefuse(hookAnswerSchema, JSON.parse(JSON.stringify(answer ?? {})), 'answer');
+    } catch (error) {
+      return { decision: 'block', reason: `the hook failed: ${describeError(error)}` };
+    }
+  }
+
+  /** Runs a hook's command unconfined, and returns its answer. Throws if it gave none. */
+  async #runCommand(command: string, input: object, timeoutMs: number, context: HookContext): Promise<unknown> {
+    const { sandbox, folder: cwd, env } = this.#options;
+    const { signal, lease } = context;
+    const scratch = await mkdtemp(path.join(tmpdir(), 'pawl-hook-'));
+    try {
+      // The supervisor has one pipe for a command's output, so stderr goes to a file.
+      const stderrFile = path.join(scratch, 'stderr');
+      const argv: Argv = ['/bin/sh', '-c', 'exec /bin/sh -c "$1" 2>"$2"', 'hook', command, stderrFile];
+      const stdin = `${sandbox.secrets.stringify(input)}\n`;
+      const options = { cwd, stdin, timeoutMs, maxOutputBytes: STDOUT_BYTES, signal, lease };
+      const started = await sandbox.exec({ mode: 'operator', env }, argv, options);
+      if (started.type === 'aborted') throw signal.reason;
+      if (started.type === 'notStarted') throw new Error(started.cause);
+
+      const { end, output } = await started.command.wait(signal);
+      if (end.type === 'notStarted') throw new Error(end.cause);
+      if (end.type !== 'exited') throw new Error(end.type === 'timedOut' ? 'it timed out' : 'it was stopped');
+      const stderr = (await text(createReadStream(stderrFile, { end: STDERR_BYTES }))).trim();
+      if (end.exitCode === BLOCK_EXIT_CODE) return { decision: 'block', reason: stderr };
+      if (end.exitCode !== 0) throw new Error(`it exited with code ${end.exitCode}. ${stderr}`);
+      return output.trimStart().startsWith('{') ? JSON.parse(output.trim()) : undefined;
+    } finally {
+      await rm(scratch, { recursive: true, force: true });
+    }
   }
 }
 
@@ -103,58 +147,4 @@ function runFunction(hook: HookFunction, input: object, timeoutMs: number, stop:
     // A copy, so that only `updatedInput` can change the call.
     Promise.resolve(hook(structuredClone(input) as never, { signal })).then(resolve, reject);
   }).finally(() => clearTimeout(timer));
-}
-
-const STDOUT_BYTES = 8 * 1024 * 1024;
-const STDERR_BYTES = 64 * 1024;
-const BLOCK_EXIT_CODE = 2;
-
-export interface HookPlace {
-  supervisor: Supervisor;
-  folder: string;
-  env: NodeJS.ProcessEnv;
-}
-
-export interface HookRun {
-  signal: AbortSignal;
-  lease: Lease;
-}
-
-/** Runs a hook's command outside the sandbox, and returns its answer. Throws if it gave none. */
-export async function runCommandHook(
-  command: string,
-  input: object,
-  timeoutMs: number,
-  place: HookPlace,
-  { signal, lease }: HookRun,
-): Promise<unknown> {
-  const { supervisor, folder: cwd } = place;
-  const holdsNoKey = (entry: [string, string | undefined]): entry is [string, string] =>
-    entry[1] !== undefined && supervisor.secrets.redact(entry[1]) === entry[1];
-  const scratch = await mkdtemp(path.join(tmpdir(), 'pawl-hook-'));
-  try {
-    signal.throwIfAborted();
-    // The supervisor has one pipe for a command's output, so stderr goes to a file.
-    const stderrFile = path.join(scratch, 'stderr');
-    const argv: [string, ...string[]] = ['/bin/sh', '-c', 'exec /bin/sh -c "$1" 2>"$2"', 'hook', command, stderrFile];
-    const env = Object.fromEntries(Object.entries(place.env).filter(holdsNoKey));
-    const running = supervisor.start(
-      { argv, cwd, env, stdin: `${supervisor.secrets.stringify(input)}\n`, timeoutMs, maxOutputBytes: STDOUT_BYTES },
-      { lease },
-    );
-    const stop = () => running.stop();
-    signal.addEventListener('abort', stop);
-    const { end, output } = await running.result.finally(() => signal.removeEventListener('abort', stop));
-    if (end.kind !== 'exited')
-      throw new Error(
-        end.kind === 'timedOut' ? 'it timed out' : end.kind === 'notStarted' ? end.cause : 'it was stopped',
-      );
-
-    const stderr = (await text(createReadStream(stderrFile, { end: STDERR_BYTES }))).trim();
-    if (end.exitCode === BLOCK_EXIT_CODE) return { decision: 'block', reason: stderr };
-    if (end.exitCode !== 0) throw new Error(`it exited with code ${end.exitCode}. ${stderr}`);
-    return output.trimStart().startsWith('{') ? JSON.parse(output.trim()) : undefined;
-  } finally {
-    await rm(scratch, { recursive: true, force: true });
-  }
 }

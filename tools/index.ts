@@ -9,7 +9,7 @@ export {
 } from './approval-policy.ts';
 export { ShellRules } from './approval-rules.ts';
 export { toTool } from './define-tool.ts';
-export { execCommand } from './exec-command.ts';
+export { execCommand, writeStdin } from './exec-command.ts';
 export { Hooks } from './hooks.ts';
 export { McpServers } from './mcp/servers.ts';
 export { applyPatch, runPatch } from './patch/apply-patch.ts';
@@ -20,4 +20,3 @@ export type { Intent, Tool, ToolContext, ToolResult } from './tool.ts';
 export { specOf, Toolbox } from './toolbox.ts';
 export { updatePlan } from './update-plan.ts';
 export { viewImage } from './view-image.ts';
-export { writeStdin } from './write-stdin.ts';

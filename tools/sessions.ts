@@ -1,19 +1,21 @@
 import { randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { commandText } from '../protocol/text.ts';
-import { monotonicMs, type Lease } from '../sandbox/index.ts';
-import { startShell, type ShellCommand, type ShellDeps, type StartedShell } from './shell.ts';
+import { monotonicMs, type Lease, type Sandbox } from '../sandbox/index.ts';
+import { startShell, type RunningShell, type ShellCommand } from './shell.ts';
 import type { ToolContext, ToolResult } from './tool.ts';
 
 const MAX_SESSIONS = 16;
 
 /** The sessions of each turn on this worker, until the model has seen their end or the turn is over. */
 export class Sessions {
-  readonly #deps: ShellDeps & { hostLease: Lease };
+  readonly #sandbox: Sandbox;
+  readonly #hostLease: Lease;
   readonly #byTurn = new Map<string, Map<number, Session>>();
 
-  constructor(deps: ShellDeps & { hostLease: Lease }) {
-    this.#deps = deps;
+  constructor(sandbox: Sandbox, hostLease: Lease) {
+    this.#sandbox = sandbox;
+    this.#hostLease = hostLease;
   }
 
   async start(command: ShellCommand, yieldMs: number, context: ToolContext): Promise<ToolResult> {
@@ -27,9 +29,9 @@ export class Sessions {
     let id: number;
     do id = randomInt(10_000, 100_000);
     while (sessions.has(id) || context.openSessions.includes(id));
-    const session = new Session(id, this.#deps.hostLease);
+    const session = new Session(id, this.#hostLease);
     this.#byTurn.set(context.turnId, sessions.set(id, session));
-    const result = await session.start(this.#deps, command, yieldMs, context);
+    const result = await session.start(this.#sandbox, command, yieldMs, context);
     if (!result.session?.isRunning) sessions.delete(id);
     return result;
   }
@@ -58,9 +60,9 @@ export class Sessions {
     this.#byTurn.delete(turnId);
     const idsOf = (state: Session['state']) =>
       sessions.filter((session) => session.state === state).map(({ id }) => id);
-    const fates = { stopped: idsOf('running'), exited: idsOf('ended') };
+    const ids = { stopped: idsOf('running'), exited: idsOf('ended') };
     await Promise.all(sessions.map((session) => session.stop()));
-    return fates;
+    return ids;
   }
 }
 
@@ -69,12 +71,12 @@ const CTRL_C = '\u0003';
 type Call = Pick<ToolContext, 'sandbox' | 'signal' | 'lease' | 'progress'>;
 
 /** A command that can outlive the call that started it. It runs under its host's lease, and that of any call waiting on it. */
-export class Session implements Lease {
+class Session implements Lease {
   readonly id: number;
   state: 'running' | 'ended' | 'lost' = 'running';
   readonly #hostLease: Lease;
   readonly #calls = new Set<Call>();
-  #shell: StartedShell | undefined;
+  #shell: RunningShell | undefined;
   #hasTerminal = false;
 
   constructor(id: number, hostLease: Lease) {
@@ -90,17 +92,17 @@ export class Session implements Lease {
     return this.#hostLease.onRenew(listener);
   }
 
-  async start(deps: ShellDeps, command: ShellCommand, yieldMs: number, call: Call): Promise<ToolResult> {
+  async start(sandbox: Sandbox, command: ShellCommand, yieldMs: number, call: Call): Promise<ToolResult> {
     this.#calls.add(call);
-    const shell = await startShell(deps, command, {
+    const shell = await startShell(sandbox, command, {
       ...call,
       lease: this,
       progress: (output) => this.#calls.forEach((waiting) => waiting.progress(output)),
     });
-    if ('outcome' in shell) return shell;
+    if (shell.type === 'notStarted') return shell.result;
     this.#shell = shell;
     this.#hasTerminal = command.tty === true;
-    shell.running.result.then(
+    shell.command.result.then(
       () => (this.state = 'ended'),
       () => (this.state = 'lost'),
     );
@@ -110,7 +112,7 @@ export class Session implements Lease {
   async type(chars: string, yieldMs: number, call: Call): Promise<ToolResult> {
     const shell = this.#shell;
     if (!shell) return { outcome: 'rejected', text: `Session ${this.id} has not started yet.` };
-    if (this.#hasTerminal) shell.running.write(chars);
+    if (this.#hasTerminal) shell.command.write(chars);
     else if (chars === CTRL_C) return this.#interrupt(shell);
     else if (chars)
       return {
@@ -122,13 +124,13 @@ export class Session implements Lease {
 
   /** Settles when all of its processes are gone. */
   async stop(): Promise<void> {
-    this.#shell?.running.stop();
-    await this.#shell?.running.result.catch(() => {});
+    this.#shell?.command.stop();
+    await this.#shell?.command.result.catch(() => {});
   }
 
-  async #interrupt(shell: StartedShell): Promise<ToolResult> {
-    shell.running.stop();
-    const result = shell.describe(await shell.running.result);
+  async #interrupt(shell: RunningShell): Promise<ToolResult> {
+    shell.command.stop();
+    const result = shell.describe(await shell.command.result);
     return {
       ...result,
       outcome: result.outcome === 'aborted' ? 'completed' : result.outcome,
@@ -136,8 +138,8 @@ export class Session implements Lease {
     };
   }
 
-  async #wait(shell: StartedShell, yieldMs: number, call: Call): Promise<ToolResult> {
-    const { running } = shell;
+  async #wait(shell: RunningShell, yieldMs: number, call: Call): Promise<ToolResult> {
+    const running = shell.command;
     const startedAt = monotonicMs();
     const over = new AbortController();
     this.#calls.add(call);

@@ -7,7 +7,7 @@ import { describeError, errorCodeOf, TurnFailure, UsageError } from '../protocol
 import type { TurnOptions } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
-import { Sandbox } from '../sandbox/index.ts';
+import { runCredentialCommand, Sandbox } from '../sandbox/index.ts';
 import { defaultConfigFile } from './paths.ts';
 import { findProgram, type FindOptions } from './programs.ts';
 
@@ -74,7 +74,8 @@ export async function loadSetup(options: SetupOptions): Promise<Setup> {
       : await loadConfig(env, options.config);
   const config = options.amend?.(read) ?? read;
   const configFolder = configFile ? path.dirname(configFile) : process.cwd();
-  const providers = new Providers(config, env, secrets, configFolder);
+  const runKeyCommand = (command: string) => runCredentialCommand(command, { cwd: configFolder, env });
+  const providers = new Providers(config, env, secrets, runKeyCommand);
   for (const name of ['TEMPORAL_API_KEY', 'PGPASSWORD', 'PAWL_API_TOKEN']) secrets.add(env[name]);
   return {
     env,
@@ -82,7 +83,7 @@ export async function loadSetup(options: SetupOptions): Promise<Setup> {
     configFile,
     configFolder,
     providers,
-    sandbox: new Sandbox(() => findProgram('bwrap', options)),
+    sandbox: new Sandbox(secrets, () => findProgram('bwrap', options)),
   };
 }
 

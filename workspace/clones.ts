@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { describeError, failure, TurnFailure } from '../protocol/errors.ts';
 import { refSchema, repositoryUrlSchema } from '../protocol/repository.ts';
-import { runGroup, tryLock, type Lock } from '../sandbox/index.ts';
+import { runProgram, tryLock, type Lock } from '../sandbox/index.ts';
 import { isolatedEnvironment } from './git-environment.ts';
 import { Remote, type Listing, type RemoteOptions } from './remote.ts';
 
@@ -14,31 +14,18 @@ interface ClonesOptions extends RemoteOptions {
   cacheFolder: string;
 }
 
-const LOCK_POLL_MS = 50;
-
-const remove = (folder: string) => fs.rm(folder, { recursive: true, force: true, maxRetries: 3 });
-
-/** The lock's file is empty and stays: removing it would let two processes lock different files of one name. */
-const tryLockCache = (gitDir: string) => tryLock(`${gitDir}.lock`);
-
-async function lockCache(gitDir: string, signal: AbortSignal): Promise<Lock> {
-  for (;;) {
-    signal.throwIfAborted();
-    const lock = tryLockCache(gitDir);
-    if (lock) return lock;
-    await sleep(LOCK_POLL_MS);
-  }
+interface CloneSource {
+  url: string;
+  ref?: string;
+  /** For a restore: checked out wherever `ref` points now. */
+  commit?: string;
 }
 
-function validate({ url, ref, commit }: CloneSource): void {
-  const problems = {
-    'repository URL': repositoryUrlSchema.safeParse(url).error?.issues[0]?.message,
-    ref: refSchema.optional().safeParse(ref).error?.issues[0]?.message,
-    commit: commit === undefined || isCommitId(commit) ? undefined : 'must be a full commit id',
-  };
-  for (const [field, problem] of Object.entries(problems)) {
-    if (problem) throw failure('WorkspaceInvalid', `The ${field} ${problem}.`);
-  }
+/** What to check out. */
+interface Target {
+  commit: string;
+  branch: string | undefined;
+  defaultBranch: string | undefined;
 }
 
 /** Makes self-contained clones from this host's cache of bare repositories. */
@@ -69,7 +56,7 @@ export class Clones {
       await fs.utimes(gitDir, new Date(), new Date());
       return target;
     };
-    const heal = async (error: unknown) => {
+    const retryWithoutCache = async (error: unknown) => {
       if (signal.aborted || error instanceof TurnFailure) throw error;
       // Not the server's doing, so the cache may be damaged, or hold the locks of a killed git.
       await Promise.all([gitDir, destination].map(remove));
@@ -78,7 +65,7 @@ export class Clones {
     try {
       const lock = await lockCache(gitDir, signal);
       const target = await fill(asked)
-        .catch(heal)
+        .catch(retryWithoutCache)
         .finally(() => lock.release());
       await cache.checkOut(destination, source.url, target);
     } catch (error) {
@@ -121,18 +108,31 @@ export class Clones {
   }
 }
 
-export interface CloneSource {
-  url: string;
-  ref?: string;
-  /** For a restore: checked out wherever `ref` points now. */
-  commit?: string;
+const LOCK_POLL_MS = 50;
+
+const remove = (folder: string) => fs.rm(folder, { recursive: true, force: true, maxRetries: 3 });
+
+/** The lock's file is empty and stays: removing it would let two processes lock different files of one name. */
+const tryLockCache = (gitDir: string) => tryLock(`${gitDir}.lock`);
+
+async function lockCache(gitDir: string, signal: AbortSignal): Promise<Lock> {
+  for (;;) {
+    signal.throwIfAborted();
+    const lock = tryLockCache(gitDir);
+    if (lock) return lock;
+    await sleep(LOCK_POLL_MS);
+  }
 }
 
-/** What to check out. */
-export interface Target {
-  commit: string;
-  branch: string | undefined;
-  defaultBranch: string | undefined;
+function validate({ url, ref, commit }: CloneSource): void {
+  const problems = {
+    'repository URL': repositoryUrlSchema.safeParse(url).error?.issues[0]?.message,
+    ref: refSchema.optional().safeParse(ref).error?.issues[0]?.message,
+    commit: commit === undefined || isCommitId(commit) ? undefined : 'must be a full commit id',
+  };
+  for (const [field, problem] of Object.entries(problems)) {
+    if (problem) throw failure('WorkspaceInvalid', `The ${field} ${problem}.`);
+  }
 }
 
 const BRANCHES = 'refs/heads/';
@@ -140,7 +140,7 @@ const TAGS = '+refs/tags/*:refs/tags/*';
 /** Holds a ref that is neither branch nor tag. */
 const OTHER = 'refs/pawl/other';
 
-export const isCommitId = (text: string): boolean => /^([\da-f]{40}|[\da-f]{64})$/i.test(text);
+const isCommitId = (text: string): boolean => /^([\da-f]{40}|[\da-f]{64})$/i.test(text);
 
 const formatOf = (id: string) => `--object-format=${id.length === 64 ? 'sha256' : 'sha1'}`;
 
@@ -152,7 +152,7 @@ function findRef({ refs, defaultBranch }: Listing, ref = 'HEAD'): string | undef
 }
 
 /** The bare copy of one repository, for one clone. The caller holds its lock. */
-export class CloneCache {
+class CloneCache {
   readonly #gitDir: string;
   readonly #env: NodeJS.ProcessEnv;
   readonly #signal: AbortSignal;
@@ -228,7 +228,7 @@ export class CloneCache {
   }
 
   async #git(cwd: string, ...args: string[]): Promise<string> {
-    const { ok, stdout, stderr } = await runGroup(['git', ...args], { cwd, env: this.#env, signal: this.#signal });
+    const { ok, stdout, stderr } = await runProgram(['git', ...args], { cwd, env: this.#env, signal: this.#signal });
     if (!ok) throw new Error(stderr.trim().slice(-1000) || 'git failed');
     return stdout.trim();
   }

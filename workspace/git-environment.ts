@@ -1,4 +1,7 @@
-import type { Credentials } from './remote.ts';
+export interface GitCredentials {
+  username: string;
+  password: string;
+}
 
 type Setting = [key: string, value: string];
 
@@ -6,7 +9,7 @@ type Setting = [key: string, value: string];
 const KEPT = /^(?!GIT_)|^GIT_(SSH|SSL_|PROXY_|HTTP_|EXEC_PATH$|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|COUNT|KEY_|VALUE_))/;
 
 /** Uses the shell's own printf, so the password is on no command line. */
-const HELPER = `!f() { test "$1" != get || printf 'username=%s\\npassword=%s\\n' "$PAWL_GIT_USERNAME" "$PAWL_GIT_PASSWORD"; }; f`;
+const CREDENTIAL_HELPER = `!f() { test "$1" != get || printf 'username=%s\\npassword=%s\\n' "$PAWL_GIT_USERNAME" "$PAWL_GIT_PASSWORD"; }; f`;
 
 const COMMON: Setting[] = [
   ['core.hooksPath', '/dev/null'],
@@ -16,18 +19,23 @@ const COMMON: Setting[] = [
   ['fetch.unpackLimit', '1'],
 ];
 
+/** A relative entry of PATH would find a `git` in the workspace. */
+export const absoluteFolders = (PATH: string | undefined): string | undefined =>
+  PATH?.split(':')
+    .filter((folder) => folder.startsWith('/'))
+    .join(':');
+
 function withSettings(env: NodeJS.ProcessEnv, settings: Setting[]): NodeJS.ProcessEnv {
   const first = Number(env.GIT_CONFIG_COUNT) || 0;
   const variables = settings.flatMap(([key, value], index): Setting[] => [
     [`GIT_CONFIG_KEY_${first + index}`, key],
     [`GIT_CONFIG_VALUE_${first + index}`, value],
   ]);
-  const folders = (env.PATH ?? process.env.PATH)?.split(':').filter((folder) => folder.startsWith('/'));
   return {
     ...env,
     ...Object.fromEntries(variables),
     GIT_CONFIG_COUNT: String(first + settings.length),
-    PATH: folders?.join(':'),
+    PATH: absoluteFolders(env.PATH ?? process.env.PATH),
     LC_ALL: 'C',
   };
 }
@@ -48,14 +56,14 @@ export const isolatedEnvironment = ({ PATH }: NodeJS.ProcessEnv): NodeJS.Process
 const credentialSettings = (url: string): Setting[] => [
   // Drops the operator's helpers, which git would ask to store the password.
   ['credential.helper', ''],
-  [`credential.${url.split('/', 3).join('/')}.helper`, HELPER],
+  [`credential.${url.split('/', 3).join('/')}.helper`, CREDENTIAL_HELPER],
   // Once git has a password, its connection may keep it for the server that a redirect names.
   ['http.followRedirects', 'false'],
   [`http.${url}.followRedirects`, 'false'],
 ];
 
 /** For talking to the server: the operator's agent, proxies, CAs and settings, but no prompts. */
-export function fetchEnvironment(env: NodeJS.ProcessEnv, url: string, credentials?: Credentials): NodeJS.ProcessEnv {
+export function fetchEnvironment(env: NodeJS.ProcessEnv, url: string, credentials?: GitCredentials): NodeJS.ProcessEnv {
   return withSettings(
     {
       ...Object.fromEntries(Object.entries(env).filter(([name]) => KEPT.test(name))),

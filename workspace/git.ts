@@ -1,4 +1,5 @@
-import { launch, type Failure } from './launcher.ts';
+import { execFile } from '../sandbox/index.ts';
+import { absoluteFolders } from './git-environment.ts';
 
 export interface GitOptions {
   /** Always named, so that git never discovers a repository, nor minds who owns it. */
@@ -20,7 +21,7 @@ export class GitError extends Error {
   readonly exitCode: number | undefined;
   readonly timedOut: boolean;
 
-  constructor(message: string, { exitCode, timedOut }: Failure) {
+  constructor(message: string, { exitCode, timedOut }: { exitCode?: number; timedOut: boolean }) {
     super(message);
     this.exitCode = exitCode;
     this.timedOut = timedOut;
@@ -29,15 +30,12 @@ export class GitError extends Error {
 
 /** Runs git with no variable of the worker but PATH, and without system or global settings. Stops it at `maxBytes`. */
 export async function git(args: string[], options: GitOptions, maxBytes = Infinity): Promise<Buffer> {
-  const { stdout, failure } = await launch({
+  const { stdout, failure } = await execFile({
     file: 'git',
     args,
     cwd: options.cwd ?? options.workTree ?? options.gitDir,
     env: {
-      // A relative entry would find a `git` in the workspace.
-      PATH: process.env.PATH?.split(':')
-        .filter((folder) => folder.startsWith('/'))
-        .join(':'),
+      PATH: absoluteFolders(process.env.PATH),
       LC_ALL: 'C',
       GIT_DIR: options.gitDir,
       GIT_WORK_TREE: options.workTree,

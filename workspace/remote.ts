@@ -1,9 +1,13 @@
-import { describeError, failure, type TurnFailure } from '../protocol/errors.ts';
+import { failure, type TurnFailure } from '../protocol/errors.ts';
 import type { Secrets } from '../protocol/secrets.ts';
-import { runGroup, type GroupResult } from '../sandbox/index.ts';
-import { fetchEnvironment } from './git-environment.ts';
+import { runCredentialCommand, runProgram, type ProgramResult } from '../sandbox/index.ts';
+import { fetchEnvironment, type GitCredentials } from './git-environment.ts';
 
-export interface RemoteOptions extends CredentialOptions {
+export interface RemoteOptions {
+  credentialCommand?: string;
+  configFolder: string;
+  env: NodeJS.ProcessEnv;
+  secrets: Secrets;
   /** How long a fetch may make no progress. Default: 2 minutes. */
   stallMs?: number;
 }
@@ -75,24 +79,24 @@ export class Remote {
     if (!result.ok) throw this.#diagnose(result) ?? new Error(this.#quote(result));
   }
 
-  #git(gitDir: string, args: string[]): Promise<GroupResult> {
+  #git(gitDir: string, args: string[]): Promise<ProgramResult> {
     const env = { ...this.#env, GIT_DIR: gitDir };
     const silenceMs = this.#options.stallMs ?? STALL_MS;
-    return runGroup(['git', ...args], { cwd: '/', env, signal: this.#signal, silenceMs });
+    return runProgram(['git', ...args], { cwd: '/', env, signal: this.#signal, silenceMs });
   }
 
-  #diagnose(result: GroupResult): TurnFailure | undefined {
+  #diagnose(result: ProgramResult): TurnFailure | undefined {
     if (result.timedOut) return failure('WorkspaceUnavailable', `The fetch of ${this.#url} stalled. ${TRY_AGAIN}`);
     const [, kind, advice = ''] = DIAGNOSES.find(([words]) => words.test(result.stderr)) ?? [];
     return kind && this.#failure(kind, result, advice);
   }
 
-  #failure(kind: 'WorkspaceInvalid' | 'WorkspaceUnavailable', result: GroupResult, advice: string): TurnFailure {
+  #failure(kind: 'WorkspaceInvalid' | 'WorkspaceUnavailable', result: ProgramResult, advice: string): TurnFailure {
     return failure(kind, `Cannot fetch ${this.#url}. ${advice} Git said: ${this.#quote(result)}`);
   }
 
   /** Git's last words, without progress. A server may echo the password, which may be too short for `secrets`. */
-  #quote({ stderr }: GroupResult): string {
+  #quote({ stderr }: ProgramResult): string {
     const redacted = this.#options.secrets.redact(stderr);
     const text = this.#password ? redacted.replaceAll(this.#password, '[redacted]') : redacted;
     const lines = text.split(/[\r\n]+/).filter((line) => line.trim() && !/\d+% \(|^ [*+=-] /.test(line));
@@ -103,51 +107,33 @@ export class Remote {
   }
 }
 
-export interface CredentialOptions {
-  credentialCommand?: string;
-  configFolder: string;
-  env: NodeJS.ProcessEnv;
-  secrets: Secrets;
+async function credentialsFor(
+  url: string,
+  { credentialCommand, configFolder, env, secrets }: RemoteOptions,
+  signal: AbortSignal,
+): Promise<GitCredentials | undefined> {
+  if (!credentialCommand || !/^https?:/.test(url)) return undefined;
+  const options = { cwd: configFolder, env: { ...env, PAWL_REPO_URL: url }, signal };
+  const { stdout, problem } = await runCredentialCommand(credentialCommand, options);
+  if (problem) throw commandFailed(problem);
+  const credentials = parseCredentials(stdout);
+  if (!credentials) throw commandFailed('printed neither one token nor username= and password= lines');
+  secrets.add(credentials.password);
+  secrets.add(Buffer.from(`${credentials.username}:${credentials.password}`).toString('base64'));
+  return credentials;
 }
 
-export interface Credentials {
-  username: string;
-  password: string;
-}
-
-const LIMIT_MS = 30_000;
 /** GitHub wants this name for an app's token. Most other servers take any. */
 const TOKEN_USER = 'x-access-token';
 
 const commandFailed = (what: string) =>
   failure('WorkspaceUnavailable', `[git] credential_command ${what}. Run it by hand on the worker to see why.`);
 
-function parse(output: string): Credentials | undefined {
+function parseCredentials(output: string): GitCredentials | undefined {
   const lines = output.trim().split(/\r?\n/);
   const field = (name: string) => lines.find((line) => line.startsWith(`${name}=`))?.slice(name.length + 1);
   const username = field('username');
   const password = field('password') ?? (lines.length === 1 && username === undefined ? lines[0] : undefined);
   if (!password || /\p{Cc}/u.test(`${username}${password}`)) return undefined;
   return { username: username || TOKEN_USER, password };
-}
-
-/** What the command printed is never quoted: a failed one may have printed a token that nobody can recognise. */
-export async function credentialsFor(
-  url: string,
-  { credentialCommand, configFolder, env, secrets }: CredentialOptions,
-  signal: AbortSignal,
-): Promise<Credentials | undefined> {
-  if (!credentialCommand || !/^https?:/.test(url)) return undefined;
-  const options = { cwd: configFolder, env: { ...env, PAWL_REPO_URL: url }, signal, limitMs: LIMIT_MS };
-  const result = await runGroup(['/bin/sh', '-c', credentialCommand], options).catch((error: unknown) => {
-    signal.throwIfAborted();
-    throw commandFailed(`could not start in ${configFolder} (${describeError(error)})`);
-  });
-  if (result.timedOut) throw commandFailed(`did not finish in ${LIMIT_MS / 1000} s`);
-  if (!result.ok) throw commandFailed(result.exitCode ? `exited with ${result.exitCode}` : 'was killed');
-  const credentials = parse(result.stdout);
-  if (!credentials) throw commandFailed('printed neither one token nor username= and password= lines');
-  secrets.add(credentials.password);
-  secrets.add(Buffer.from(`${credentials.username}:${credentials.password}`).toString('base64'));
-  return credentials;
 }

@@ -73,45 +73,37 @@ async function initialize(gitDir: string, source: GitFolders | undefined): Promi
   await Promise.all(Object.entries(files).map(([name, text]) => fs.writeFile(path.join(gitDir, name), text)));
 }
 
-/** What a listing needs to know of a shadow repository. */
-interface Scope {
-  gitDir: string;
-  workspace: string;
-  root: string;
-  ignoreRoot: string;
-}
-
 /** A name that no ignore rule singles out and no project uses. */
 const PLACEHOLDER = 'pawl-placeholder-7c1e';
 
 /** Brings the repository's `info/exclude` into our git directory, where git reads it. */
-export async function copyExcludes({ gitDir, root, ignoreRoot }: Scope): Promise<void> {
+export async function copyExcludes({ gitDir, root, ignoreRoot }: ShadowRepository): Promise<void> {
   const folders = await gitFoldersOf(root);
   const rules = folders && ignoreRoot === root ? await readMetadata(path.join(folders.common, 'info/exclude')) : '';
   await fs.writeFile(path.join(gitDir, 'info/exclude'), rules);
 }
 
 /** Whether the repository ignores the workspace itself, or tracks nothing in it and ignores whatever is added. */
-export async function ignoresWorkspace(scope: Scope): Promise<boolean> {
-  const folder = toBytePath(`./${path.relative(scope.root, scope.workspace)}`);
+async function ignoresWorkspace(shadow: ShadowRepository): Promise<boolean> {
+  const folder = toBytePath(`./${path.relative(shadow.root, shadow.workspace)}`);
   const options = {
-    gitDir: scope.gitDir,
-    workTree: scope.root,
+    gitDir: shadow.gitDir,
+    workTree: shadow.root,
     input: joinPaths([folder, `${folder}/${PLACEHOLDER}`]),
   };
   const ignored = await gitPaths(['check-ignore', '--no-index', '-z', '--stdin'], options).catch((error: unknown) => {
     if (error instanceof GitError && error.exitCode === 1) return [] as BytePath[];
     throw error;
   });
-  return ignored.includes(folder) || (ignored.length > 0 && (await trackedFiles(scope, [])).length === 0);
+  return ignored.includes(folder) || (ignored.length > 0 && (await trackedFiles(shadow, [])).length === 0);
 }
 
 /** Includes the tracked files that ignore rules match. They may no longer exist. */
-export const trackedIgnoredFiles = (scope: Scope): Promise<BytePath[]> =>
-  trackedFiles(scope, ['--ignored', '--exclude-standard']);
+export const trackedIgnoredFiles = (shadow: ShadowRepository): Promise<BytePath[]> =>
+  trackedFiles(shadow, ['--ignored', '--exclude-standard']);
 
 /** Reads the user's index as data, under our own configuration. */
-async function trackedFiles({ gitDir, workspace, root }: Scope, filter: string[]): Promise<BytePath[]> {
+async function trackedFiles({ gitDir, workspace, root }: ShadowRepository, filter: string[]): Promise<BytePath[]> {
   const folders = await gitFoldersOf(root);
   if (!folders) return [];
   const options = { gitDir, workTree: root, cwd: workspace };
@@ -127,8 +119,8 @@ async function trackedFiles({ gitDir, workspace, root }: Scope, filter: string[]
 }
 
 /** Files and links that no rule ignores, relative to the workspace, those of nested repositories included. */
-export async function unignoredFiles(scope: Scope, excluded: string[]): Promise<BytePath[]> {
-  const { gitDir, workspace, ignoreRoot } = scope;
+export async function unignoredFiles(shadow: ShadowRepository, excluded: string[]): Promise<BytePath[]> {
+  const { gitDir, workspace, ignoreRoot } = shadow;
   const options = { gitDir, workTree: ignoreRoot, cwd: workspace, indexFile: path.join(gitDir, 'nested-index') };
   const patterns = excluded.map(
     (target) => `--exclude=/${path.relative(ignoreRoot, target).replace(/[\\*?[ ]/g, '\\$&')}`,

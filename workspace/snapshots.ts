@@ -1,8 +1,8 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { isWithin, realPathOr } from '../sandbox/index.ts';
-import { git, GitError, gitPaths, joinPaths, toBytePath, type BytePath, type GitOptions } from './git.ts';
-import { applyDiff, diffTrees, type TreeDiff } from './patches.ts';
+import { diffTrees, type TreeDiff } from './diff.ts';
+import { bytesOf, git, GitError, gitPaths, joinPaths, toBytePath, type BytePath, type GitOptions } from './git.ts';
 import { gitFoldersOf, headCommit, readMetadata, repositoryRoot } from './repository.ts';
 import {
   copyExcludes,
@@ -41,18 +41,18 @@ export class Snapshots {
 
   /** The id of a tree that holds the working files as they are now. */
   take(): Promise<string> {
-    return this.#inTurn(async (shadow) => writeSnapshot(shadow, await this.#excludedFrom(shadow)));
+    return this.#enqueue(async (shadow) => writeSnapshot(shadow, await this.#excludedFrom(shadow)));
   }
 
   /** The change between two results of `take`, with paths relative to the repository's root. */
   diff(from: string, to: string, maxBytes: number): Promise<TreeDiff> {
-    return this.#inTurn((shadow) => diffTrees(shadow, from, to, maxBytes));
+    return this.#enqueue((shadow) => diffTrees(shadow, from, to, maxBytes));
   }
 
   /** Applies a whole result of `diff` to the working files, or throws and leaves them as they were. */
   async apply(patch: Buffer): Promise<void> {
     if (patch.length === 0) return;
-    await this.#inTurn(async (shadow) => applyDiff(shadow, patch, await this.#excludedFrom(shadow)));
+    await this.#enqueue(async (shadow) => applyDiff(shadow, patch, await this.#excludedFrom(shadow)));
   }
 
   async #excludedFrom({ gitDir, workspace }: ShadowRepository): Promise<string[]> {
@@ -60,7 +60,7 @@ export class Snapshots {
     return excluded.filter((target) => target !== workspace && isWithin(workspace, target));
   }
 
-  #inTurn<T>(work: (shadow: ShadowRepository) => Promise<T>): Promise<T> {
+  #enqueue<T>(work: (shadow: ShadowRepository) => Promise<T>): Promise<T> {
     const result = this.#queue.then(async () => {
       const { gitDir, workspace } = this.#options;
       this.#shadow ??= await openShadowRepository(await realPathOr(gitDir), await realPathOr(workspace));
@@ -76,7 +76,7 @@ const firstTreeFile = ({ gitDir }: ShadowRepository) => path.join(gitDir, 'first
 const mayPassNextTime = (error: unknown) => error instanceof GitError && !error.timedOut;
 
 /** Stores the working files and returns their tree. `excluded` are real paths inside the workspace. */
-export async function writeSnapshot(shadow: ShadowRepository, excluded: string[]): Promise<string> {
+async function writeSnapshot(shadow: ShadowRepository, excluded: string[]): Promise<string> {
   const attempt = async (...discarded: string[]) => {
     await Promise.all(discarded.map((name) => fs.rm(path.join(shadow.gitDir, name), { force: true })));
     await updateIndex(shadow, excluded);
@@ -158,4 +158,43 @@ async function storeFiles(shadow: ShadowRepository, files: BytePath[]): Promise<
     await storeFiles(shadow, files.slice(0, files.length >> 1));
     await storeFiles(shadow, files.slice(files.length >> 1));
   }
+}
+
+const addToIndex = (files: BytePath[], options: GitOptions) =>
+  git(['update-index', '--add', '--replace', '-z', '--stdin'], { ...options, input: joinPaths(files) });
+
+/** Applies a result of `diffTrees` to the working files. `excluded` are real paths inside the workspace. */
+async function applyDiff(shadow: ShadowRepository, patch: Buffer, excluded: string[]): Promise<void> {
+  const { gitDir, root, workspace } = shadow;
+  const apply = ['apply', '--whitespace=nowarn'];
+  const withPatch = { gitDir, workTree: root, input: patch };
+  const counts = await gitPaths([...apply, '--numstat', '-z'], withPatch);
+  const named = counts.map((line) => path.join(toBytePath(root), line.replace(/^\S+\t\S+\t/, '')));
+  const isIn = (file: BytePath) => (folder: string) => isWithin(toBytePath(folder), file);
+  if (named.some((file) => !isIn(file)(workspace) || excluded.some(isIn(file))))
+    throw new Error('The patch names a file that is not part of the workspace.');
+  await git([...apply, '--check'], withPatch);
+
+  const files = [...new Set(named)].map((file) => path.relative(toBytePath(workspace), file));
+  const present = async () => (await groupByState(workspace, files)).storable;
+  const options = optionsOf(shadow);
+  const scratch = { ...options, indexFile: path.join(gitDir, 'apply-index') };
+  await writeSnapshot(shadow, excluded);
+  await Promise.all(['', '.lock'].map((suffix) => fs.rm(scratch.indexFile + suffix, { force: true })));
+  await addToIndex(await present(), scratch);
+  try {
+    await git(apply, withPatch);
+  } catch (error) {
+    // The check does not foresee a write that fails, such as that of a file over a folder with ignored files.
+    for (const file of await present()) await fs.rm(bytesOf(path.join(toBytePath(workspace), file)), { force: true });
+    await git(['checkout-index', '--all', '--force'], scratch);
+    throw error;
+  }
+
+  // Snapshots keep covering the files of the first tree, ignored or not. The patch's files join them.
+  const written = await present();
+  await git(['read-tree', await fs.readFile(firstTreeFile(shadow), 'utf8')], scratch);
+  await addToIndex(written, scratch);
+  await fs.writeFile(firstTreeFile(shadow), (await git(['write-tree'], scratch)).toString().trim());
+  await addToIndex(written, options);
 }

@@ -13,7 +13,7 @@ import { spawnAgent } from '../agents/agents.ts';
 import type { Runtime } from '../runtime.ts';
 
 export function builtInTools(runtime: Runtime): Tool[] {
-  const exec = execCommand(runtime);
+  const exec = execCommand(runtime.sandbox, runtime.sessions);
   // Models also send a patch as a shell command, although no such program exists.
   const execOrPatch: typeof exec = {
     ...exec,
@@ -30,5 +30,12 @@ export function builtInTools(runtime: Runtime): Tool[] {
       );
     },
   };
-  return [execOrPatch, writeStdin(runtime), applyPatch, updatePlan, viewImage(runtime), spawnAgent(runtime)];
+  return [
+    execOrPatch,
+    writeStdin(runtime.sessions),
+    applyPatch,
+    updatePlan,
+    viewImage(runtime.sandbox),
+    spawnAgent(runtime),
+  ];
 }

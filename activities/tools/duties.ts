@@ -9,7 +9,8 @@ const OUTPUT_TOKENS = 5000;
 export function dutyTool(runtime: Runtime, turn: Turn, cmd: string | undefined): Pick<Tool, 'run'> {
   if (cmd === undefined) return { run: (_, context) => askStopHooks(runtime, turn, context) };
   return {
-    run: (_, context) => runShell(runtime, { cmd, timeoutMs: TIMEOUT_MS, maxOutputTokens: OUTPUT_TOKENS }, context),
+    run: (_, context) =>
+      runShell(runtime.sandbox, { cmd, timeoutMs: TIMEOUT_MS, maxOutputTokens: OUTPUT_TOKENS }, context),
   };
 }
 

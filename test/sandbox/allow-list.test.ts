@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import fc from 'fast-check';
 import { configSchema } from '../../protocol/config.ts';
 import { hostAndPort, parseHostPattern } from '../../protocol/network.ts';
-import { AllowList } from '../../sandbox/allow-list.ts';
+import { AllowList } from '../../sandbox/proxy.ts';
 
 /** Nothing here connects or asks a name server: every name has the given addresses. */
 async function judge(entries, host, port, addresses = ['203.0.113.7']) {

@@ -1,41 +1,41 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
-import { useWorlds } from './world.ts';
+import { useSandbox } from './fixtures.ts';
 
-const { newWorld } = useWorlds();
+const { newProject } = useSandbox();
 
 const git = (cwd, ...args) =>
   execFileSync('git', ['-c', 'user.name=test', '-c', 'user.email=test@example.com', ...args], { cwd, stdio: 'pipe' });
 
-function repository(world, folder, ...flags) {
-  world.write(`${folder}/file`, 'old\n');
-  world.write(`${folder}/sub/file`, 'old\n');
+function repository(project, folder, ...flags) {
+  project.write(`${folder}/file`, 'old\n');
+  project.write(`${folder}/sub/file`, 'old\n');
   for (const args of [
     ['init', ...flags],
     ['add', 'file', 'sub'],
     ['commit', '-m', 'Start'],
   ])
-    git(world.file(folder), ...args);
-  return world.file(folder);
+    git(project.file(folder), ...args);
+  return project.file(folder);
 }
 
 const layouts = {
-  'a repository': (world) => repository(world, '.'),
-  'a subfolder of one': (world) => (world.policy.workspace = `${repository(world, '.')}/sub`),
-  'a linked worktree': (world) => git(repository(world, '../main'), 'worktree', 'add', world.policy.workspace),
-  'a worktree of a hidden repository': (world) =>
-    git(repository(world, '../state/main'), 'worktree', 'add', world.policy.workspace),
-  'a .git file that points into the workspace': (world) => {
-    world.write('meta/.gitignore', '*');
-    repository(world, '.', '--separate-git-dir', world.file('meta/git'));
+  'a repository': (project) => repository(project, '.'),
+  'a subfolder of one': (project) => (project.policy.workspace = `${repository(project, '.')}/sub`),
+  'a linked worktree': (project) => git(repository(project, '../main'), 'worktree', 'add', project.policy.workspace),
+  'a worktree of a hidden repository': (project) =>
+    git(repository(project, '../state/main'), 'worktree', 'add', project.policy.workspace),
+  'a .git file that points into the workspace': (project) => {
+    project.write('meta/.gitignore', '*');
+    repository(project, '.', '--separate-git-dir', project.file('meta/git'));
   },
 };
 
 describe.each(['/var/tmp', '/tmp'])('under %s', (parent) => {
   test.each(Object.keys(layouts))('in %s, git can read but its files cannot change', async (layout) => {
-    const world = newWorld('workspace-write', parent);
-    layouts[layout](world);
-    expect(await world.run('echo new > file; git status --short; git diff')).toMatchObject({
+    const project = newProject('workspace-write', parent);
+    layouts[layout](project);
+    expect(await project.run('echo new > file; git status --short; git diff')).toMatchObject({
       outcome: 'completed',
       output: expect.stringMatching(/^ M file\ndiff [^]*-old\n\+new\n$/),
     });
@@ -46,14 +46,14 @@ describe.each(['/var/tmp', '/tmp'])('under %s', (parent) => {
       'touch "$(git rev-parse --show-toplevel)/.git"',
       'cd "$(git rev-parse --show-toplevel)" && mv .git moved',
     ];
-    for (const cmd of changes) expect([cmd, (await world.run(cmd)).exitCode === 0]).toEqual([cmd, false]);
+    for (const cmd of changes) expect([cmd, (await project.run(cmd)).exitCode === 0]).toEqual([cmd, false]);
   });
 });
 
 test('a folder without git gets no .git', async () => {
-  const world = newWorld();
-  expect((await world.run('ls -A')).output).toBe('');
-  expect(fs.readdirSync(world.policy.workspace)).toEqual([]);
+  const project = newProject();
+  expect((await project.run('ls -A')).output).toBe('');
+  expect(fs.readdirSync(project.policy.workspace)).toEqual([]);
 });
 
 test.each([
@@ -62,8 +62,8 @@ test.each([
   'mkdir fake; echo "gitdir: fake" > .git; echo "$PWD/.git" > fake/gitdir; echo "$TARGET" > fake/commondir',
   'mkfifo .git',
 ])('a .git that a command wrote reveals nothing: %s', async (cmd) => {
-  const world = newWorld();
-  const target = `${repository(world, '../state/other')}/.git`;
-  expect((await world.run(`TARGET=${target}; ${cmd}`)).outcome).toBe('completed');
-  expect((await world.run(`cat ${target}/HEAD`)).output).toMatch(/No such file/);
+  const project = newProject();
+  const target = `${repository(project, '../state/other')}/.git`;
+  expect((await project.run(`TARGET=${target}; ${cmd}`)).outcome).toBe('completed');
+  expect((await project.run(`cat ${target}/HEAD`)).output).toMatch(/No such file/);
 });

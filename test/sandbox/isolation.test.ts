@@ -2,24 +2,24 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import net from 'node:net';
 import { sandboxModes } from '../../protocol/request.ts';
-import { KEY, useWorlds } from './world.ts';
+import { KEY, useSandbox } from './fixtures.ts';
 
-const { newWorld } = useWorlds();
+const { newProject } = useSandbox();
 
 test.each([
   ['a TCP port', () => ({ host: '127.0.0.1', port: 0 })],
-  ['a Unix socket outside the workspace', (world) => ({ path: `${world.root}/socket` })],
-  ['a Unix socket inside the workspace', (world) => ({ path: world.file('socket') })],
-  ['an abstract Unix socket', (world) => ({ path: `\0${world.root}` })],
+  ['a Unix socket outside the workspace', (project) => ({ path: `${project.root}/socket` })],
+  ['a Unix socket inside the workspace', (project) => ({ path: project.file('socket') })],
+  ['an abstract Unix socket', (project) => ({ path: `\0${project.root}` })],
 ])('%s of the host is out of reach, though not without the sandbox', async (_, addressIn) => {
-  const world = newWorld();
-  const server = net.createServer((socket) => socket.end()).listen(addressIn(world));
+  const project = newProject();
+  const server = net.createServer((socket) => socket.end()).listen(addressIn(project));
   await once(server, 'listening');
-  const address = { ...addressIn(world), port: server.address().port };
-  world.write('dial.cjs', `require('net').connect(${JSON.stringify(address)})`);
-  const sandboxed = await world.run('node dial.cjs');
-  world.policy.mode = 'danger-full-access';
-  const unsandboxed = await world.run('node dial.cjs');
+  const address = { ...addressIn(project), port: server.address().port };
+  project.write('dial.cjs', `require('net').connect(${JSON.stringify(address)})`);
+  const sandboxed = await project.run('node dial.cjs');
+  project.policy.mode = 'danger-full-access';
+  const unsandboxed = await project.run('node dial.cjs');
   server.close();
   expect([sandboxed.exitCode, unsandboxed.exitCode]).toEqual([1, 0]);
   expect(sandboxed.output).toMatch(/EPERM|ECONNREFUSED/);
@@ -27,25 +27,25 @@ test.each([
 
 test('socket pairs work, except those that could be pointed elsewhere', async () => {
   const pair = (type) => `perl -MSocket -e 'print socketpair(A, B, AF_UNIX, ${type}, 0) ? "made " : "refused "'`;
-  const { output } = await newWorld().run(['SOCK_STREAM', 'SOCK_SEQPACKET', 'SOCK_DGRAM'].map(pair).join(';'));
+  const { output } = await newProject().run(['SOCK_STREAM', 'SOCK_SEQPACKET', 'SOCK_DGRAM'].map(pair).join(';'));
   expect(output).toBe('made made refused ');
 });
 
 test('a command has namespaces of its own, no capabilities, and no say over the kernel', async () => {
-  const world = newWorld();
+  const project = newProject();
   for (const name of ['pid', 'ipc', 'net']) {
-    const { output } = await world.run(`readlink /proc/self/ns/${name}`);
+    const { output } = await project.run(`readlink /proc/self/ns/${name}`);
     expect([output.startsWith(name), output.trim() === fs.readlinkSync(`/proc/self/ns/${name}`)]).toEqual([
       true,
       false,
     ]);
   }
-  expect((await world.run('cat /proc/self/status')).output).toMatch(/CapPrm:\t0+\nCapEff:\t0+\n[^]*NoNewPrivs:\t1/);
-  expect((await world.run('test -w /proc/sys/kernel/core_pattern')).exitCode).toBe(1);
+  expect((await project.run('cat /proc/self/status')).output).toMatch(/CapPrm:\t0+\nCapEff:\t0+\n[^]*NoNewPrivs:\t1/);
+  expect((await project.run('test -w /proc/sys/kernel/core_pattern')).exitCode).toBe(1);
 });
 
 test.each(sandboxModes)('%s: the environment holds only what is allowed, and never a key', async (mode) => {
-  const world = newWorld(mode);
+  const project = newProject(mode);
   const proxy = 'http://user:password@proxy.invalid';
   Object.assign(process.env, {
     UNLISTED: 'x',
@@ -54,10 +54,10 @@ test.each(sandboxModes)('%s: the environment holds only what is allowed, and nev
     HTTPS_PROXY: proxy,
     PAGER: 'less',
   });
-  world.policy.passEnv = ['PASSED', 'WITH_KEY', 'UNSET'];
-  const { output } = await world.run('env');
+  project.policy.passEnv = ['PASSED', 'WITH_KEY', 'UNSET'];
+  const { output } = await project.run('env');
   expect(output).not.toMatch(/UNLISTED|WITH_KEY|UNSET|HTTPS_PROXY/);
-  const home = mode === 'danger-full-access' ? process.env.HOME : world.policy.home;
+  const home = mode === 'danger-full-access' ? process.env.HOME : project.policy.home;
   expect(output.split('\n')).toEqual(
     expect.arrayContaining(['PASSED=yes', 'PAGER=cat', 'GIT_TERMINAL_PROMPT=0', `HOME=${home}`]),
   );
@@ -72,5 +72,5 @@ test.each([
   ['workspace-write', 'no-such-program', 'failed'],
   ['danger-full-access', 'echo Permission denied; exit 159', 'failed'],
 ])('%s: "%s" is %s', async (mode, cmd, outcome) => {
-  expect((await newWorld(mode).run(cmd)).outcome).toBe(outcome);
+  expect((await newProject(mode).run(cmd)).outcome).toBe(outcome);
 });

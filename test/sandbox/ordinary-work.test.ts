@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
-import { useWorlds } from './world.ts';
+import { useSandbox } from './fixtures.ts';
 
-const { newWorld } = useWorlds();
+const { newProject } = useSandbox();
 
 const server = `
   const server = require('http').createServer((_, response) => response.end('it works'));
@@ -40,15 +40,15 @@ if __name__ == "__main__":
 const isInstalled = ({ cmd }) => spawnSync(cmd.split(' ')[0], ['--version']).status === 0;
 
 test.each(jobs.filter(isInstalled))('$cmd succeeds in the sandbox', async ({ cmd, files }) => {
-  const world = newWorld();
-  for (const [name, content] of Object.entries(files)) world.write(name, content);
-  expect(await world.run(cmd)).toMatchObject({ outcome: 'completed', output: expect.stringContaining('it works') });
+  const project = newProject();
+  for (const [name, content] of Object.entries(files)) project.write(name, content);
+  expect(await project.run(cmd)).toMatchObject({ outcome: 'completed', output: expect.stringContaining('it works') });
 });
 
 test('a version manager finds its files in the real home', async () => {
-  const world = newWorld();
-  world.write('../home/.nvm/alias/default', '22');
-  process.env.HOME = world.file('../home');
+  const project = newProject();
+  project.write('../home/.nvm/alias/default', '22');
+  process.env.HOME = project.file('../home');
   delete process.env.NVM_DIR;
-  expect((await world.run('cat "${NVM_DIR:-$HOME/.nvm}/alias/default"')).output).toBe('22');
+  expect((await project.run('cat "${NVM_DIR:-$HOME/.nvm}/alias/default"')).output).toBe('22');
 });

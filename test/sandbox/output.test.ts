@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { Secrets } from '../../protocol/secrets.ts';
-import { BoundedText } from '../../sandbox/bounded-text.ts';
-import { Capture } from '../../sandbox/capture.ts';
+import { BoundedText, Capture } from '../../sandbox/output.ts';
 
 const anyText = fc.string({ unit: 'binary', maxLength: 40 });
 const cuts = fc.array(fc.nat(200));

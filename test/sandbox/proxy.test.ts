@@ -6,9 +6,9 @@ import https from 'node:https';
 import net from 'node:net';
 import { describeEnvironment } from '../../model/instructions.ts';
 import { runShell } from '../../tools/shell.ts';
-import { until, useWorlds } from './world.ts';
+import { until, useSandbox } from './fixtures.ts';
 
-const { newWorld, deps } = useWorlds();
+const { newProject, sandbox } = useSandbox();
 const servers = [];
 afterAll(() => servers.forEach((server) => server.close()));
 
@@ -28,9 +28,9 @@ async function listen(server) {
 const echo = () => listen(http.createServer((request, response) => request.pipe(response)));
 
 function allowing(...allowHosts) {
-  const world = newWorld();
-  world.policy.allowHosts = allowHosts;
-  return world;
+  const project = newProject();
+  project.policy.allowHosts = allowHosts;
+  return project;
 }
 
 describe.each([
@@ -47,8 +47,8 @@ describe.each([
 
   test('another is a denial that names it, until it is allowed', async () => {
     const [listed, other] = [await echo(), await echo()];
-    const world = allowing(listed.host);
-    const result = await world.run(`${curl} ${other.host}`);
+    const project = allowing(listed.host);
+    const result = await project.run(`${curl} ${other.host}`);
     expect(result).toMatchObject({
       outcome: 'denied',
       blockedHosts: [other.host],
@@ -58,8 +58,8 @@ describe.each([
       expect.stringContaining(`${other.host} is not in allow_hosts`),
       0,
     ]);
-    world.policy.allowHosts.push(...result.blockedHosts);
-    expect((await world.run(`${curl} ${other.host}`)).outcome).toBe('completed');
+    project.policy.allowHosts.push(...result.blockedHosts);
+    expect((await project.run(`${curl} ${other.host}`)).outcome).toBe('completed');
   });
 
   test('a listed name needs its loopback address listed too', async () => {
@@ -80,18 +80,18 @@ test('a block that the command survives is reported, and is no denial', async ()
 
 test('the proxy is the only way out, and the command inherits nothing of its making', async () => {
   const site = await echo();
-  const world = allowing(site.host);
-  const { output } = await world.run(
+  const project = allowing(site.host);
+  const { output } = await project.run(
     `curl -s --noproxy '*' ${site.host}; echo $?; env | grep CHANNEL; ls /proc/self/fd`,
   );
   expect([output, site.connections]).toEqual(['7\n0\n1\n2\n3\n', 0]);
 });
 
 test("a command's own server stays reachable", async () => {
-  const world = allowing((await echo()).host);
+  const project = allowing((await echo()).host);
   const serve = `http.createServer((_, response) => response.end('mine')).listen(8000, () =>
     child_process.exec('curl -s localhost:8000', (_, text) => { console.log(text); process.exit(); }))`;
-  expect((await world.run(`node -e "${serve}"`)).output).toBe('mine\n');
+  expect((await project.run(`node -e "${serve}"`)).output).toBe('mine\n');
 });
 
 test('the URL picks the site, and headers for the proxy stop there', async () => {
@@ -115,8 +115,8 @@ test('bad requests and broken servers get an error, and the proxy goes on', asyn
     ...[...broken, site].map(({ host }) => host),
   ];
   const cmd = requests.map((request) => `curl -s -o /dev/null -w '%{http_code} ' ${request}`).join('; ');
-  const world = allowing(site.host, ...broken.map(({ host }) => host));
-  expect((await world.run(cmd)).output).toBe('400 400 400 502 502 502 200 ');
+  const project = allowing(site.host, ...broken.map(({ host }) => host));
+  expect((await project.run(cmd)).output).toBe('400 400 400 502 502 502 200 ');
 });
 
 test('connections end with their command', async () => {
@@ -133,12 +133,12 @@ test('a command on a terminal, and a very long one, have the proxy too', async (
   const site = await echo();
   const cmd = `curl -s -d hello ${site.host}`;
   for (const command of [{ cmd: `test -t 0 && ${cmd}`, tty: true }, { cmd: `${cmd} #${'x'.repeat(200_000)}` }]) {
-    expect((await runShell(deps, command, { sandbox: allowing(site.host).policy })).text).toMatch(/Output:\nhello$/);
+    expect((await runShell(sandbox, command, { sandbox: allowing(site.host).policy })).text).toMatch(/Output:\nhello$/);
   }
 });
 
 test('npm, git and curl work over TLS with a private CA', async () => {
-  const origin = newWorld('danger-full-access', '/tmp');
+  const origin = newProject('danger-full-access', '/tmp');
   origin.write('package/package.json', '{"name":"tiny","version":"1.0.0"}');
   execFileSync(
     'bash',
@@ -165,25 +165,25 @@ test('npm, git and curl work over TLS with a private CA', async () => {
   );
   for (const name of ['NODE_EXTRA_CA_CERTS', 'GIT_SSL_CAINFO', 'CURL_CA_BUNDLE']) process.env[name] = origin.file('ca');
 
-  const world = allowing('localhost', site.host);
+  const project = allowing('localhost', site.host);
   // A `cafile` in the machine's npmrc would replace the CA variable.
   const result =
-    await world.run(`set -e; echo {} > package.json; npm install --globalconfig /dev/null --loglevel error --fetch-retries 0 --no-audit --registry ${url} tiny >/dev/null; ls node_modules
+    await project.run(`set -e; echo {} > package.json; npm install --globalconfig /dev/null --loglevel error --fetch-retries 0 --no-audit --registry ${url} tiny >/dev/null; ls node_modules
     git init -q copy; git -C copy fetch -q ${url}/repo/.git; git -C copy log --format=%s FETCH_HEAD; curl -fsS ${url}/package/package.json`);
   expect(result).toMatchObject({ outcome: 'completed', output: 'tiny\nFetched\n{"name":"tiny","version":"1.0.0"}' });
 });
 
 test('a download cache is named only where it can be written', async () => {
-  const world = allowing('a.test');
-  world.write('../cargo/config.toml', '');
-  process.env.CARGO_HOME = world.file('../cargo');
+  const project = allowing('a.test');
+  project.write('../cargo/config.toml', '');
+  process.env.CARGO_HOME = project.file('../cargo');
   const cmd = 'mkdir -p "${CARGO_HOME:=$HOME/.cargo}/registry" && echo $CARGO_HOME';
-  expect((await world.run(cmd)).output).toBe(`${world.policy.home}/.cargo\n`);
-  world.policy.writableRoots = [process.env.CARGO_HOME];
-  expect((await world.run(cmd)).output).toBe(`${process.env.CARGO_HOME}\n`);
-  expect(describeEnvironment(world.policy, [])).toMatch(/to ".*\/cargo" and .*only these hosts: a\.test\./);
+  expect((await project.run(cmd)).output).toBe(`${project.policy.home}/.cargo\n`);
+  project.policy.writableRoots = [process.env.CARGO_HOME];
+  expect((await project.run(cmd)).output).toBe(`${process.env.CARGO_HOME}\n`);
+  expect(describeEnvironment(project.policy, [])).toMatch(/to ".*\/cargo" and .*only these hosts: a\.test\./);
 });
 
 test('without allow_hosts there is no proxy', async () => {
-  expect((await newWorld().run('env | grep -ci _proxy=')).output).toBe('0\n');
+  expect((await newProject().run('env | grep -ci _proxy=')).output).toBe('0\n');
 });

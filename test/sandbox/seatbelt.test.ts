@@ -1,5 +1,4 @@
-import { seatbeltProfile } from '../../sandbox/seatbelt-profile.ts';
-import { Seatbelt } from '../../sandbox/seatbelt.ts';
+import { Seatbelt, seatbeltProfile } from '../../sandbox/seatbelt.ts';
 
 const layout = {
   tmp: '/state/tmp',

@@ -1,5 +1,5 @@
 import { Worker } from '@temporalio/worker';
-import { builtFile } from '../../sandbox/dist.ts';
+import { builtFile } from '../../sandbox/paths.ts';
 import { recordedHistories } from '../support/histories.ts';
 import '../support/lab.ts';
 

@@ -1,5 +1,5 @@
 import { callTool, exec, reply, say } from '../../testing/index.ts';
-import { processesNamed } from '../sandbox/world.ts';
+import { processesNamed } from '../sandbox/fixtures.ts';
 import { Lab } from '../support/lab.ts';
 import { until } from '../support/scratch.ts';
 

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import fs from 'node:fs';
 import { beforeEach } from '@jest/globals';
 import { Secrets } from '../../protocol/secrets.ts';
-import { builtFile } from '../../sandbox/dist.ts';
+import { builtFile } from '../../sandbox/paths.ts';
 import { environmentHolds, liveProcesses } from '../../sandbox/processes.ts';
 import { Clones } from '../../workspace/clones.ts';
 import { afterTest, until } from '../support/scratch.ts';
@@ -164,7 +164,7 @@ test('a worker killed in a fetch takes its git along, and frees the cache', asyn
   const script = `const [, file, cacheFolder, url, folder] = process.argv;
     const { Clones } = await import(file);
     await new Clones({ cacheFolder, env: process.env }).clone({ url }, folder, new AbortController().signal);`;
-  const args = [builtFile('activities/workspace/clones.js'), at('cache'), url, at('killed')];
+  const args = [builtFile('workspace/clones.js'), at('cache'), url, at('killed')];
   const worker = spawn(process.execPath, ['--input-type=module', '-e', script, ...args], {
     env: { ...env, MARK: root },
   });

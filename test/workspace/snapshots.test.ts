@@ -5,7 +5,7 @@ import net from 'node:net';
 import os from 'node:os';
 import path from 'node:path';
 import { afterEach, beforeEach } from '@jest/globals';
-import { builtFile } from '../../sandbox/dist.ts';
+import { builtFile } from '../../sandbox/paths.ts';
 import { findProgram } from '../../workers/programs.ts';
 import { repositoryRoot } from '../../workspace/repository.ts';
 import { Snapshots } from '../../workspace/snapshots.ts';
@@ -130,7 +130,7 @@ test('an unreadable file keeps its last known content', async () => {
   const before = await open().take();
   sh('echo 1 | tee a new z; chmod 0 a new d');
   // Root can read every file, so the second snapshot is taken by a process without its capabilities.
-  const script = `const { Snapshots } = await import(${JSON.stringify(builtFile('activities/workspace/snapshots.js'))});
+  const script = `const { Snapshots } = await import(${JSON.stringify(builtFile('workspace/snapshots.js'))});
     console.log(await new Snapshots(${JSON.stringify({ gitDir: at('shadow'), workspace: at('repo') })}).take());`;
   const unprivileged = ['--dev-bind', '/', '/', '--unshare-user', '--cap-drop', 'ALL', process.execPath];
   const after = execFileSync(await findProgram('bwrap'), [...unprivileged, '--input-type=module', '-e', script]);

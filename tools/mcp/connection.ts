@@ -12,15 +12,16 @@ import { imageSchema } from '../../protocol/images.ts';
 import type { Secrets } from '../../protocol/secrets.ts';
 import { cutMiddle } from '../../protocol/text.ts';
 import { MAX_OUTPUT_BYTES, type ToolResult } from '../tool.ts';
-import { BROKE_OFF, WatchedHttp } from './http.ts';
-import { WatchedStdio } from './stdio.ts';
+import { BROKE_OFF, HttpTransport } from './http.ts';
+import { StdioTransport } from './stdio.ts';
 
 const INHERITED = ['PATH', 'HOME', 'USER', 'LOGNAME', 'SHELL', 'LANG', 'TMPDIR', 'TZ'];
 const MAX_TOOLS = 500;
 const MAX_IMAGES = 4;
 const NEVER_SENT = new Set<unknown>(['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT']);
 
-export interface Surroundings {
+/** Where a stdio server runs, and the worker's variables, of which it gets a few. */
+export interface McpOptions {
   folder: string;
   env: NodeJS.ProcessEnv;
   secrets: Secrets;
@@ -32,9 +33,9 @@ export class McpConnection {
   readonly #config: McpServerConfig;
   readonly #secrets: Secrets;
   readonly #client = new Client({ name: 'pawl', version: '1' });
-  readonly #transport: WatchedStdio | WatchedHttp;
+  readonly #transport: StdioTransport | HttpTransport;
 
-  constructor(config: McpServerConfig, { folder, env, secrets }: Surroundings) {
+  constructor(config: McpServerConfig, { folder, env, secrets }: McpOptions) {
     const { command = '', args, url, bearer_token_env: tokenName, secret_env } = config;
     const missing = [...secret_env, ...(tokenName ? [tokenName] : [])].find((name) => !env[name]);
     if (missing) throw new Error(`${missing} is not set`);
@@ -43,8 +44,8 @@ export class McpConnection {
     this.#config = config;
     this.#secrets = secrets;
     this.#transport = url
-      ? new WatchedHttp(url, headers, env)
-      : new WatchedStdio({ argv: [command, ...args], cwd: folder, env: { ...inherited, ...config.env } });
+      ? new HttpTransport(url, headers, env)
+      : new StdioTransport([command, ...args], { cwd: folder, env: { ...inherited, ...config.env } });
     this.#client.onclose = () => (this.isOpen = false);
   }
 
@@ -128,7 +129,7 @@ export class McpConnection {
   }
 
   #explain(error: unknown): string {
-    const complaint = this.#transport instanceof WatchedStdio ? this.#transport.complaint : '';
-    return cutMiddle(this.#secrets.redact(`${describeError(error)} ${complaint}`.trim()), 1000);
+    const stderr = this.#transport instanceof StdioTransport ? this.#transport.stderr : '';
+    return cutMiddle(this.#secrets.redact(`${describeError(error)} ${stderr}`.trim()), 1000);
   }
 }

@@ -9,10 +9,10 @@ import { EnvHttpProxyAgent, fetch, type RequestInit } from 'undici';
 import { proxyOptions } from '../../protocol/network.ts';
 
 export const BROKE_OFF = 'its response ended without an answer';
-const GOODBYE_MS = 1000;
+const TERMINATE_MS = 1000;
 
 /** The SDK's HTTP transport, but a request fails when its response breaks off, and a session is ended on closing. */
-export class WatchedHttp extends StreamableHTTPClientTransport {
+export class HttpTransport extends StreamableHTTPClientTransport {
   readonly #dispatcher: EnvHttpProxyAgent;
   #closing: Promise<void> | undefined;
 
@@ -37,11 +37,11 @@ export class WatchedHttp extends StreamableHTTPClientTransport {
   }
 
   override close(): Promise<void> {
-    return (this.#closing ??= this.#leave());
+    return (this.#closing ??= this.#terminate());
   }
 
-  async #leave(): Promise<void> {
-    await Promise.race([this.terminateSession().catch(() => {}), sleep(GOODBYE_MS, undefined, { ref: false })]);
+  async #terminate(): Promise<void> {
+    await Promise.race([this.terminateSession().catch(() => {}), sleep(TERMINATE_MS, undefined, { ref: false })]);
     await super.close();
     await this.#dispatcher.destroy();
   }

@@ -4,9 +4,9 @@ import { z } from 'zod';
 import type { Config, McpServerConfig } from '../../protocol/config.ts';
 import { describeError } from '../../protocol/errors.ts';
 import type { Tool } from '../tool.ts';
-import type { McpConnection, Surroundings } from './connection.ts';
+import type { McpConnection, McpOptions } from './connection.ts';
 
-interface Started {
+interface StartedServer {
   tools: Tool[];
   warnings: string[];
   close?: () => Promise<void>;
@@ -28,21 +28,21 @@ export function toolNameOf(server: string, tool: string): string {
 /** Each turn has its own servers, so that turns share no state, and a crash costs only one of them. */
 export class McpServers {
   readonly #servers: Config['mcp_servers'];
-  readonly #surroundings: Surroundings;
-  readonly #byTurn = new Map<string, { starting: Promise<Started[]>; ended: AbortController }>();
+  readonly #options: McpOptions;
+  readonly #byTurn = new Map<string, { starting: Promise<StartedServer[]>; ended: AbortController }>();
 
-  constructor({ servers, ...surroundings }: Surroundings & { servers: Config['mcp_servers'] }) {
+  constructor({ servers, ...options }: McpOptions & { servers: Config['mcp_servers'] }) {
     this.#servers = servers;
-    this.#surroundings = surroundings;
+    this.#options = options;
     const names = Object.values(servers).flatMap(({ secret_env, bearer_token_env = '' }) => [
       ...secret_env,
       bearer_token_env,
     ]);
-    for (const name of names) surroundings.secrets.add(surroundings.env[name]);
+    for (const name of names) options.secrets.add(options.env[name]);
   }
 
   /** Starts the turn's servers on first use. One that does not start is a warning. `stop` gives a start up. */
-  async toolsFor(turnId: string, stop: AbortSignal): Promise<Pick<Started, 'tools' | 'warnings'>> {
+  async toolsFor(turnId: string, stop: AbortSignal): Promise<Pick<StartedServer, 'tools' | 'warnings'>> {
     if (stop.aborted) return { tools: [], warnings: [] };
     const turn = this.#byTurn.get(turnId) ?? this.#startAll();
     this.#byTurn.set(turnId, turn);
@@ -72,11 +72,11 @@ export class McpServers {
     return { starting: Promise.all(starts), ended };
   }
 
-  async #start(server: string, config: McpServerConfig, ended: AbortSignal): Promise<Started> {
+  async #start(server: string, config: McpServerConfig, ended: AbortSignal): Promise<StartedServer> {
     const { McpConnection: Connection } = await import('./connection.ts');
     let connection: McpConnection;
     let reopening: Promise<unknown> | undefined;
-    const open = async (signal: AbortSignal) => (connection = new Connection(config, this.#surroundings)).open(signal);
+    const open = async (signal: AbortSignal) => (connection = new Connection(config, this.#options)).open(signal);
     const call = async (tool: string, input: unknown, signal: AbortSignal) => {
       try {
         // It died between calls, so nothing is repeated by starting it again.

@@ -6,7 +6,7 @@ import { PatchError, systemReason } from './errors.ts';
 import { parsePatch } from './parse.ts';
 import { planPatch, type Step } from './plan.ts';
 
-export const description = `Adds, edits, moves and deletes files. The input is one patch, for example:
+const description = `Adds, edits, moves and deletes files. The input is one patch, for example:
 
 *** Begin Patch
 *** Add File: notes/todo.txt
@@ -51,7 +51,7 @@ export async function runPatch(patch: string, workdir: string | undefined, conte
   try {
     const steps = await planPatch(parsePatch(patch), workdir ?? '.', context.sandbox);
     if (context.signal.aborted) return { outcome: 'aborted', text: `The patch was stopped. ${UNCHANGED}` };
-    return await carryOut(steps, context);
+    return await runSteps(steps, context);
   } catch (error) {
     if (!(error instanceof PatchError)) throw error;
     return { outcome: error.outcome, text: `The patch was not applied. ${UNCHANGED}\n${error.message}` };
@@ -59,17 +59,17 @@ export async function runPatch(patch: string, workdir: string | undefined, conte
 }
 
 /** Writing takes moments, so an abort lets it finish rather than leave half a patch. A lapsed lease does not. */
-async function carryOut(steps: Step[], { lease }: ToolContext): Promise<ToolResult> {
+async function runSteps(steps: Step[], { lease }: ToolContext): Promise<ToolResult> {
   for (const [index, step] of steps.entries()) {
     if (monotonicMs() >= lease.expiresAt) {
-      return { outcome: 'aborted', text: `The patch was stopped. ${account(steps, index)}` };
+      return { outcome: 'aborted', text: `The patch was stopped. ${describeProgress(steps, index)}` };
     }
     try {
       await step.run();
     } catch (error) {
       return {
         outcome: 'failed',
-        text: `The patch failed at ${step.shown}: ${systemReason(error)}. ${account(steps, index)}`,
+        text: `The patch failed at ${step.shown}: ${systemReason(error)}. ${describeProgress(steps, index)}`,
       };
     }
   }
@@ -77,7 +77,7 @@ async function carryOut(steps: Step[], { lease }: ToolContext): Promise<ToolResu
   return { outcome: 'completed', text: `Success. Updated the following files:\n${list(files)}` };
 }
 
-function account(steps: Step[], done: number): string {
+function describeProgress(steps: Step[], done: number): string {
   if (done === 0) return UNCHANGED;
   return `It is partly applied.\nDone:\n${list(steps.slice(0, done))}\nNot done:\n${list(steps.slice(done))}`;
 }

@@ -68,7 +68,7 @@ const BOM = Buffer.from('\uFEFF');
 const [LF, CR] = [0x0a, 0x0d];
 
 /** A file as lines to compare and bytes to keep. The decoded lines are never written back. */
-export class TextFile {
+class TextFile {
   /** Empty if the file has none. */
   readonly bom: Buffer;
   /** Without endings. Bytes that are not UTF-8 read as U+FFFD, as in the output of a command. */

@@ -13,9 +13,9 @@ export interface Chunk {
 }
 
 export type Operation =
-  | { kind: 'add'; path: string; content: string }
-  | { kind: 'delete'; path: string }
-  | { kind: 'update'; path: string; moveTo: string | undefined; chunks: Chunk[] };
+  | { type: 'add'; path: string; content: string }
+  | { type: 'delete'; path: string }
+  | { type: 'update'; path: string; moveTo: string | undefined; chunks: Chunk[] };
 
 const UNIFIED_DIFF_RANGE = /^@@ -\d+(,\d+)? \+\d+(,\d+)? @@/;
 const NO_NEWLINE_NOTE = '\\ No newline at end of file';
@@ -29,7 +29,7 @@ export function parsePatch(text: string): Operation[] {
     operations.push(parseOperation(reader));
     reader.skipBlankLines();
   } while (reader.line !== undefined);
-  const chunks = operations.reduce((sum, next) => sum + (next.kind === 'update' ? next.chunks.length || 1 : 1), 0);
+  const chunks = operations.reduce((sum, next) => sum + (next.type === 'update' ? next.chunks.length || 1 : 1), 0);
   if (chunks > limits.chunks) {
     throw new PatchError('rejected', `The patch has more than ${limits.chunks} files and chunks. Split it.`);
   }
@@ -38,9 +38,9 @@ export function parsePatch(text: string): Operation[] {
 
 function parseOperation(reader: PatchReader): Operation {
   const added = reader.takePath('*** Add File:');
-  if (added) return { kind: 'add', path: added, content: parseContent(reader) };
+  if (added) return { type: 'add', path: added, content: parseContent(reader) };
   const deleted = reader.takePath('*** Delete File:');
-  if (deleted) return { kind: 'delete', path: deleted };
+  if (deleted) return { type: 'delete', path: deleted };
   const path = reader.takePath('*** Update File:');
   if (!path) throw reader.expected('"*** Add File: ", "*** Update File: " or "*** Delete File: " and a path');
   const moveTo = reader.takePath('*** Move to:');
@@ -52,7 +52,7 @@ function parseOperation(reader: PatchReader): Operation {
   if (!moveTo && !chunks.some((chunk) => chunk.lines.some((line) => line.sign !== ' '))) {
     throw reader.expected(`a line that starts with "-" or "+" in the update of ${path}`);
   }
-  return { kind: 'update', path, moveTo, chunks };
+  return { type: 'update', path, moveTo, chunks };
 }
 
 const atMarker = ({ line }: PatchReader) => line === undefined || line.startsWith('***');
@@ -102,7 +102,7 @@ const END = '*** End Patch';
 const HEREDOC_OPENING = /^(?:apply_?patch\s*)?<<-?\s*['"]?([\w.-]+)['"]?$/;
 
 /** A cursor over the lines between a patch's first and last marker. */
-export class PatchReader {
+class PatchReader {
   readonly #lines: string[];
   readonly #end: number;
   #position: number;

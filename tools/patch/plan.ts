@@ -30,9 +30,7 @@ export async function planPatch(operations: Operation[], workdir: string, policy
   for (const operation of operations) {
     // Edits are synchronous, and leases must be renewed between them.
     await setImmediate();
-    if (operation.kind === 'add') await planner.add(operation.path, Buffer.from(operation.content));
-    else if (operation.kind === 'delete') await planner.delete(operation.path);
-    else await planner.update(operation.path, operation.chunks, operation.moveTo);
+    await planner.plan(operation);
   }
   return planner.steps;
 }
@@ -41,8 +39,8 @@ const cannot = (verb: string, shown: string, reason: string) =>
   new PatchError('failed', `Cannot ${verb} ${shown}: ${reason}.`);
 
 function whyNotAFile(entry: Entry): string {
-  if (entry.kind === 'unusable') return entry.reason;
-  return entry.kind === 'folder' ? 'it is a folder' : 'there is no such file';
+  if (entry.type === 'unusable') return entry.reason;
+  return entry.type === 'folder' ? 'it is a folder' : 'there is no such file';
 }
 
 class Planner {
@@ -60,15 +58,26 @@ class Planner {
     this.#whyDenied = whyDenied;
   }
 
-  async add(written: string, content: Buffer, attributes?: disk.Attributes): Promise<void> {
+  plan(operation: Operation): Promise<void> {
+    switch (operation.type) {
+      case 'add':
+        return this.#add(operation.path, Buffer.from(operation.content));
+      case 'delete':
+        return this.#delete(operation.path);
+      case 'update':
+        return this.#update(operation.path, operation.chunks, operation.moveTo);
+    }
+  }
+
+  async #add(written: string, content: Buffer, attributes?: disk.Attributes): Promise<void> {
     await this.#target(written, 'follow');
     const target = await this.#target(written, 'keep');
     const { shown, realPath, entry } = target;
-    if (entry.kind === 'file' || entry.kind === 'link') {
+    if (entry.type === 'file' || entry.type === 'link') {
       const remedy = `To replace it on purpose, put "*** Delete File: ${written}" earlier in the same patch`;
       throw cannot('create', shown, `it already exists. ${remedy}`);
     }
-    if (entry.kind !== 'missing') throw cannot('create', shown, whyNotAFile(entry));
+    if (entry.type !== 'missing') throw cannot('create', shown, whyNotAFile(entry));
     await this.#makeFolder(path.dirname(realPath), shown);
     // A deletion and the addition after it become one step, so that a failed write does not lose the file.
     const replaces = this.#lastDeletion?.realPath === realPath && this.#lastDeletion.step === this.steps.at(-1);
@@ -76,26 +85,26 @@ class Planner {
     this.#write(replaces ? 'M' : 'A', target, content, attributes ?? entry.attributes);
   }
 
-  async delete(written: string): Promise<void> {
+  async #delete(written: string): Promise<void> {
     const { shown, realPath, entry } = await this.#target(written, 'keep');
-    if (entry.kind !== 'file' && entry.kind !== 'link') throw cannot('delete', shown, whyNotAFile(entry));
-    this.#tree.set(realPath, { kind: 'missing', attributes: entry.kind === 'file' ? entry.attributes : undefined });
+    if (entry.type !== 'file' && entry.type !== 'link') throw cannot('delete', shown, whyNotAFile(entry));
+    this.#tree.set(realPath, { type: 'missing', attributes: entry.type === 'file' ? entry.attributes : undefined });
     this.#lastDeletion = { realPath, step: { action: 'D', shown, run: () => disk.removeFile(realPath) } };
     this.steps.push(this.#lastDeletion.step);
   }
 
-  async update(written: string, chunks: Chunk[], moveTo: string | undefined): Promise<void> {
+  async #update(written: string, chunks: Chunk[], moveTo: string | undefined): Promise<void> {
     const source = await this.#target(written, 'follow');
     const { shown, entry } = source;
-    if (entry.kind !== 'file') throw cannot('update', shown, whyNotAFile(entry));
+    if (entry.type !== 'file') throw cannot('update', shown, whyNotAFile(entry));
     const content = editContent(shown, await this.#read(source, entry), chunks);
     const name = await this.#target(written, 'keep');
     if (moveTo === undefined || (await this.#target(moveTo, 'keep')).realPath === name.realPath) {
       return this.#write('M', source, content, entry.attributes);
     }
-    if (name.entry.kind === 'link') throw cannot('move', shown, 'it is a symbolic link. Use mv');
-    await this.add(moveTo, content, entry.attributes);
-    await this.delete(written);
+    if (name.entry.type === 'link') throw cannot('move', shown, 'it is a symbolic link. Use mv');
+    await this.#add(moveTo, content, entry.attributes);
+    await this.#delete(written);
   }
 
   /** Asks the policy before anything is said about the file, even whether it exists. */
@@ -109,7 +118,7 @@ class Planner {
     return { shown, realPath, entry: await this.#tree.get(realPath) };
   }
 
-  async #read({ shown, realPath }: Target, { size, content }: Entry & { kind: 'file' }): Promise<Buffer> {
+  async #read({ shown, realPath }: Target, { size, content }: Entry & { type: 'file' }): Promise<Buffer> {
     if (size > limits.fileBytes) {
       throw cannot('update', shown, `it is larger than ${inMib(limits.fileBytes)}. Use a command`);
     }
@@ -126,29 +135,29 @@ class Planner {
 
   #write(action: 'A' | 'M', { shown, realPath }: Target, content: Buffer, attributes?: disk.Attributes): void {
     const write = action === 'A' ? disk.createFile : disk.replaceFile;
-    this.#tree.set(realPath, { kind: 'file', size: content.length, attributes, content });
+    this.#tree.set(realPath, { type: 'file', size: content.length, attributes, content });
     this.steps.push({ action, shown, run: () => write(realPath, content, attributes) });
   }
 
   async #makeFolder(realPath: string, forFile: string): Promise<void> {
-    const { kind } = await this.#tree.get(realPath);
-    if (kind === 'folder') return;
+    const { type } = await this.#tree.get(realPath);
+    if (type === 'folder') return;
     const name = path.basename(realPath);
-    if (kind !== 'missing') throw cannot('create', forFile, `${name} is not a usable folder`);
+    if (type !== 'missing') throw cannot('create', forFile, `${name} is not a usable folder`);
     await this.#makeFolder(path.dirname(realPath), forFile);
-    this.#tree.set(realPath, { kind: 'folder', onDisk: false });
+    this.#tree.set(realPath, { type: 'folder', onDisk: false });
     this.steps.push({ action: 'folder', shown: `${name}/ for ${forFile}`, run: () => disk.makeFolder(realPath) });
   }
 }
 
-export type Entry =
+type Entry =
   /** `content` is set once the patch has changed the file. */
-  | { kind: 'file'; size: number; attributes?: Attributes; content?: Buffer }
-  | { kind: 'folder'; onDisk: boolean }
-  | { kind: 'link'; target: string }
+  | { type: 'file'; size: number; attributes?: Attributes; content?: Buffer }
+  | { type: 'folder'; onDisk: boolean }
+  | { type: 'link'; target: string }
   /** `attributes` are those of a file that the patch deleted. */
-  | { kind: 'missing'; attributes?: Attributes }
-  | { kind: 'unusable'; reason: string };
+  | { type: 'missing'; attributes?: Attributes }
+  | { type: 'unusable'; reason: string };
 
 /** As many as Linux follows. */
 const MAX_LINKS = 40;
@@ -156,27 +165,27 @@ const MAX_LINKS = 40;
 async function entryOnDisk(realPath: string): Promise<Entry> {
   try {
     const stats = await fs.lstat(realPath);
-    if (stats.isFile()) return { kind: 'file', size: stats.size, attributes: stats };
-    if (stats.isDirectory()) return { kind: 'folder', onDisk: true };
-    if (stats.isSymbolicLink()) return { kind: 'link', target: await fs.readlink(realPath) };
-    return { kind: 'unusable', reason: 'it is not a regular file' };
+    if (stats.isFile()) return { type: 'file', size: stats.size, attributes: stats };
+    if (stats.isDirectory()) return { type: 'folder', onDisk: true };
+    if (stats.isSymbolicLink()) return { type: 'link', target: await fs.readlink(realPath) };
+    return { type: 'unusable', reason: 'it is not a regular file' };
   } catch (error) {
-    return errorCodeOf(error) === 'ENOENT' ? { kind: 'missing' } : { kind: 'unusable', reason: systemReason(error) };
+    return errorCodeOf(error) === 'ENOENT' ? { type: 'missing' } : { type: 'unusable', reason: systemReason(error) };
   }
 }
 
 /** The file system as it will be after the operations planned so far. */
-export class DraftTree {
-  readonly #entries = new Map<string, Entry>([['/', { kind: 'folder', onDisk: true }]]);
+class DraftTree {
+  readonly #entries = new Map<string, Entry>([['/', { type: 'folder', onDisk: true }]]);
 
   async get(realPath: string): Promise<Entry> {
     const known = this.#entries.get(realPath);
     if (known) return known;
     if (Buffer.byteLength(path.basename(realPath)) > limits.nameBytes) {
-      return { kind: 'unusable', reason: 'the name is too long' };
+      return { type: 'unusable', reason: 'the name is too long' };
     }
     const parent = await this.get(path.dirname(realPath));
-    const entry: Entry = parent.kind === 'folder' && parent.onDisk ? await entryOnDisk(realPath) : { kind: 'missing' };
+    const entry: Entry = parent.type === 'folder' && parent.onDisk ? await entryOnDisk(realPath) : { type: 'missing' };
     this.#entries.set(realPath, entry);
     return entry;
   }
@@ -192,7 +201,7 @@ export class DraftTree {
     for (let name = pending.pop(); name !== undefined; name = pending.pop()) {
       const next = path.join(resolved, name);
       const entry = await this.get(next);
-      if (entry.kind !== 'link' || (pending.length === 0 && lastLink === 'keep')) {
+      if (entry.type !== 'link' || (pending.length === 0 && lastLink === 'keep')) {
         resolved = next;
         continue;
       }

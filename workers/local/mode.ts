@@ -77,7 +77,7 @@ export class LocalMode {
       this.#workerKit(),
     ]);
     const worker = await startWorker({
-      setup,
+      setup: { ...setup, sandbox: setup.sandbox.clone() },
       store,
       log,
       role: 'local',

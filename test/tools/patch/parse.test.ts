@@ -15,7 +15,7 @@ describe('parsePatch', () => {
     ['as a command', `apply_patch <<PATCH\n${patch}\nPATCH`],
     ['with blank lines between', patchOf('', '*** Add File: a b.txt', '+x', '')],
   ])('reads a patch %s', (_name, text) => {
-    expect(parsePatch(text)).toEqual([{ kind: 'add', path: 'a b.txt', content: 'x\n' }]);
+    expect(parsePatch(text)).toEqual([{ type: 'add', path: 'a b.txt', content: 'x\n' }]);
   });
 
   test('keeps the CRs of a new file when the patch itself has none', () => {

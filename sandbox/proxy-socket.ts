@@ -3,10 +3,12 @@
 import type { ChildProcess } from 'node:child_process';
 import { Server } from 'node:net';
 import { parseHostPattern } from '../protocol/network.ts';
-import { DOORWAY_FD, type Launch } from './spec.ts';
+import type { Argv } from './messages.ts';
 
 /** Every sandbox has its own loopback, so one port serves all. No common development server wants this one. */
 const PORT = 31_283;
+/** The supervisor's IPC channel, after SECCOMP_FD and STATUS_FD. */
+const CHANNEL_FD = 5;
 const LOOPBACK = ['localhost', '127.0.0.1', '::1'];
 
 const HAND_OVER = `const server = require('node:net').createServer();
@@ -14,16 +16,16 @@ process.on('disconnect', () => process.exit());
 server.listen(${PORT}, '127.0.0.1', () => process.send('listening', server));`;
 
 // The command inherits neither the channel nor the variables that name it.
-const THEN_RUN = `/usr/bin/env -i NODE_CHANNEL_FD=${DOORWAY_FD} "$1" -e "$2" </dev/null || exit 1
-shift 2; unset NODE_CHANNEL_FD NODE_CHANNEL_SERIALIZATION_MODE; exec "$@" ${DOORWAY_FD}>&-`;
+const THEN_RUN = `/usr/bin/env -i NODE_CHANNEL_FD=${CHANNEL_FD} "$1" -e "$2" </dev/null || exit 1
+shift 2; unset NODE_CHANNEL_FD NODE_CHANNEL_SERIALIZATION_MODE; exec "$@" ${CHANNEL_FD}>&-`;
 
 /** The sandbox's first program, for a command that gets a proxy. */
-export function behindDoorway(argv: Launch['argv']): Launch['argv'] {
+export function withProxySocket(argv: Argv): Argv {
   return ['/bin/sh', '-c', THEN_RUN, 'sh', process.execPath, HAND_OVER, ...argv];
 }
 
 /** The supervisor's side. Once the channel is closed, the command starts. */
-export function receiveListener(sandbox: ChildProcess, serve: (listener: Server) => void): void {
+export function receiveProxySocket(sandbox: ChildProcess, serve: (socket: Server) => void): void {
   sandbox.once('message', (_message, handle) => {
     if (handle instanceof Server) serve(handle);
     if (sandbox.connected) sandbox.disconnect();

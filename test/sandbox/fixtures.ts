@@ -4,12 +4,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach } from '@jest/globals';
 import { Secrets } from '../../protocol/secrets.ts';
 import { Sandbox } from '../../sandbox/sandbox.ts';
-import { Supervisor } from '../../sandbox/supervisor.ts';
 import { execCommand } from '../../tools/exec-command.ts';
 import { findProgram } from '../../workers/programs.ts';
 
 export const KEY = 'sk-test-0123456789abcdef';
-export const bothWays = ['workspace-write', 'danger-full-access'];
+export const sandboxedAndNot = ['workspace-write', 'danger-full-access'];
 
 export async function until(check) {
   while (!check()) await sleep(10);
@@ -31,21 +30,21 @@ export const supervisorsOf = (parent) =>
 export const isAlive = (pid) => readProc(pid, 'cmdline') !== '';
 export const megabytes = (pid, field) => parseInt(readProc(pid, 'status').split(`${field}:`)[1]) / 1024;
 
-/** One supervisor for the calling file, and a function that makes a fresh workspace to run commands in. */
-export function useWorlds() {
-  const deps = { supervisor: new Supervisor(new Secrets([KEY])), sandbox: new Sandbox(() => findProgram('bwrap')) };
-  const tool = execCommand(deps);
+/** One sandbox for the calling file, and a function that makes a fresh workspace to run commands in. */
+export function useSandbox() {
+  const sandbox = new Sandbox(new Secrets([KEY]), () => findProgram('bwrap'));
+  const tool = execCommand(sandbox);
   const roots = [];
   const env = { ...process.env };
-  beforeAll(() => deps.sandbox.probe('read-only'));
+  beforeAll(() => sandbox.probe('read-only'));
   afterEach(() => void (process.env = { ...env }));
   afterAll(async () => {
-    await deps.supervisor.close();
+    await sandbox.close();
     for (const root of roots) fs.rmSync(root, { recursive: true, force: true });
   });
 
   // Not under /tmp by default: the sandbox has its own, which would hide the host's files for another reason.
-  function newWorld(mode = 'workspace-write', parent = '/var/tmp') {
+  function newProject(mode = 'workspace-write', parent = '/var/tmp') {
     const root = fs.realpathSync(fs.mkdtempSync(path.join(parent, 'pawl-test-')));
     roots.push(root);
     const [workspace, state] = [`${root}/workspace`, `${root}/state`];
@@ -67,5 +66,5 @@ export function useWorlds() {
     };
     return { root, policy, file, run, write, exists: (name) => fs.existsSync(file(name)) };
   }
-  return { newWorld, deps, tool };
+  return { newProject, sandbox, tool };
 }

@@ -1,8 +1,8 @@
-import { launch } from '../../workspace/launcher.ts';
+import { execFile } from '../../sandbox/supervisor.ts';
 
 const defaults = { cwd: '/', env: { PATH: process.env.PATH }, timeoutMs: 60_000, maxBytes: Infinity };
 async function sh(script, options) {
-  const { stdout, failure } = await launch({ ...defaults, file: 'sh', args: ['-c', script], ...options });
+  const { stdout, failure } = await execFile({ ...defaults, file: 'sh', args: ['-c', script], ...options });
   return { stdout: stdout.toString('latin1'), failure };
 }
 
@@ -24,7 +24,7 @@ test.each([
   expect((await sh(script, options)).failure).toMatchObject({ timedOut: false, ...expected });
 });
 
-test('a launcher that dies fails its programs, and is replaced', async () => {
+test('a supervisor that dies fails its programs, and is replaced', async () => {
   expect((await sh('kill -KILL $PPID')).failure).toMatchObject({ message: expect.stringContaining('has died') });
   expect(await sh('echo again')).toEqual({ stdout: 'again\n', failure: null });
 });

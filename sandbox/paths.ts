@@ -1,7 +1,8 @@
 import { existsSync, lstatSync, readlinkSync, realpathSync, statSync } from 'node:fs';
 import fs from 'node:fs/promises';
+import { createRequire } from 'node:module';
 import { homedir } from 'node:os';
-import path, { dirname, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 
 export const realHome = (): string => process.env.HOME || homedir();
 
@@ -14,6 +15,13 @@ export const lineage = (path: string): string[] =>
   dirname(path) === path ? [path] : [path, ...lineage(dirname(path))];
 
 export const isFolder = (path: string): boolean => existsSync(path) && statSync(path).isDirectory();
+
+export function requireFolder(path: string): void {
+  if (!isFolder(path)) throw new Error(`there is no folder ${path}`);
+}
+
+/** The real paths of those that exist. */
+export const realPaths = (paths: string[]): string[] => paths.flatMap((path) => realPath(path) ?? []);
 
 /** Undefined for a path that is missing or out of reach. */
 export function realPath(path: string): string | undefined {
@@ -42,7 +50,10 @@ export async function realPathOr(target: string): Promise<string> {
   try {
     return await fs.realpath(target);
   } catch {
-    const parent = path.dirname(target);
-    return parent === target ? target : path.join(await realPathOr(parent), path.basename(target));
+    const parent = dirname(target);
+    return parent === target ? target : join(await realPathOr(parent), basename(target));
   }
 }
+
+/** The path of a built file, whether the caller runs from `dist/` or, as in tests, from the source. */
+export const builtFile = (path: string): string => createRequire(import.meta.url).resolve(`#dist/${path}`);

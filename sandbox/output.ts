@@ -1,0 +1,180 @@
+// A command's output in the supervisor process: what is kept of it, what it says of the sandbox, and its pipe.
+import { execFileSync } from 'node:child_process';
+import { constants, mkdtempSync, openSync, rmSync } from 'node:fs';
+import os from 'node:os';
+import { join } from 'node:path';
+import { StringDecoder } from 'node:string_decoder';
+import type { Secrets } from '../protocol/secrets.ts';
+import { escapeRegExp, headOf, tailOf } from '../protocol/text.ts';
+import type { Progress } from './messages.ts';
+
+const PROGRESS_INTERVAL_MS = 100;
+export const MAX_DELTA_BYTES = 256 * 1024;
+
+interface CaptureOptions {
+  maxOutputBytes: number;
+  /** Phrases to look for, in any letter case, in all of the output: also in the part that is dropped. */
+  watchFor?: readonly string[];
+}
+
+/** Turns a command's bytes into redacted, bounded text, and reports it while it grows. */
+export class Capture {
+  readonly #decoder = new StringDecoder();
+  readonly #redactor: ReturnType<Secrets['stream']>;
+  readonly #text: BoundedText;
+  readonly #watch: PhraseWatch;
+  readonly #onProgress: (progress: Progress) => void;
+  #delta = '';
+  #deltaBudget = MAX_DELTA_BYTES;
+  #timer: NodeJS.Timeout | undefined;
+  #hasReported = false;
+
+  constructor(spec: CaptureOptions, secrets: Secrets, onProgress: (progress: Progress) => void) {
+    this.#redactor = secrets.stream();
+    this.#text = new BoundedText(spec.maxOutputBytes);
+    this.#watch = new PhraseWatch(spec.watchFor ?? []);
+    this.#onProgress = onProgress;
+  }
+
+  write(bytes: Buffer): void {
+    this.#append(this.#redactor.push(this.#decoder.write(bytes)));
+    this.#timer ??= setTimeout(() => this.#report(), PROGRESS_INTERVAL_MS);
+  }
+
+  /** The output since the last `take`. What follows gets the whole limit again. */
+  take(): string {
+    const output = this.#text.toString();
+    this.#text.clear();
+    this.#delta = '';
+    this.#deltaBudget = MAX_DELTA_BYTES;
+    return output;
+  }
+
+  finish(): { output: string; sawPhrase: boolean } {
+    clearTimeout(this.#timer);
+    this.#append(this.#redactor.push(this.#decoder.end()) + this.#redactor.flush());
+    // Whoever saw the start live gets the rest too. A quick command has only its result.
+    if (this.#hasReported && this.#delta) this.#report();
+    return { output: this.#text.toString(), sawPhrase: this.#watch.seen };
+  }
+
+  #append(text: string): void {
+    this.#text.append(text);
+    this.#watch.push(text);
+    if (this.#deltaBudget <= 0) return;
+    const bytes = Buffer.byteLength(text);
+    this.#delta += bytes <= this.#deltaBudget ? text : headOf(text, this.#deltaBudget);
+    this.#deltaBudget -= bytes;
+  }
+
+  #report(): void {
+    this.#onProgress({ delta: this.#delta, soFar: this.#text.toString() });
+    this.#delta = '';
+    this.#timer = undefined;
+    this.#hasReported = true;
+  }
+}
+
+/** Keeps the head and tail of a text of any length, in constant memory. */
+export class BoundedText {
+  readonly #limit: number;
+  // Both are cut by UTF-16 units, which is cheap and keeps at least as many bytes. `toString` makes the exact cut.
+  #start = '';
+  #end = '';
+  #bytes = 0;
+
+  constructor(limitBytes: number) {
+    this.#limit = Math.max(2, limitBytes);
+  }
+
+  append(text: string): void {
+    this.#bytes += Buffer.byteLength(text);
+    this.#start += text.slice(0, this.#limit - this.#start.length);
+    this.#end = text.length >= this.#limit ? text : this.#end + text;
+    if (this.#end.length > 2 * this.#limit) this.#end = this.#end.slice(-this.#limit);
+  }
+
+  clear(): void {
+    this.#start = this.#end = '';
+    this.#bytes = 0;
+  }
+
+  toString(): string {
+    if (this.#bytes <= this.#limit) return this.#start;
+    const head = headOf(this.#start, this.#limit >> 1);
+    const tail = tailOf(this.#end, this.#limit >> 1);
+    const dropped = this.#bytes - Buffer.byteLength(head + tail);
+    return `${head}\n[... ${dropped} bytes of output dropped ...]\n${tail}`;
+  }
+}
+
+/** Notices any of some phrases, in any letter case, in text that arrives in pieces. */
+class PhraseWatch {
+  seen = false;
+  readonly #pattern: RegExp;
+  readonly #longest: number;
+  #overlap = '';
+
+  constructor(phrases: readonly string[]) {
+    this.#pattern = new RegExp(phrases.map(escapeRegExp).join('|'), 'i');
+    this.#longest = Math.max(0, ...phrases.map((phrase) => phrase.length));
+  }
+
+  push(piece: string): void {
+    if (this.seen || this.#longest === 0) return;
+    const text = this.#overlap + piece;
+    this.seen = this.#pattern.test(text);
+    this.#overlap = text.slice(-this.#longest);
+  }
+}
+
+export const DENIAL_PHRASES = [
+  'operation not permitted',
+  'permission denied',
+  'read-only file system',
+  'seccomp',
+  'sandbox',
+  'landlock',
+  'failed to write file',
+] as const;
+
+const KILLED_BY_SECCOMP = 128 + os.constants.signals.SIGSYS;
+
+/** A guess at whether the sandbox made a command fail. Without a phrase, 2, 126 and 127 are ordinary failures too. */
+export function isDenial(exitCode: number, sawPhrase: boolean): boolean {
+  return exitCode !== 0 && (sawPhrase || exitCode === KILLED_BY_SECCOMP);
+}
+
+interface Pipe {
+  readFd: number;
+  writeFd: number;
+}
+
+const PIPE_BATCH = 32;
+const sparePipes: Pipe[] = [];
+
+/**
+ * A real pipe. What Node calls one is a socket, on which `echo > /dev/stderr` fails with ENXIO.
+ * Node cannot call pipe(2), so these are unlinked FIFOs, made in batches to spread the cost of `mkfifo`.
+ */
+export function takePipe(): Pipe {
+  for (;;) {
+    const pipe = sparePipes.pop();
+    if (pipe) return pipe;
+    sparePipes.push(...makePipes());
+  }
+}
+
+function makePipes(): Pipe[] {
+  const folder = mkdtempSync(join(os.tmpdir(), 'pawl-pipes-'));
+  try {
+    const paths = Array.from({ length: PIPE_BATCH }, (_, index) => join(folder, String(index)));
+    execFileSync('mkfifo', paths);
+    return paths.map((path) => ({
+      readFd: openSync(path, constants.O_RDONLY | constants.O_NONBLOCK),
+      writeFd: openSync(path, constants.O_WRONLY),
+    }));
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
