@@ -1,6 +1,6 @@
 import type { Envelope } from './protocol/events.ts';
 import type { TurnRequest } from './protocol/request.ts';
-import type { PawlWorker, WorkerOptions } from './workers/create-worker.ts';
+import type { PawlWorker, WorkerOptions } from './workers/options.ts';
 
 export { connect } from './client/client.ts';
 export type { ClientOptions, PawlClient, ResumeOptions, StartOptions } from './client/client.ts';

@@ -1,15 +1,15 @@
 import { ApplicationFailure } from '@temporalio/activity';
-import { describeError, isRetryable, turnError, TurnFailure, UsageError, type TurnError } from '../protocol/errors.ts';
+import {
+  describeError,
+  isRetryable,
+  turnError,
+  TurnFailure,
+  TurnStopped,
+  UsageError,
+  type TurnError,
+} from '../protocol/errors.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { TURN_STOPPED } from '../protocol/workflow.ts';
-
-/** The turn was stopped, or is already over. The workflow then closes it, which tells the rest. */
-export class TurnStopped extends ApplicationFailure {
-  constructor() {
-    super('The turn was stopped.', TURN_STOPPED, true);
-    this.stack = '';
-  }
-}
 
 /** How a `TurnError` crosses Temporal: its kind as the failure's type, and itself as the details. */
 export function activityFailure(error: TurnError, { retry = isRetryable(error.kind), delayMs }: RetryOptions = {}) {
@@ -31,7 +31,14 @@ interface RetryOptions {
 }
 
 /** Gives anything that an activity throws its place in the taxonomy, with no key in it. */
-export function diagnose(thrown: unknown, secrets: Secrets): TurnError {
+export function toActivityFailure(thrown: unknown, secrets: Secrets): ApplicationFailure {
+  if (thrown instanceof ApplicationFailure) return thrown;
+  if (!(thrown instanceof TurnStopped)) return activityFailure(diagnose(thrown, secrets));
+  // The workflow then closes the turn, which tells the rest.
+  return Object.assign(ApplicationFailure.nonRetryable('The turn was stopped.', TURN_STOPPED), { stack: '' });
+}
+
+function diagnose(thrown: unknown, secrets: Secrets): TurnError {
   const message = secrets.redact(describeError(thrown));
   if (thrown instanceof TurnFailure) return JSON.parse(secrets.stringify(thrown.error)) as TurnError;
   if (thrown instanceof UsageError)

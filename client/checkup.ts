@@ -1,9 +1,9 @@
 import type { Client } from '@temporalio/client';
+import { liveHosts, type Ledger } from '../ledger/index.ts';
 import { describeError } from '../protocol/errors.ts';
 import type { Check } from '../protocol/operations.ts';
 import { pawlCommand } from '../protocol/text.ts';
 import { DEFAULT_TASK_QUEUE } from '../protocol/workflow.ts';
-import { liveHosts, type Store } from '../store/index.ts';
 
 const DEADLINE_MS = 5000;
 const WORKFLOW_QUEUE = 1;
@@ -22,12 +22,16 @@ export const STORE_REMEDY = "Set PAWL_STORE to the workers' database, and check 
 export const howToStartWorker = (taskQueue: string) =>
   `Start one with: ${pawlCommand('worker', ...(taskQueue === DEFAULT_TASK_QUEUE ? [] : ['--task-queue', taskQueue]))}`;
 
-export async function checkCluster(store: Store, temporal: () => Promise<Client>, taskQueue: string): Promise<Check[]> {
+export async function checkCluster(
+  ledger: Ledger,
+  temporal: () => Promise<Client>,
+  taskQueue: string,
+): Promise<Check[]> {
   let hosts: string[] = [];
   let pollers = 0;
   const reached = [
     await check('store', STORE_REMEDY, async () => {
-      hosts = await liveHosts(store, taskQueue);
+      hosts = await liveHosts(ledger, taskQueue);
       return 'answers';
     }),
     await check(

@@ -11,9 +11,8 @@ import type { JsonSchema } from '../protocol/output-schema.ts';
 import { parseStart, type Scheduling, type TurnRequest } from '../protocol/request.ts';
 import { Secrets } from '../protocol/secrets.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
-import type { Gateway } from './gateway.ts';
+import { newTurnId, type Gateway } from './gateway.ts';
 import { TurnHandle, type TurnResult } from './handle.ts';
-import { newTurnId } from './ids.ts';
 import { clusterAccess, openGateway, openRemote } from './open-gateway.ts';
 
 export interface ClientOptions {

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import type { Decision } from '../protocol/approvals.ts';
 import { UsageError } from '../protocol/errors.ts';
 import type { TurnEvent } from '../protocol/events.ts';
@@ -46,3 +47,6 @@ export async function getTurn(gateway: Gateway, id: string): Promise<TurnSummary
   if (!turn) throw noSuchTurn(id);
   return turn;
 }
+
+/** Short enough to type, and ids of later turns sort later. */
+export const newTurnId = () => `${Math.floor(Date.now() / 1000).toString(36)}-${randomBytes(5).toString('hex')}`;

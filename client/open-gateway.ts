@@ -3,7 +3,6 @@ import type { Client } from '@temporalio/client';
 import { cannotReach, clusterFromEnv } from '../protocol/cluster.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { DEFAULT_TASK_QUEUE } from '../protocol/workflow.ts';
-import { storeLocation } from '../store/index.ts';
 import { DirectGateway, type TemporalAccess } from './direct.ts';
 import type { Gateway } from './gateway.ts';
 
@@ -20,7 +19,7 @@ export async function openRemote(
 
 export function openGateway(env: NodeJS.ProcessEnv, access: TemporalAccess, secrets: Secrets): Promise<Gateway> {
   secrets.add(env.TEMPORAL_API_KEY);
-  return DirectGateway.open(storeLocation(env), access, secrets);
+  return DirectGateway.open(env, access, secrets);
 }
 
 /** The cluster that the `TEMPORAL_*` variables name. */

@@ -43,13 +43,13 @@ export const originOf = (provider: Provider, model: string) => `${provider.api} 
  * whether to retry a failure is not its business.
  */
 export class ModelClient {
-  readonly #providers: Providers;
+  readonly providers: Providers;
   readonly #secrets: Secrets;
   readonly #dispatcher: EnvHttpProxyAgent;
   readonly #sockets = new TurnSockets();
 
   constructor(providers: Providers, secrets: Secrets, env: NodeJS.ProcessEnv) {
-    this.#providers = providers;
+    this.providers = providers;
     this.#secrets = secrets;
     this.#dispatcher = new EnvHttpProxyAgent(proxyOptions(env));
   }
@@ -57,7 +57,7 @@ export class ModelClient {
   /** Throws `EnvVar` or `RefreshTokenFailed` when there is no key to ask with. */
   async ask(ask: Ask): Promise<Reply> {
     const { provider, signal } = ask;
-    const { credentials } = this.#providers;
+    const { credentials } = this.providers;
     try {
       const credential = await credentials.of(provider, signal);
       const reply = await this.#request(ask, credential);

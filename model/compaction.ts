@@ -1,7 +1,6 @@
 import { failure } from '../protocol/errors.ts';
 import { runtimeNote, type PromptItem, type UserMessage } from '../protocol/items.ts';
 import { cutMiddle } from '../protocol/text.ts';
-import type { Turn, TurnTransaction } from '../store/index.ts';
 import { estimateTokens, type Conversation } from './conversation.ts';
 
 const FULL_SHARE = 0.9;
@@ -18,9 +17,9 @@ const LEFT_OUT = runtimeNote('[Some steps were left out here, because they did n
 export const isFull = (tokens: number, contextWindow: number) => tokens >= contextWindow * FULL_SHARE;
 
 /** Whether the next request must ask for a summary. With no step to fold away, a summary would free nothing. */
-export function needsCompaction(conversation: Conversation, { compaction }: Turn, contextWindow: number): boolean {
+export function needsCompaction(conversation: Conversation, inARow: number, contextWindow: number): boolean {
   if (!isFull(conversation.tokens, contextWindow) || !conversation.hasSteps) return false;
-  if (compaction.inARow < MOST_IN_A_ROW) return true;
+  if (inARow < MOST_IN_A_ROW) return true;
   const message = `The context window is still full after ${MOST_IN_A_ROW} compactions in a row. Use a model with a larger window, or start a new thread with less input.`;
   throw failure('ContextWindowExceeded', message);
 }
@@ -65,7 +64,7 @@ function partsOf(items: PromptItem[]): PromptItem[][] {
 }
 
 /** The new context: the user's messages, the summary, any budget warning, and what pawl has said since the last step. */
-export function compact(tx: TurnTransaction, conversation: Conversation, summary: string, contextWindow: number): void {
+export function compact(conversation: Conversation, summary: string, contextWindow: number, budgetNote?: string) {
   const all = conversation.items;
   const messages = all.filter((item) => item.type === 'user');
   const environment = messages.findLast(({ note }) => note === 'environment');
@@ -75,7 +74,6 @@ export function compact(tx: TurnTransaction, conversation: Conversation, summary
   const earlier = messages.filter(
     (message) => !unread.includes(message) && (message === environment || !message.note || message.note === 'task'),
   );
-  const { budgetNote } = tx.turn;
   const items = [
     ...fitted(earlier, contextWindow * MESSAGES_SHARE),
     runtimeNote(
@@ -84,10 +82,8 @@ export function compact(tx: TurnTransaction, conversation: Conversation, summary
     ...(budgetNote && !unread.some(({ text }) => text === budgetNote) ? [runtimeNote(budgetNote)] : []),
     ...unread,
   ];
-  tx.append({ type: 'compaction', items });
   const tokensAfter = estimateTokens(...items, ...(conversation.prefix ? [conversation.prefix] : []));
-  tx.emit({ type: 'ContextCompacted', tokensBefore: conversation.tokens, tokensAfter });
-  tx.turn.compaction = { inARow: tx.turn.compaction.inARow + 1, limit: null };
+  return { items, tokensBefore: conversation.tokens, tokensAfter };
 }
 
 function fitted(messages: UserMessage[], limit: number): UserMessage[] {

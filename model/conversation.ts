@@ -1,7 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { Item, Prefix, PromptItem, ToolOutput } from '../protocol/items.ts';
 import { BYTES_PER_TOKEN } from '../protocol/text.ts';
-import { readItems, type Store, type Turn } from '../store/index.ts';
 
 const CACHE_CHARACTERS = 128 * 1024 * 1024;
 const CACHE_IDLE_MS = 10 * 60_000;
@@ -85,23 +84,27 @@ export class Conversation {
   }
 }
 
+/** A thread's items from position `from` on. */
+type ReadItems = (threadId: string, from: number) => Promise<Item[]>;
+type Thread = { threadId: string; threadUid: string };
+
 /** Keeps the threads that this worker is busy with, so that a step reads only the new items. */
 export class Conversations {
-  readonly #store: Store;
+  readonly #readItems: ReadItems;
   readonly #cache = new LRUCache<string, Conversation>({
     maxSize: CACHE_CHARACTERS,
     ttl: CACHE_IDLE_MS,
     ttlAutopurge: true,
   });
 
-  constructor(store: Store) {
-    this.#store = store;
+  constructor(readItems: ReadItems) {
+    this.#readItems = readItems;
   }
 
-  async of({ threadId, threadUid }: Turn): Promise<Conversation> {
+  async of({ threadId, threadUid }: Thread): Promise<Conversation> {
     const conversation = this.#cache.get(threadUid) ?? new Conversation();
     const from = conversation.length;
-    const items = await readItems(this.#store.db, threadId, from);
+    const items = await this.#readItems(threadId, from);
     // Another attempt may have folded some of them in while this one was reading.
     for (const item of items.slice(conversation.length - from)) conversation.add(item);
     // The cache measures an entry only when its value changes.
@@ -110,7 +113,7 @@ export class Conversations {
     return conversation;
   }
 
-  forget({ threadUid }: Turn): void {
+  forget({ threadUid }: Thread): void {
     this.#cache.delete(threadUid);
   }
 }

@@ -1,6 +1,6 @@
+import type { ProviderConfig } from '../protocol/config.ts';
 import { failure } from '../protocol/errors.ts';
 import type { Secrets } from '../protocol/secrets.ts';
-import type { Provider } from './providers.ts';
 
 /** Runs an `api_key_command`. `problem` completes the sentence "The command ...", and never quotes the output. */
 export type RunKeyCommand = (command: string) => Promise<{ stdout: string; problem?: string }>;
@@ -27,7 +27,7 @@ export class Credentials {
   }
 
   /** `signal` ends the wait but not the command, which other turns may be waiting for. */
-  async of(provider: Provider, signal?: AbortSignal): Promise<Credential> {
+  async of(provider: ProviderConfig & { name: string }, signal?: AbortSignal): Promise<Credential> {
     const { name, api_key_env: variable, api_key_command: command, env_headers = {} } = provider;
     const headers = Object.fromEntries(
       Object.entries(env_headers).map(([header, from]) => [header, this.#read(from, `the ${header} header`, name)]),

@@ -192,7 +192,7 @@ function delayInMessage(message: string): number {
 }
 
 /** An error body in one shape, however the provider or its gateway spelled it. */
-export interface ErrorBody {
+interface ErrorBody {
   /** Every field that may name the error, the most specific first. */
   codes: string[];
   message: string;

@@ -1,8 +1,4 @@
-import type { Host } from '../activities/host/host.ts';
-import { writableRootsOf, type SandboxPolicy } from '../sandbox/index.ts';
-import { settingsOf, type Turn } from '../store/index.ts';
-import { allowsUnsandboxed } from '../tools/index.ts';
-import type { AgentsFile } from '../workspace/index.ts';
+import type { SandboxMode, TurnSettings } from '../protocol/request.ts';
 
 export const INSTRUCTIONS = `You are pawl, a coding agent that works unattended. You were given a task in a workspace, and nobody is watching or able to reply. Your last message is the report that someone will read later.
 
@@ -29,19 +25,29 @@ Ask no questions: none will be answered. Where the task is unclear, take the mos
 
 Be brief and plain. Lead with the outcome, then the files changed and the evidence. Refer to files by path, and do not paste them.`;
 
-function fileRules(policy: SandboxPolicy): string {
+/** What a turn's commands can reach. */
+interface Access {
+  mode: SandboxMode;
+  workspace: string;
+  /** Those that take effect. */
+  writableRoots?: string[];
+  gitWrite?: boolean;
+  allowHosts?: string[];
+}
+
+function fileRules(policy: Access): string {
   const own = `${process.platform === 'darwin' ? '$TMPDIR' : '/tmp'} and $HOME, which are private`;
   if (policy.mode === 'read-only') {
     return `Commands can read files, but can write only to ${own}. The workspace cannot be changed.`;
   }
-  const places = ['the workspace', ...writableRootsOf(policy).map((root) => JSON.stringify(root))].join(', to ');
+  const places = ['the workspace', ...(policy.writableRoots ?? []).map((root) => JSON.stringify(root))].join(', to ');
   const git = policy.gitWrite
     ? "You can stage and commit, but git's configuration and hooks are read-only."
     : '.git is read-only, so you can inspect history but not stage or commit.';
   return `Commands and patches can write only to ${places} and to ${own}. ${git}`;
 }
 
-function networkRules({ allowHosts = [] }: SandboxPolicy): string {
+function networkRules({ allowHosts = [] }: Access): string {
   if (process.platform === 'darwin') return 'There is no network, not even localhost, and there are no Unix sockets.';
   const ownServer = 'a server that a command starts on localhost is reachable by that same command';
   if (allowHosts.length === 0) return `There is no network and there are no Unix sockets, but ${ownServer}.`;
@@ -52,13 +58,13 @@ function networkRules({ allowHosts = [] }: SandboxPolicy): string {
   ].join(' ');
 }
 
-const rulesOf = (policy: SandboxPolicy) =>
+const rulesOf = (policy: Access) =>
   policy.mode === 'danger-full-access'
     ? 'There is no sandbox. Commands can reach every file and the network, so take care.'
     : `${fileRules(policy)} ${networkRules(policy)}`;
 
 /** What the model is told of its surroundings. A later turn says it again only if it has changed. */
-export function describeEnvironment(policy: SandboxPolicy, agentsFiles: AgentsFile[]): string {
+export function describeEnvironment(policy: Access, agentsFiles: { file: string; text: string }[]): string {
   const { mode, workspace } = policy;
   const environment = [
     '<environment>',
@@ -75,9 +81,9 @@ export function describeEnvironment(policy: SandboxPolicy, agentsFiles: AgentsFi
 }
 
 /** What the model is told of approvals and of the turn's check. */
-export function describeApprovals(turn: Turn, host: Host): string[] {
-  const { approval = 'never', sandbox, check } = settingsOf(turn);
-  const mayAsk = approval !== 'never' && allowsUnsandboxed(host);
+export function describeApprovals(settings: TurnSettings, allowsUnsandboxed: boolean): string[] {
+  const { approval = 'never', sandbox, check } = settings;
+  const mayAsk = approval !== 'never' && allowsUnsandboxed;
   const escalation = mayAsk
     ? 'If the task needs a command to run outside the sandbox, set sandbox_permissions to require_escalated, with a justification. A reviewer decides.'
     : 'Nothing can run outside the sandbox, so do not set sandbox_permissions.';

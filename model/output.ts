@@ -1,20 +1,14 @@
 import { createHash } from 'node:crypto';
 import { inputOf, type ModelItem, type ToolCall } from '../protocol/items.ts';
+import type { ModelOutput } from '../protocol/sampling.ts';
 
 const MAX_ID_LENGTH = 64;
 
-interface Facts {
-  items: ModelItem[];
-  calls: ToolCall[];
-  /** Of every call that the response made, a repeated one included. */
-  fingerprints: string[];
-}
-
 /** Turns the whole items of a response into ones that no provider can object to later. */
-export function factsOf(
+export function outputOf(
   delivered: ModelItem[],
   known: { hasCall(id: string): boolean; callsSinceBreak: string[] },
-): Facts {
+): ModelOutput {
   const seen = new Set(known.callsSinceBreak);
   const fingerprints: string[] = [];
   const calls: ToolCall[] = [];

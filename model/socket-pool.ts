@@ -122,7 +122,7 @@ type Body = ReturnType<typeof responsesBody>;
 const settingsOf = (body: Body) => JSON.stringify({ ...body, input: undefined });
 
 /** What the provider remembers on a socket: the last request and its response. It copies no item of the request. */
-export class Continuation {
+class Continuation {
   readonly #responseId: string;
   readonly #settings: string;
   readonly #asked: PromptItem[];

@@ -103,7 +103,7 @@ function frameOf(data: string): Frame {
   });
 }
 
-export interface Upgraded {
+interface Upgraded {
   webSocket: WebSocket;
   /** What carries it. `WebSocket.close` alone would wait for a peer that may never answer. */
   connection: Duplex;

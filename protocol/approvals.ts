@@ -41,3 +41,6 @@ export const decisionSchema = z.strictObject({
 });
 
 export type Decision = z.infer<typeof decisionSchema>;
+
+/** The `by` of the guardian's resolutions. No person may use it. */
+export const GUARDIAN = 'guardian';

@@ -5,10 +5,10 @@ import { parseHostPattern } from './network.ts';
 import { durationSchema, reasoningEfforts, sandboxModes } from './request.ts';
 
 // The message never quotes the value: people paste the key itself here.
-export const variable = z.string().regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable');
+const variable = z.string().regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable');
 const timeout = z.int().min(1).max(3_600_000);
 
-export const mcpServerSchema = z
+const mcpServerSchema = z
   .strictObject({
     command: z.string().min(1).optional(),
     args: z.array(z.string()).default([]),

@@ -40,7 +40,6 @@ const taxonomy = {
   WorkerLost: retried('WorkerUnavailable'),
   Io: retried('WorkerUnavailable'),
   Json: retried('WorkerUnavailable'),
-  InternalAgentDied: retried('WorkerUnavailable'),
   WorkspaceUnavailable: retried('WorkspaceUnavailable'),
   RetryLimit: final('ResponseTooManyFailedAttempts'),
   ServerOverloaded: final('ServerOverloaded'),
@@ -58,7 +57,6 @@ const taxonomy = {
   InvalidImageRequest: final('BadRequest'),
   ThreadNotFound: final('BadRequest'),
   AgentLimitReached: final('BadRequest'),
-  UnsupportedOperation: final('BadRequest'),
   ToolCollision: final('BadRequest'),
   Sandbox: final('SandboxError'),
   WorkspaceInvalid: final('WorkspaceInvalid'),
@@ -115,6 +113,22 @@ export function isRetryable(kind: ErrorKind): boolean {
   return taxonomy[kind].retryable;
 }
 
+const providerOutages = new Set<ErrorKind>([
+  'Stream',
+  'RequestTimeout',
+  'ConnectionFailed',
+  'ResponseStreamFailed',
+  'InternalServerError',
+  'UnexpectedStatus',
+  'RetryLimit',
+  'ServerOverloaded',
+]);
+
+/** Whether the provider is to blame, and the same request may succeed later. */
+export function isProviderOutage({ kind, retryAt }: TurnError): boolean {
+  return providerOutages.has(kind) || (kind === 'UsageLimitReached' && Boolean(retryAt));
+}
+
 export function exitCodeOf(error: Pick<TurnError, 'code' | 'kind' | 'retryAt'>): number {
   if (error.kind === 'UsageLimitReached' && error.retryAt) return 75;
   // A newer worker may report a code that this version has never heard of.
@@ -134,6 +148,11 @@ export class TurnFailure extends Error {
 
 export function failure(kind: ErrorKind, message: string, details?: ErrorDetails): TurnFailure {
   return new TurnFailure(turnError(kind, message, details));
+}
+
+/** The turn was stopped, or is already over, so nothing more may start. */
+export class TurnStopped extends Error {
+  override name = 'TurnStopped';
 }
 
 /** Bad usage, configuration or set-up: the request was refused and no turn was started. */

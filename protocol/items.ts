@@ -28,7 +28,7 @@ export interface Reasoning {
 }
 
 /** A function call has JSON arguments; a freeform one has plain text. */
-export type PayloadKind = 'function' | 'freeform';
+type PayloadKind = 'function' | 'freeform';
 
 export interface ToolCall {
   type: 'call';
@@ -66,18 +66,18 @@ export interface Prefix {
 }
 
 /** From here on, the native fields of earlier items are no longer sent. */
-export interface ReasoningDropped {
+interface ReasoningDropped {
   type: 'reasoningDropped';
 }
 
 /** How many tokens the conversation has up to here, by the provider's count. */
-export interface ContextSize {
+interface ContextSize {
   type: 'contextSize';
   tokens: number;
 }
 
 /** From here on the model sees `items` in place of all that came before. */
-export interface Compaction {
+interface Compaction {
   type: 'compaction';
   items: UserMessage[];
 }

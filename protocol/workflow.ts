@@ -39,6 +39,43 @@ export const hostQueueOf = (hostId: string) => `pawl-host-${hostId}`;
 /** The type of the failure by which an activity says that its turn was stopped or is already over. */
 export const TURN_STOPPED = 'TurnStopped';
 
+/** Where to ask for a turn's workspace. */
+export interface Route {
+  queue: string;
+  /** The queue is one host's, which may go away. Otherwise any host with room takes the turn. */
+  isPinned?: true;
+}
+
+/** What the workflow needs to know of a turn's settings. */
+export interface Plan {
+  fingerprint: string;
+  title: string;
+  model: string;
+  maxRetries: number;
+  waitForProviderMs?: number;
+  route?: Route;
+}
+
+export type Opening =
+  | { type: 'planned'; plan: Plan }
+  /** An earlier turn of the thread is still running. */
+  | { type: 'queued' }
+  /** The turn exists, and cannot run. */
+  | { type: 'failed'; error: TurnError };
+
+/** An `Opening` as histories hold it. `searchableThread` is set if the workflow may use search attributes. */
+export interface OpeningPayload {
+  plan?: Plan;
+  isQueued?: true;
+  error?: TurnError;
+  searchableThread?: string;
+}
+
+export function decodeOpening({ plan, error }: OpeningPayload): Opening {
+  if (plan) return { type: 'planned', plan };
+  return error ? { type: 'failed', error } : { type: 'queued' };
+}
+
 /** Where a call is in its turn. The provider's id is never a key: providers repeat them. */
 export interface CallKey {
   step: number;
@@ -85,8 +122,39 @@ export interface RunningAgent {
   fingerprint: string;
 }
 
-/** A call has ended, or is parked until something else has. */
-export type CallStanding = CallEnded | { approval: PendingApproval } | { agent: RunningAgent };
+export type CallStatus =
+  | { type: 'unclaimed' }
+  /** A handler has claimed it, and its lease is alive. */
+  | { type: 'running' }
+  | { type: 'awaitingApproval'; approval: PendingApproval }
+  | { type: 'awaitingAgent'; agent: RunningAgent }
+  | ({ type: 'ended' } & CallEnded);
+
+/** A call's status as histories hold it. That form is released, and has no tag. */
+export type CallStatusPayload = CallEnded | { approval: PendingApproval } | { agent: RunningAgent } | null;
+
+export function encodeCallStatus(status: CallStatus): CallStatusPayload {
+  switch (status.type) {
+    case 'unclaimed':
+    case 'running':
+      return null;
+    case 'awaitingApproval':
+      return { approval: status.approval };
+    case 'awaitingAgent':
+      return { agent: status.agent };
+    case 'ended':
+      return { outcome: status.outcome, fatal: status.fatal };
+  }
+}
+
+/** A running call is `unclaimed` here too. Only `settleCall`, which waits while it runs, tells the two apart. */
+export function decodeCallStatus(payload: CallStatusPayload) {
+  if (!payload) return { type: 'unclaimed' } as const;
+  if ('approval' in payload) return { type: 'awaitingApproval', ...payload } as const;
+  return 'agent' in payload
+    ? ({ type: 'awaitingAgent', ...payload } as const)
+    : ({ type: 'ended', ...payload } as const);
+}
 
 /** Tells a workflow that the store has an answer to one of its approval requests. */
 export const DECIDED_SIGNAL = 'approvalDecided';

@@ -30,6 +30,27 @@ const zodInEnglish = {
     })),
 };
 
+/** Imports each name from its own file. Through a folder's index, a command would load all of the folder for one name. */
+const pastIndexes = {
+  name: 'past-indexes',
+  setup: (bundler) =>
+    bundler.onLoad({ filter: /\.js$/ }, ({ path: file }) => {
+      if (!file.startsWith(path.resolve('dist'))) return undefined;
+      const direct = (whole, names, folder) => {
+        const index = readFileSync(path.resolve(file, '..', folder, 'index.js'), 'utf8');
+        const sources = [...index.matchAll(/^export \{([^}]*)\} from ['"]\.\/(.*)['"]/gm)];
+        const imports = names
+          .match(/\w+/g)
+          .map((name) => [name, sources.find(([, list]) => list.match(/\w+/g).includes(name))]);
+        if (imports.some(([, source]) => !source)) return whole;
+        return imports.map(([name, source]) => `import { ${name} } from '${folder}/${source[2]}';`).join(' ');
+      };
+      return {
+        contents: readFileSync(file, 'utf8').replace(/^import \{([^}]+)\} from ['"](\..*)\/index\.js['"];/gm, direct),
+      };
+    }),
+};
+
 rmSync(outdir, { recursive: true, force: true });
 const options = {
   outdir,
@@ -49,7 +70,7 @@ const options = {
     'web-tree-sitter',
     'ws',
   ],
-  plugins: [requiredPackages, zodInEnglish],
+  plugins: [requiredPackages, zodInEnglish, pastIndexes],
   banner: {
     js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
   },

@@ -3,9 +3,8 @@
 import type { HttpBindings } from '@hono/node-server';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { z, type OpenAPIHono } from '@hono/zod-openapi';
-import { getTurn, type Gateway } from '../client/gateway.ts';
+import { getTurn, newTurnId, type Gateway } from '../client/gateway.ts';
 import { apiErrorSchema } from '../client/http-protocol.ts';
-import { newTurnId } from '../client/ids.ts';
 import { renderHtml } from '../client/report/html.ts';
 import { decisionSchema } from '../protocol/approvals.ts';
 import {

@@ -1,7 +1,8 @@
 import type { TurnStatus } from '../protocol/operations.ts';
 import type { WaitingOn } from '../protocol/workflow.ts';
 
-export type CallState = 'unclaimed' | 'claimed' | 'parked' | 'finished';
+/** `parked`: suspended, with no lease, until an approval or a sub-agent has ended. */
+type CallState = 'unclaimed' | 'claimed' | 'parked' | 'finished';
 
 /** JSON is kept as text: libsql cuts raw text at a NUL, and PostgreSQL's jsonb refuses one. */
 type Json = string;
@@ -20,7 +21,7 @@ export interface Schema {
     task_queue: string;
     status: TurnStatus;
     host: string | null;
-    /** 1 while it counts against its host's `max_active_turns`. */
+    /** 1 while it holds one of the slots of its host's `max_active_turns`. */
     seated: number;
     waiting_on: WaitingOn | null;
     since: Milliseconds;
@@ -46,6 +47,7 @@ export interface Schema {
     claimed_at: Milliseconds | null;
     lease_until: Milliseconds | null;
     output_so_far: Json | null;
+    /** A `SuspendedCall`. */
     parking: Json | null;
     result: Json | null;
     /** The revision of the files that it may have brought about. */

@@ -13,9 +13,8 @@ import {
 import Database from 'libsql';
 import { LRUCache } from 'lru-cache';
 import { errorCodeOf } from '../protocol/errors.ts';
-import type { Backend } from './backend.ts';
+import type { Backend, Watchers } from './backend.ts';
 import type { Schema } from './schema.ts';
-import type { Watchers } from './watchers.ts';
 
 const POLL_MS = 20;
 const BUSY_MS = 10_000;

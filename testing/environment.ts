@@ -1,10 +1,10 @@
 import { mkdir, mkdtemp, realpath } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
-import { removeTree } from '../activities/workspace/folders.ts';
 import { connect, createWorker, type PawlClient, type WorkerOptions } from '../index.ts';
 import type { ConfigInput } from '../protocol/config.ts';
 import { joinLocalServer } from '../workers/local/server.ts';
+import { removeTree } from '../workspace/index.ts';
 import { ScriptedModel, type Script } from './scripted-model.ts';
 
 export interface TestEnvironment {

@@ -1,20 +1,25 @@
-import type { Limits } from '../activities/host/host.ts';
 import type { Grant } from '../protocol/approvals.ts';
 import type { ToolOutcome } from '../protocol/events.ts';
+import type { Limits } from '../protocol/hosts.ts';
 import type { TurnSettings } from '../protocol/request.ts';
 import type { SandboxPolicy } from '../sandbox/index.ts';
 import type { ShellRules } from './approval-rules.ts';
 import type { Intent, Tool } from './tool.ts';
 
-interface Request {
-  grant: Grant;
-  reason: string;
-}
+/** What the approval policy says of a call at one point. */
+export type Ruling =
+  | { type: 'proceed' }
+  | { type: 'ask'; grant: Grant; reason: string }
+  | { type: 'refuse'; reason: string };
 
-interface Rights {
+export interface Rights {
   settings: Pick<TurnSettings, 'approval' | 'sandbox'>;
   limits: Pick<Limits, 'maxSandbox'>;
 }
+
+const PROCEED = { type: 'proceed' } as const;
+const ask = (grant: Grant, reason: string) => ({ type: 'ask', grant, reason }) as const;
+const refuse = (reason: string) => ({ type: 'refuse', reason }) as const;
 
 export const allowsUnsandboxed = ({ limits }: Pick<Rights, 'limits'>) => limits.maxSandbox === 'danger-full-access';
 
@@ -33,51 +38,44 @@ export async function applyRules(rules: ShellRules, hasDenyRules: boolean, { com
   return { isAllowed: command !== undefined && verdict?.type === 'allowed' };
 }
 
-/** What must be asked before the first attempt, or why the call is refused. Undefined if it may just run. */
+/** Whether a call may just run, must be asked about before its first attempt, or is refused. */
 export function beforeAttempt(
   rights: Rights,
   call: { intent: Intent; readOnly?: boolean; isAllowed?: boolean; hookAsks?: string },
-): Request | { refusal: string } | undefined {
+): Ruling {
   const { approval = 'never', sandbox } = rights.settings;
   const { intent, readOnly, isAllowed, hookAsks } = call;
   if (intent.escalation !== undefined && sandbox !== 'danger-full-access') {
-    if (approval === 'never') return { refusal: 'this turn may not leave the sandbox. Do what is possible inside it.' };
+    if (approval === 'never') return refuse('this turn may not leave the sandbox. Do what is possible inside it.');
     if (!allowsUnsandboxed(rights))
-      return { refusal: 'this worker runs nothing outside the sandbox. Do what is possible inside it.' };
-    return {
-      grant: { type: 'unsandboxed' },
-      reason: `The model asks to run this outside the sandbox: ${intent.escalation || 'it gave no reason'}`,
-    };
+      return refuse('this worker runs nothing outside the sandbox. Do what is possible inside it.');
+    return ask(
+      { type: 'unsandboxed' },
+      `The model asks to run this outside the sandbox: ${intent.escalation || 'it gave no reason'}`,
+    );
   }
   if (hookAsks !== undefined) {
     if (approval === 'never')
-      return { refusal: `a hook wants it approved, and this turn asks for no approvals. ${hookAsks}` };
-    return { grant: { type: 'run' }, reason: `A hook wants this approved: ${hookAsks}` };
+      return refuse(`a hook wants it approved, and this turn asks for no approvals. ${hookAsks}`);
+    return ask({ type: 'run' }, `A hook wants this approved: ${hookAsks}`);
   }
   const needsAsking = approval === 'always' && (intent.canWrite ?? !readOnly) && !isAllowed;
-  return needsAsking
-    ? { grant: { type: 'run' }, reason: 'This call can write, and the policy is to ask first.' }
-    : undefined;
+  return needsAsking ? ask({ type: 'run' }, 'This call can write, and the policy is to ask first.') : PROCEED;
 }
 
-/** The escalation to ask for after an attempt, if every condition for one holds. */
+/** Asks for an escalation attempt, if every condition for one holds. */
 export function afterAttempt(
   rights: Rights,
   call: { tool: Pick<Tool, 'escalates'>; result: { outcome: ToolOutcome; blockedHosts?: string[] }; granted?: Grant },
-): Request | undefined {
-  const { sandbox } = rights.settings;
+): Exclude<Ruling, { type: 'refuse' }> {
   const { tool, result, granted = { type: 'run' } } = call;
-  const wasSandboxed = sandbox !== 'danger-full-access' && granted.type === 'run';
-  if (result.outcome !== 'denied' || !tool.escalates || !wasSandboxed) return undefined;
-  if (!asksAfterDenial(rights.settings)) return undefined;
-
+  const wasSandboxed = rights.settings.sandbox !== 'danger-full-access' && granted.type === 'run';
+  if (result.outcome !== 'denied' || !tool.escalates || !wasSandboxed || !asksAfterDenial(rights.settings))
+    return PROCEED;
   const again = 'The whole call would run again, and its first attempt may already have had effects.';
   const hosts = result.blockedHosts?.toSorted();
-  if (hosts?.length)
-    return { grant: { type: 'network', hosts }, reason: `The network policy blocked ${hosts.join(', ')}. ${again}` };
-  return allowsUnsandboxed(rights)
-    ? { grant: { type: 'unsandboxed' }, reason: `The sandbox denied this call. ${again}` }
-    : undefined;
+  if (hosts?.length) return ask({ type: 'network', hosts }, `The network policy blocked ${hosts.join(', ')}. ${again}`);
+  return allowsUnsandboxed(rights) ? ask({ type: 'unsandboxed' }, `The sandbox denied this call. ${again}`) : PROCEED;
 }
 
 export function withGrant(policy: SandboxPolicy, grant: Grant | undefined): SandboxPolicy {

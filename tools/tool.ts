@@ -32,7 +32,7 @@ export interface ToolResult {
   /** The call started, or looked at, a process that can outlive it. */
   session?: { id: number; isRunning: boolean };
   plan?: PlanStep[];
-  /** The call goes on as a sub-agent's turn, and is parked until that has ended. */
+  /** The call goes on as a sub-agent's turn, and is suspended until that has ended. */
   agent?: RunningAgent;
 }
 

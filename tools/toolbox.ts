@@ -1,35 +1,151 @@
+import path from 'node:path';
 import { z } from 'zod';
-import { UsageError } from '../protocol/errors.ts';
-import type { ToolSpec } from '../protocol/items.ts';
-import type { McpServers } from './mcp/servers.ts';
-import type { Tool } from './tool.ts';
+import type { Config } from '../protocol/config.ts';
+import { failure, UsageError } from '../protocol/errors.ts';
+import type { HookFunctions } from '../protocol/hooks.ts';
+import type { Limits } from '../protocol/hosts.ts';
+import { inputOf, type ToolCall, type ToolSpec } from '../protocol/items.ts';
+import { exceeds, type SandboxMode } from '../protocol/request.ts';
+import type { Lease, Sandbox } from '../sandbox/index.ts';
+import { applyRules } from './approval-policy.ts';
+import { ShellRules } from './approval-rules.ts';
+import { execCommand, writeStdin } from './exec-command.ts';
+import { Hooks } from './hooks.ts';
+import { McpServers } from './mcp/servers.ts';
+import { applyPatch, runPatch } from './patch/apply-patch.ts';
+import { patchInCommand } from './patch/heredoc.ts';
+import { Sessions } from './sessions.ts';
+import { runShell, type ShellCommand } from './shell.ts';
+import { spawnAgent, type StartAgent } from './spawn-agent.ts';
+import type { Intent, Tool, ToolContext, ToolResult } from './tool.ts';
+import { updatePlan } from './update-plan.ts';
+import { viewImage } from './view-image.ts';
 
-/** The tools that a worker offers: its own, and those of its MCP servers. */
+export interface ToolboxOptions {
+  config: Config;
+  /** Where the operator's programs run, and with what. */
+  folder: string;
+  env: NodeJS.ProcessEnv;
+  sandbox: Sandbox;
+  limits: Limits;
+  /** What outlives a call, as a session does, runs under this lease. */
+  hostLease: Lease;
+  startAgent: StartAgent;
+  /** Beside the built-in ones. */
+  tools?: Tool[];
+  hooks?: HookFunctions;
+}
+
+/** The tools that a worker offers, built-in, custom and of its MCP servers, with the operator's hooks and rules. */
 export class Toolbox {
-  readonly #own: Tool[];
+  readonly hooks: Hooks;
+  readonly limits: Limits;
+  readonly #config: Config;
+  readonly #sandbox: Sandbox;
+  readonly #rules: ShellRules;
+  readonly #sessions: Sessions;
   readonly #mcp: McpServers;
+  readonly #own: Tool[];
 
-  constructor(own: Tool[], mcp: McpServers) {
-    this.#own = own;
-    this.#mcp = mcp;
+  constructor(options: ToolboxOptions) {
+    const { config, folder, env, sandbox, hostLease, startAgent, tools = [] } = options;
+    this.#config = config;
+    this.#sandbox = sandbox;
+    this.limits = options.limits;
+    this.hooks = new Hooks({ commands: config.hooks, functions: options.hooks, folder, env, sandbox });
+    this.#rules = new ShellRules(config.approval);
+    this.#mcp = new McpServers({ servers: config.mcp_servers, folder, env, secrets: sandbox.secrets });
+    const sessions = (this.#sessions = new Sessions(sandbox, hostLease));
+    this.#own = [
+      withPatches(execCommand(sandbox, sessions)),
+      writeStdin(sessions),
+      applyPatch,
+      updatePlan,
+      viewImage(sandbox),
+      spawnAgent(startAgent),
+      ...tools,
+    ];
+    checkNames(this.#own);
   }
 
+  get hasMcpServers(): boolean {
+    return Object.keys(this.#config.mcp_servers).length > 0;
+  }
+
+  /** Throws unless this worker may, and can, run commands in this mode. */
+  async checkSandbox(mode: SandboxMode): Promise<void> {
+    const { maxSandbox } = this.limits;
+    if (exceeds(mode, maxSandbox)) {
+      throw failure(
+        'InvalidRequest',
+        `sandbox: this worker allows at most ${maxSandbox} ([worker] max_sandbox), not ${mode}.`,
+      );
+    }
+    await this.#sandbox.probe(mode, this.#config.sandbox.allow_hosts);
+  }
+
+  /** A turn's tools. Its MCP servers start on first use. */
   async of(turnId: string, stop: AbortSignal): Promise<{ tools: Tool[]; warnings: string[] }> {
     const { tools, warnings } = await this.#mcp.toolsFor(turnId, stop);
     return { tools: [...this.#own, ...tools], warnings };
   }
 
-  checkNames(): void {
-    const names = this.#own.map(({ name }) => name);
-    const twice = names.find((name, index) => names.indexOf(name) < index);
-    if (twice) throw new UsageError(`ToolCollision: two tools are named ${twice}. Rename one.`);
-    const reserved = names.find((name) => name.startsWith('mcp__'));
-    if (reserved)
-      throw new UsageError(`ToolCollision: names like ${reserved} are kept for the tools of MCP servers. Rename it.`);
+  applyRules(intent: Intent) {
+    return applyRules(this.#rules, this.#config.approval.deny.length > 0, intent);
   }
+
+  runShell(command: ShellCommand, context: ToolContext): Promise<ToolResult> {
+    return runShell(this.#sandbox, command, context);
+  }
+
+  /** Stops what a turn has left running, and says what became of its sessions. */
+  async endTurn(turnId: string): Promise<{ stopped: number[]; exited: number[] }> {
+    const [sessions] = await Promise.all([this.#sessions.endTurn(turnId), this.#mcp.endTurn(turnId)]);
+    return sessions;
+  }
+
+  close(): Promise<void> {
+    return this.#mcp.close();
+  }
+}
+
+function checkNames(tools: Tool[]): void {
+  const names = tools.map(({ name }) => name);
+  const twice = names.find((name, index) => names.indexOf(name) < index);
+  if (twice) throw new UsageError(`ToolCollision: two tools are named ${twice}. Rename one.`);
+  const reserved = names.find((name) => name.startsWith('mcp__'));
+  if (reserved)
+    throw new UsageError(`ToolCollision: names like ${reserved} are kept for the tools of MCP servers. Rename it.`);
+}
+
+/** Models also send a patch as a shell command, although no such program exists. */
+function withPatches(exec: ReturnType<typeof execCommand>): typeof exec {
+  return {
+    ...exec,
+    // A patch is not shell text, so no rule about commands applies to it.
+    intentOf: (input) => ({ ...exec.intentOf?.(input), ...(patchInCommand(input.cmd) && { command: undefined }) }),
+    run(input, context) {
+      const found = patchInCommand(input.cmd);
+      if (!found) return exec.run(input, context);
+      const folders = [input.workdir, found.workdir].filter((folder) => typeof folder === 'string');
+      return runPatch(
+        found.patch,
+        folders.length ? path.resolve(context.sandbox.workspace, ...folders) : undefined,
+        context,
+      );
+    },
+  };
 }
 
 export function specOf({ name, description, input, parameters, overlaps, readOnly }: Tool): ToolSpec {
   const { $schema: _, ...derived } = parameters ? {} : z.toJSONSchema(input, { io: 'input' });
   return { name, description, parameters: parameters ?? derived, overlaps, readOnly };
+}
+
+/** What the tools that were offered say of a call. A patch runs alone, also when it comes as a command. */
+export function traitsOf(call: ToolCall, offered: ToolSpec[]): { readOnly?: boolean; overlaps?: boolean } {
+  const { readOnly, overlaps } = offered.find(({ name }) => name === call.tool) ?? {};
+  const { cmd } = inputOf(call) ?? {};
+  const isPatch = call.tool === 'exec_command' && typeof cmd === 'string' && patchInCommand(cmd);
+  return { readOnly, overlaps: !isPatch && call.payload === 'function' && overlaps };
 }

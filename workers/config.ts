@@ -8,7 +8,7 @@ import type { TurnOptions } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import { runCredentialCommand, Sandbox } from '../sandbox/index.ts';
-import { defaultConfigFile } from './paths.ts';
+import { xdgFolder } from '../store/index.ts';
 import { findProgram, type FindOptions } from './programs.ts';
 
 const MAX_FILE_BYTES = 1024 * 1024;
@@ -21,7 +21,7 @@ interface LoadedConfig {
 
 /** Reads the file that was named, else the user's own if there is one. Never one that is found in the workspace. */
 export async function loadConfig(env: NodeJS.ProcessEnv, named = env.PAWL_CONFIG): Promise<LoadedConfig> {
-  const file = path.resolve(named || defaultConfigFile(env));
+  const file = path.resolve(named || path.join(xdgFolder(env.XDG_CONFIG_HOME, '.config'), 'config.toml'));
   let bytes: Buffer;
   try {
     bytes = await readFile(file);

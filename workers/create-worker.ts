@@ -1,55 +1,24 @@
 import { readFileSync } from 'node:fs';
+import { Runtime } from '@temporalio/worker';
+import { Ledger } from '../ledger/index.ts';
 import { clusterFromEnv, type Cluster } from '../protocol/cluster.ts';
-import type { ConfigInput } from '../protocol/config.ts';
-import type { CustomTool } from '../protocol/custom-tools.ts';
 import { describeError, UsageError } from '../protocol/errors.ts';
-import { hookFunctionsSchema, type HookFunctions } from '../protocol/hooks.ts';
-import type { Log } from '../protocol/operations.ts';
+import { hookFunctionsSchema } from '../protocol/hooks.ts';
 import { Secrets } from '../protocol/secrets.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import { DEFAULT_TASK_QUEUE } from '../protocol/workflow.ts';
-import { Store, storeLocation } from '../store/index.ts';
 import { toTool, type Tool } from '../tools/index.ts';
 import { checkSetup, loadSetup } from './config.ts';
 import type { Role } from './host.ts';
 import { createLog } from './log.ts';
 import { collectMetrics } from './metrics.ts';
-import { onTemporalShutdown } from './signals.ts';
+import type { PawlWorker, WorkerOptions } from './options.ts';
 import { startWorker } from './worker.ts';
 
 const DEFAULT_GRACE_MS = 30_000;
 export const LONGEST_GRACE_MS = 86_400_000;
 /** What a drain may take beyond its grace, to record results. Only an outage makes it take as long. */
 const RECORDING_MS = 15_000;
-
-export interface WorkerOptions {
-  /** Where `TEMPORAL_*`, `PAWL_*` and the providers' keys are read. Default: the process's environment. */
-  env?: NodeJS.ProcessEnv;
-  /** The path of a configuration file, or what one would hold. Default: `PAWL_CONFIG`. */
-  config?: string | ConfigInput;
-  taskQueue?: string;
-  /** Overrides `[worker] max_active_turns`. */
-  concurrency?: number;
-  /** From `defineTool`. They are offered beside the built-in ones. */
-  tools?: CustomTool[];
-  /** They run beside the configuration's hooks. */
-  hooks?: HookFunctions;
-  /** A pino-style logger. Default: JSON lines on stdout. */
-  log?: Log;
-}
-
-export interface PawlWorker {
-  /** The id that turns report as their `host`. */
-  readonly hostId: string;
-  /** Settles when the worker has stopped, and rejects if it broke. */
-  readonly stopped: Promise<void>;
-  /** Whether it is taking work, and both Temporal and the store answer. */
-  isReady(): Promise<boolean>;
-  /** In Prometheus's text format. */
-  metrics(): Promise<string>;
-  /** Takes no more work, gives running tools time to finish (30 s by default), and stops. */
-  drain(options?: { graceMs?: number }): Promise<void>;
-}
 
 /** What pawl's own commands set, beside a user's options. */
 export interface Internals {
@@ -84,11 +53,11 @@ export async function createWorker(options: WorkerOptions = {}, internals: Inter
     log.warn({}, 'without [worker] allow_repos, git credentials are fetched for any URL that a request names');
   }
 
-  const store = await Store.open(storeLocation(env), secrets);
-  const metrics = collectMetrics(store, taskQueue);
-  const worker = await startWorker({ setup, store, cluster, role, taskQueue, log, tools, hooks: options.hooks }).catch(
+  const ledger = await Ledger.open(env, secrets);
+  const metrics = collectMetrics(ledger, taskQueue);
+  const worker = await startWorker({ setup, ledger, cluster, role, taskQueue, log, tools, hooks: options.hooks }).catch(
     async (error: unknown) => {
-      await store.close();
+      await ledger.close();
       throw error;
     },
   );
@@ -97,17 +66,29 @@ export async function createWorker(options: WorkerOptions = {}, internals: Inter
     // A failure is reported through `stopped`.
     if (!isDraining) drain().catch(() => {});
   });
-  const stopped = worker.stopped.finally(() => (stopListening(), store.close()));
+  const stopped = worker.stopped.finally(() => (stopListening(), ledger.close()));
 
   async function drain({ graceMs = DEFAULT_GRACE_MS } = {}): Promise<void> {
     if (!(graceMs >= 0 && graceMs <= LONGEST_GRACE_MS)) throw new UsageError('graceMs: must be from 0 to 24 hours.');
     isDraining = true;
     log.info({ graceMs }, 'draining');
     // Closing the store ends every wait for it. What was not recorded by then counts as lost.
-    const giveUp = setTimeout(() => void store.close(), graceMs + RECORDING_MS);
+    const giveUp = setTimeout(() => void ledger.close(), graceMs + RECORDING_MS);
     await Promise.all([worker.drain(graceMs), stopped]).finally(() => clearTimeout(giveUp));
   }
 
   log.info({ host: worker.host.id, taskQueue, namespace: cluster.namespace }, 'worker ready');
   return { hostId: worker.host.id, stopped, isReady: () => worker.isReady(), metrics, drain };
+}
+
+/**
+ * Unless told otherwise, Temporal's runtime stops every worker of the process on a signal, which would leave running
+ * tools no grace. This calls `react` on those signals, after the program's own listeners. Returns the way to undo it.
+ */
+function onTemporalShutdown(react: () => void): () => void {
+  const { shutdownSignals } = Runtime.instance().options;
+  const stopListening = () => shutdownSignals.forEach((signal) => process.off(signal, listener));
+  const listener = () => (stopListening(), queueMicrotask(react));
+  for (const signal of shutdownSignals) process.on(signal, listener);
+  return stopListening;
 }

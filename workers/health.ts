@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
 import { describeError, UsageError } from '../protocol/errors.ts';
-import type { PawlWorker } from './create-worker.ts';
+import type { PawlWorker } from './options.ts';
 
 /** `/healthz` answers while the process lives, and `/readyz` while it can take work. `worker` is undefined until it has started. */
 export async function serveHealth(

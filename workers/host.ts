@@ -3,9 +3,9 @@ import { existsSync, linkSync, mkdirSync, readFileSync, realpathSync, rmSync, wr
 import { hostname } from 'node:os';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Host, Limits } from '../activities/host/host.ts';
 import type { Config } from '../protocol/config.ts';
 import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
+import type { Host, Limits } from '../protocol/hosts.ts';
 import { hostQueueOf } from '../protocol/workflow.ts';
 import { tryLock, type Lock } from '../sandbox/index.ts';
 import { isPostgres, pawlHome, storeLocation } from '../store/index.ts';

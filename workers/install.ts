@@ -5,7 +5,8 @@ import { execa } from 'execa';
 import { EnvHttpProxyAgent, fetch } from 'undici';
 import which from 'which';
 import { describeError, UsageError } from '../protocol/errors.ts';
-import type { Program } from './programs.ts';
+
+export type Program = 'temporal' | 'bwrap';
 
 interface InstallOptions {
   cache: string;

@@ -1,12 +1,12 @@
 import { Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
+import { countOpenTurns, type Ledger, type Turn } from '../ledger/index.ts';
 import { errorCodes } from '../protocol/errors.ts';
 import type { EventBody } from '../protocol/events.ts';
-import { countOpenTurns, type Store, type Turn } from '../store/index.ts';
 
 const retryKinds = ['transport_retry', 'escalation_attempt', 'corrective_call'] as const;
 
 /** Counts the events that this worker commits, so that a replay or a reset counts nothing twice. Returns what a scrape gets. */
-export function collectMetrics(store: Store, taskQueue: string): () => Promise<string> {
+export function collectMetrics(ledger: Ledger, taskQueue: string): () => Promise<string> {
   const registry = new Registry();
   const common = (name: string, help: string, labelNames: string[]) => ({
     name: `pawl_${name}`,
@@ -38,9 +38,9 @@ export function collectMetrics(store: Store, taskQueue: string): () => Promise<s
   for (const kind of retryKinds) retries.inc({ kind }, 0);
   const retried = (kind: (typeof retryKinds)[number]) => retries.inc({ kind });
 
-  store.onEvent = (event: EventBody, turn: Turn, now: number) => {
+  ledger.onEvent = (event: EventBody, turn: Turn, now: number) => {
     const age = Math.max(0, now - turn.startsAt) / 1000;
-    const model = turn.settings?.model ?? '';
+    const model = turn.lifecycle.settings?.model ?? '';
     switch (event.type) {
       case 'TurnStarted':
         return queueTime.observe(age);
@@ -68,7 +68,7 @@ export function collectMetrics(store: Store, taskQueue: string): () => Promise<s
       }
       case 'TurnComplete':
       case 'TurnAborted':
-        turns.inc({ end: turn.status, code: turn.error?.code ?? '' });
+        turns.inc({ end: turn.lifecycle.status, code: turn.lifecycle.error?.code ?? '' });
         return turnTime.observe(age);
       default:
         return;
@@ -77,7 +77,7 @@ export function collectMetrics(store: Store, taskQueue: string): () => Promise<s
 
   return async () => {
     // The counters matter most while the store is away.
-    const rows = await countOpenTurns(store.db, taskQueue).catch(() => []);
+    const rows = await countOpenTurns(ledger, taskQueue).catch(() => []);
     open.reset();
     for (const { waiting_on, count } of rows) open.set({ waiting_on: waiting_on ?? '' }, count);
     return registry.metrics();

@@ -2,9 +2,8 @@ import path from 'node:path';
 import which from 'which';
 import { UsageError } from '../protocol/errors.ts';
 import { waitForLock } from '../sandbox/index.ts';
-import { cacheFolder } from './paths.ts';
-
-export type Program = 'temporal' | 'bwrap';
+import { xdgFolder } from '../store/index.ts';
+import type { Program } from './install.ts';
 
 export interface FindOptions {
   env?: NodeJS.ProcessEnv;
@@ -39,3 +38,5 @@ export async function findProgram(name: Program, { env = process.env, progress }
     lock.release();
   }
 }
+
+export const cacheFolder = (env: NodeJS.ProcessEnv) => xdgFolder(env.XDG_CACHE_HOME, '.cache');

@@ -1,32 +1,31 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client } from '@temporalio/client';
-import { NativeConnection, Worker, type WorkerOptions as TemporalOptions } from '@temporalio/worker';
-import type { Host } from '../activities/host/host.ts';
-import { closeAbandonedTurns, removeIdleWorkspaces } from '../activities/host/janitor.ts';
-import { createActivities } from '../activities/index.ts';
-import { Runtime } from '../activities/runtime.ts';
+import { NativeConnection, Worker, type WorkerOptions as TemporalOptions, type WorkerTuner } from '@temporalio/worker';
+import type { TurnSlots } from '../activities/host/turn-slots.ts';
+import { closeAbandonedTurns, type Ledger } from '../ledger/index.ts';
 import { cannotReach, type Cluster } from '../protocol/cluster.ts';
 import { describeError } from '../protocol/errors.ts';
 import type { HookFunctions } from '../protocol/hooks.ts';
+import type { Host } from '../protocol/hosts.ts';
 import type { Log } from '../protocol/operations.ts';
 import { intakeQueueOf } from '../protocol/workflow.ts';
 import { builtFile } from '../sandbox/index.ts';
-import type { Store } from '../store/index.ts';
 import type { Tool } from '../tools/index.ts';
 import type { Setup } from './config.ts';
 import { holdHost, openHost, type Role } from './host.ts';
-import { intakeTuner } from './intake.ts';
 import { ensureSearchAttributes, hasSearchAttributes } from './search-attributes.ts';
+import { wire, type Wiring } from './wiring.ts';
 
-/** Seats bound the work, so slots only have to be too many to run out. */
+/** `max_active_turns` bounds the work, so Temporal's slots only have to be too many to run out. */
 const ACTIVITY_SLOTS = 10_000;
-const SEATS_A_POLL = 8;
+const TURNS_A_POLL = 8;
+const INTAKE_POLL_MS = 25;
 const ABANDONED_SWEEP_MS = 10_000;
 const IDLE_SWEEP_MS = 10 * 60_000;
 
 export interface StartOptions {
   setup: Setup;
-  store: Store;
+  ledger: Ledger;
   cluster: Cluster;
   role: Role;
   taskQueue: string;
@@ -47,7 +46,7 @@ export interface RunningWorker {
 
 export async function startWorker({
   setup,
-  store,
+  ledger,
   cluster,
   role,
   taskQueue,
@@ -68,28 +67,35 @@ export async function startWorker({
     const isSearchable = await (host.isAlone
       ? hasSearchAttributes(temporal)
       : ensureSearchAttributes(temporal, connection, log));
-    const runtime = new Runtime({ ...setup, store, host, log, tools, hooks, temporal, isSearchable });
-    undo.push(() => runtime.close());
-    await runtime.start();
+    const parts = wire({ setup, ledger, temporal, host, log, isSearchable, tools, hooks });
+    const { monitor, hostLease, hostedTurns } = parts;
+    undo.push(() => parts.close());
+    await parts.start();
 
-    const workers = await createPollers(runtime, { connection, namespace: cluster.namespace });
+    const workers = await createPollers(host, parts, { connection, namespace: cluster.namespace });
     const drain = (graceMs: number) => {
       for (const worker of workers) if (worker.getState() === 'RUNNING') worker.shutdown();
-      runtime.drain(graceMs);
+      monitor.drain(graceMs);
     };
-    const runs = workers.map((worker) => worker.run().finally(() => runtime.draining.aborted || drain(0)));
+    const runs = workers.map((worker) => worker.run().finally(() => monitor.draining.aborted || drain(0)));
     const stopped = Promise.allSettled(runs)
       .then(close)
       .then(() => Promise.all(runs))
       .then(() => {});
-    startChores(runtime);
+    const idleMs = setup.config.worker.workspace_idle;
+    const chore = choresUntil(monitor.draining, log);
+    chore('removeIdleWorkspaces', Math.min(IDLE_SWEEP_MS, Math.max(1000, idleMs)), () =>
+      hostedTurns.removeIdle(idleMs),
+    );
+    if (!host.isAlone)
+      chore('closeAbandonedTurns', ABANDONED_SWEEP_MS, () => closeAbandonedTurns(ledger, temporal, host.id));
     return {
       host,
       stopped,
       drain: (graceMs) => (drain(graceMs), stopped),
       isReady: async () =>
-        !runtime.draining.aborted &&
-        runtime.presence.isCurrent &&
+        !monitor.draining.aborted &&
+        hostLease.isCurrent &&
         answers(temporal).then(
           () => true,
           () => false,
@@ -122,16 +128,16 @@ async function connect(cluster: Cluster) {
 
 /** The shared queue has the workflows and all that any worker can do; the other two have what needs this host. */
 async function createPollers(
-  runtime: Runtime,
+  host: Host,
+  { activities, slots }: Wiring,
   target: Pick<TemporalOptions, 'connection' | 'namespace'>,
 ): Promise<Worker[]> {
-  const { host, seats } = runtime;
-  // Each open poll of a frozen worker swallows a task until that times out, so there are no more than the seats need.
-  const polls = Math.max(2, Math.ceil(host.limits.maxActiveTurns / SEATS_A_POLL));
+  // Each open poll of a frozen worker swallows a task until that times out, so there are no more than the slots need.
+  const polls = Math.max(2, Math.ceil(host.limits.maxActiveTurns / TURNS_A_POLL));
   const common = {
     ...target,
     identity: `${process.pid}@${host.id}`,
-    activities: createActivities(runtime),
+    activities,
     maxHeartbeatThrottleInterval: '500ms',
     // pawl ends its own activities, and says why. Temporal's way would look like a cancel.
     shutdownGraceTime: '1 day',
@@ -154,18 +160,51 @@ async function createPollers(
   return [
     shared,
     await Worker.create({ ...common, taskQueue: host.queue, maxConcurrentActivityTaskExecutions: ACTIVITY_SLOTS }),
-    await Worker.create({ ...common, taskQueue: intakeQueueOf(host.taskQueue), tuner: intakeTuner(seats) }),
+    await Worker.create({ ...common, taskQueue: intakeQueueOf(host.taskQueue), tuner: intakeTuner(slots) }),
   ];
 }
 
-function startChores(runtime: Runtime): void {
-  const { host, config, draining: signal, log } = runtime;
-  async function every(intervalMs: number, firstMs: number, chore: (runtime: Runtime) => Promise<void>) {
-    for (let wait = firstMs; await sleep(wait, true, { signal }).catch(() => false); wait = intervalMs) {
-      await chore(runtime).catch((error: unknown) => log.warn({ error: describeError(error) }, `${chore.name} failed`));
+/**
+ * Lets a worker poll the intake queue only while its host has a free slot. Waiting turns so stay with Temporal, which
+ * hands them out by priority and fairness to whichever host has room first.
+ */
+function intakeTuner(slots: TurnSlots): WorkerTuner {
+  const polling = new Set<object>();
+  const unused = { type: 'fixed-size', numSlots: 2 } as const;
+  return {
+    workflowTaskSlotSupplier: unused,
+    localActivityTaskSlotSupplier: unused,
+    nexusTaskSlotSupplier: unused,
+    activityTaskSlotSupplier: {
+      type: 'custom',
+      async reserveSlot(_, signal) {
+        const hasRoom = async () => !polling.size && (await slots.free().catch(() => 0)) > 0 && !polling.size;
+        while (!(await hasRoom())) {
+          await sleep(INTAKE_POLL_MS);
+          signal.throwIfAborted();
+        }
+        const permit = {};
+        polling.add(permit);
+        return permit;
+      },
+      tryReserveSlot: () => null,
+      // By then the activity has asked for its slot, which `free` counts.
+      markSlotUsed: ({ permit }) => void setTimeout(() => polling.delete(permit), INTAKE_POLL_MS),
+      releaseSlot: ({ permit }) => void polling.delete(permit),
+    },
+  };
+}
+
+/** Returns a function that repeats a chore. Its first run comes soon, however long its interval. */
+function choresUntil(signal: AbortSignal, log: Log) {
+  async function repeat(name: string, intervalMs: number, chore: () => Promise<void>) {
+    for (
+      let wait = Math.min(intervalMs, ABANDONED_SWEEP_MS);
+      await sleep(wait, true, { signal }).catch(() => false);
+      wait = intervalMs
+    ) {
+      await chore().catch((error: unknown) => log.warn({ error: describeError(error) }, `${name} failed`));
     }
   }
-  const idleSweepMs = Math.min(IDLE_SWEEP_MS, Math.max(1000, config.worker.workspace_idle));
-  void every(idleSweepMs, Math.min(idleSweepMs, ABANDONED_SWEEP_MS), removeIdleWorkspaces);
-  if (!host.isAlone) void every(ABANDONED_SWEEP_MS, ABANDONED_SWEEP_MS, closeAbandonedTurns);
+  return (...chore: Parameters<typeof repeat>) => void repeat(...chore);
 }

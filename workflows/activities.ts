@@ -1,11 +1,15 @@
 import {
   ActivityCancellationType,
+  ActivityFailure,
+  ApplicationFailure,
   proxyActivities,
   proxyLocalActivities,
+  TimeoutFailure,
   type ActivityOptions,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.ts';
-import type { Route } from '../activities/workspace/find-host.ts';
+import { describeError, turnError, TurnFailure, type TurnError } from '../protocol/errors.ts';
+import { TURN_STOPPED, type Route } from '../protocol/workflow.ts';
 
 /** Activities end by their own limits. This one only has to lie beyond them. */
 const NO_LIMIT = '30 days';
@@ -49,3 +53,32 @@ export const onHost = ({ queue, isPinned }: Route, summary: string, attempts = 1
     scheduleToStartTimeout: isPinned && '10s',
     retry: { ...persistently, maximumAttempts: attempts },
   });
+
+const causeOf = (error: unknown) => (error instanceof ActivityFailure ? error.cause : error);
+
+/** An activity found its turn stopped, or already over. */
+export function isStop(error: unknown): boolean {
+  const cause = causeOf(error);
+  return cause instanceof ApplicationFailure && cause.type === TURN_STOPPED;
+}
+
+export function timeoutOf(error: unknown): TimeoutFailure['timeoutType'] {
+  const cause = causeOf(error);
+  return cause instanceof TimeoutFailure ? cause.timeoutType : undefined;
+}
+
+/** The turn's error for whatever ended its work. What no boundary has named is Fatal. */
+export function errorOf(error: unknown): TurnError {
+  const cause = causeOf(error);
+  if (cause instanceof TurnFailure) return cause.error;
+  if (cause instanceof TimeoutFailure) {
+    return turnError('WorkerLost', 'The worker died or fell silent, and no retry is left. Resume the turn.');
+  }
+  const carried = cause instanceof ApplicationFailure ? (cause.details?.[0] as TurnError | undefined) : undefined;
+  return carried?.kind
+    ? carried
+    : turnError(
+        'Fatal',
+        `The turn broke unexpectedly: ${describeError(error)}. Look at the workspace before you resume.`,
+      );
+}

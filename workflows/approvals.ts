@@ -7,11 +7,9 @@ import {
   setHandler,
   sleep,
 } from '@temporalio/workflow';
-import type { Plan } from '../activities/turns.ts';
 import type { Decision } from '../protocol/approvals.ts';
-import { DECIDED_SIGNAL, type CallEnded, type CallKey, type PendingApproval } from '../protocol/workflow.ts';
-import { sampling, urgent } from './activities.ts';
-import { isStop } from './failures.ts';
+import { DECIDED_SIGNAL, type CallEnded, type CallKey, type PendingApproval, type Plan } from '../protocol/workflow.ts';
+import { isStop, sampling, urgent } from './activities.ts';
 import type { TurnState } from './state.ts';
 
 const decidedSignal = defineSignal<[approvalId: string]>(DECIDED_SIGNAL);
@@ -34,7 +32,7 @@ export async function awaitApproval(
   const { id: approvalId, reviewer, leftMs } = approval;
   state.approvals.set(approvalId, summary);
   state.waitOn('approval');
-  state.story.index({ PawlApprovalPending: true });
+  state.visibility.index({ PawlApprovalPending: true });
   try {
     if (reviewer === 'user') {
       await waitForPerson(state, approvalId, leftMs, summary);
@@ -47,17 +45,17 @@ export async function awaitApproval(
         });
     }
     // After another call's Fatal, closing the turn withdraws the request.
-    return state.isDoomed ? { outcome: 'aborted' } : await urgent.closeApproval(key, approvalId);
+    return state.hasFatalCall ? { outcome: 'aborted' } : await urgent.closeApproval(key, approvalId);
   } finally {
     state.approvals.delete(approvalId);
-    state.story.index({ PawlApprovalPending: state.approvals.size > 0 });
+    state.visibility.index({ PawlApprovalPending: state.approvals.size > 0 });
   }
 }
 
 /** A timer of its own, rather than the condition's, so that it has a summary. */
 async function waitForPerson(state: TurnState, approvalId: string, leftMs: number, summary: string): Promise<void> {
   const scope = new CancellationScope();
-  const answered = () => condition(() => state.decided.has(approvalId) || state.isDoomed);
+  const answered = () => condition(() => state.decided.has(approvalId) || state.hasFatalCall);
   await scope
     .run(() => Promise.race([answered(), sleep(leftMs, { summary: `approval ${approvalId}: ${summary}` })]))
     .finally(() => scope.cancel());

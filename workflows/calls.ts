@@ -1,13 +1,26 @@
-import type { Plan } from '../activities/turns.ts';
+import { CancellationScope, executeChild, isCancellation, workflowInfo } from '@temporalio/workflow';
 import { TurnFailure } from '../protocol/errors.ts';
-import type { CallEnded, CallKey, CallPreview, Sampled } from '../protocol/workflow.ts';
-import { runAgent } from './agents.ts';
+import type { Envelope } from '../protocol/events.ts';
+import { asCodeSpan } from '../protocol/text.ts';
+// The part of a turn that needs its host: getting the workspace ready there, and running calls in it.
+import {
+  decodeCallStatus,
+  type CallEnded,
+  type CallKey,
+  type CallPreview,
+  type Plan,
+  type Route,
+  type RunningAgent,
+  type Sampled,
+  type TurnInput,
+} from '../protocol/workflow.ts';
+import { bookkeeping, isStop, onHost, timeoutOf } from './activities.ts';
 import { awaitApproval } from './approvals.ts';
-import { dispatch } from './dispatch.ts';
 import type { TurnState } from './state.ts';
-import { acquireWorkspace } from './workspace.ts';
 
 const MOST_AT_ONCE = 8;
+const MOST_FAILURES_IN_A_ROW = 6;
+const ACQUIRE_ATTEMPTS = 6;
 
 type Call = CallPreview & { position: number };
 
@@ -16,7 +29,7 @@ export async function runCalls(state: TurnState, plan: Plan, { step, calls }: Sa
   for (const group of overlappingGroups(calls)) {
     const run = async ({ position, summary }: Call) => {
       const { fatal } = await runCall(state, plan, { step, position }, summary);
-      if (fatal) state.isDoomed = true;
+      if (fatal) state.hasFatalCall = true;
       return fatal;
     };
     const fatal = (await Promise.all(group.map(run))).find(Boolean);
@@ -37,20 +50,96 @@ function overlappingGroups(calls: CallPreview[]): Call[][] {
 /** A call is dispatched again only when the ledger says that it is not running, and has not ended. */
 async function runCall(state: TurnState, plan: Plan, key: CallKey, summary: string): Promise<CallEnded> {
   for (let hasAgentEnded = false; ;) {
-    const standing = await dispatch(state, key, summary);
-    if (standing && 'outcome' in standing) return standing;
-    if (standing && 'agent' in standing) {
-      // The host did not come to read the sub-agent's result, and a doomed turn does not wait for it.
-      if (hasAgentEnded && state.isDoomed) return { outcome: 'aborted' };
-      const fatalEnd = await runAgent(key, standing.agent, summary);
-      if (fatalEnd) return fatalEnd;
-      hasAgentEnded = true;
+    const status = await dispatch(state, key, summary);
+    let refused: CallEnded | null = null;
+    switch (status.type) {
+      case 'ended':
+        return status;
+      case 'awaitingAgent': {
+        // The host did not come to read the sub-agent's result, and after a Fatal the turn does not wait for it.
+        if (hasAgentEnded && state.hasFatalCall) return { outcome: 'aborted' };
+        const fatalEnd = await runAgent(key, status.agent, summary);
+        if (fatalEnd) return fatalEnd;
+        hasAgentEnded = true;
+        break;
+      }
+      case 'awaitingApproval':
+        refused = await awaitApproval(state, plan, key, status.approval, summary);
+        break;
+      case 'unclaimed':
+        break;
     }
-    const refused =
-      standing && 'approval' in standing && (await awaitApproval(state, plan, key, standing.approval, summary));
-    // Waiting may have cost the turn its seat, or its host.
-    if (!state.isDoomed && !(refused && refused.fatal)) await acquireWorkspace(state);
+    // Waiting may have cost the turn its slot, or its host.
+    if (!state.hasFatalCall && !refused?.fatal) await acquireWorkspace(state);
     if (refused) return refused;
-    if (state.isDoomed && !standing) return { outcome: 'aborted' };
+    if (state.hasFatalCall && status.type === 'unclaimed') return { outcome: 'aborted' };
+  }
+}
+
+/** Sends a call to the turn's host once. If that fails, the ledger says what became of it. */
+async function dispatch(state: TurnState, key: CallKey, summary: string) {
+  let failure: unknown;
+  state.waitOn('tool');
+  try {
+    const host = onHost({ queue: state.progress.hostQueue ?? '', isPinned: true }, summary);
+    const status = decodeCallStatus(await host.runTool(key));
+    state.failedDispatches = 0;
+    if (status.type !== 'unclaimed') return status;
+  } catch (error) {
+    if (isCancellation(error) || isStop(error)) throw error;
+    failure = error;
+  }
+  const status = decodeCallStatus(await bookkeeping(`what became of ${summary}`).settleCall(key));
+  const isWorkersFault = status.type === 'unclaimed' && failure && !timeoutOf(failure);
+  if (isWorkersFault && ++state.failedDispatches >= MOST_FAILURES_IN_A_ROW) throw failure;
+  return status;
+}
+
+/** Runs a sub-agent's turn as a child workflow. Returns its call's end after a Fatal; any other is read by the next claim. */
+async function runAgent(
+  key: CallKey,
+  { turnId, fingerprint }: RunningAgent,
+  summary: string,
+): Promise<CallEnded | null> {
+  try {
+    await executeChild<(input: TurnInput) => Promise<Envelope>>('turn', {
+      workflowId: turnId,
+      taskQueue: workflowInfo().taskQueue,
+      args: [{ storedRequest: fingerprint }],
+      staticSummary: asCodeSpan(summary),
+      // Closing the parent's turn closes the child's, so nothing has to wait here.
+      cancellationType: 'TRY_CANCEL',
+      parentClosePolicy: 'REQUEST_CANCEL',
+    });
+    return null;
+  } catch (error) {
+    // It failed, was cancelled or terminated by someone else, or was started before a reset.
+    if (isCancellation(error) && CancellationScope.current().consideredCancelled) throw error;
+    return bookkeeping(`wait for ${summary}`).awaitAgent(key, turnId);
+  }
+}
+
+/** Gets the turn a host that has its files: the same one if it is there or comes back, else one that restores them and sets them up. */
+export function acquireWorkspace(state: TurnState, known?: Route): Promise<void> {
+  // Overlapping calls that all miss their host look for it once.
+  return (state.acquiring ??= acquire(state, known).finally(() => (state.acquiring = undefined)));
+}
+
+async function acquire(state: TurnState, known: Route | undefined): Promise<void> {
+  for (let route = known; ; route = undefined) {
+    state.waitOn('host');
+    route ??= await bookkeeping("wait for the workspace's host").findHost();
+    if (!route.isPinned) state.waitOn('worker');
+    const acquired = await onHost(route, 'prepare the workspace', ACQUIRE_ATTEMPTS)
+      .acquireWorkspace()
+      .catch((error: unknown) => {
+        if (timeoutOf(error) !== 'SCHEDULE_TO_START') throw error;
+      });
+    if (!acquired) continue;
+    state.progress.hostQueue = acquired.queue;
+    if (!acquired.setup) return;
+    const status = await dispatch(state, acquired.setup.key, acquired.setup.summary);
+    if (status.type === 'ended' && status.fatal) throw new TurnFailure(status.fatal);
+    if (status.type !== 'unclaimed') return;
   }
 }

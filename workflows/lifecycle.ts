@@ -7,23 +7,21 @@ import {
   continueAsNew,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { Opened, Plan } from '../activities/turns.ts';
 import { TurnFailure, type TurnError } from '../protocol/errors.ts';
 import { noUsage, type Envelope } from '../protocol/events.ts';
-import type { Ending, TurnInput } from '../protocol/workflow.ts';
-import { bookkeeping, urgent } from './activities.ts';
-import { errorOf } from './failures.ts';
+import { decodeOpening, type Ending, type Opening, type Plan, type TurnInput } from '../protocol/workflow.ts';
+import { bookkeeping, errorOf, urgent } from './activities.ts';
 import type { TurnState } from './state.ts';
 
 const LONGEST_HISTORY = 3000;
 
 /** Not cancellable, so that an abort always has a turn to record itself in. */
-export async function open(state: TurnState, input: TurnInput): Promise<Opened> {
+export async function open(state: TurnState, input: TurnInput): Promise<Opening> {
   try {
     const opened = await CancellationScope.nonCancellable(() => bookkeeping('open the turn').openTurn(input));
     state.phase = 'working';
-    if (opened.searchableThread) state.story.begin(opened.searchableThread);
-    return opened;
+    if (opened.searchableThread) state.visibility.showThread(opened.searchableThread);
+    return decodeOpening(opened);
   } catch (refusal) {
     state.phase = 'refused';
     // The input is invalid, or the id is another request's. The store stays as it was.
@@ -35,12 +33,19 @@ export async function open(state: TurnState, input: TurnInput): Promise<Opened> 
   }
 }
 
-export async function awaitPlan(state: TurnState, opened: Opened): Promise<Plan> {
-  if ('isQueued' in opened)
-    return awaitPlan(state, await bookkeeping('wait for the earlier turns of the thread').awaitThread());
-  if ('error' in opened) throw new TurnFailure(opened.error);
-  state.story.plan(opened.plan);
-  return opened.plan;
+export async function awaitPlan(state: TurnState, opening: Opening): Promise<Plan> {
+  switch (opening.type) {
+    case 'queued':
+      return awaitPlan(
+        state,
+        decodeOpening(await bookkeeping('wait for the earlier turns of the thread').awaitThread()),
+      );
+    case 'failed':
+      throw new TurnFailure(opening.error);
+    case 'planned':
+      state.visibility.showPlan(opening.plan);
+      return opening.plan;
+  }
 }
 
 /** Whether the model's answer ends the turn. It does not if a message came in meanwhile. */
@@ -69,7 +74,7 @@ export async function close(state: TurnState, ending: Ending): Promise<Envelope>
     return bookkeeping('close the turn').closeTurn(ending);
   });
   state.waitOn(null);
-  state.story.end(envelope);
+  state.visibility.showEnd(envelope);
   if (envelope.type === 'TurnComplete' && envelope.error) throw workflowFailure(envelope.error, envelope);
   if (envelope.type === 'TurnAborted' && CancellationScope.current().consideredCancelled) {
     throw new CancelledFailure('The turn was aborted.', [envelope]);

@@ -1,11 +1,9 @@
 import { isCancellation, sleep } from '@temporalio/workflow';
-import type { Plan } from '../activities/turns.ts';
-import { exitCodeOf, TurnFailure } from '../protocol/errors.ts';
-import type { Sampled } from '../protocol/workflow.ts';
-import { sampling, urgent } from './activities.ts';
-import { errorOf, isStop } from './failures.ts';
+import { isProviderOutage, TurnFailure } from '../protocol/errors.ts';
+import type { Plan, Sampled } from '../protocol/workflow.ts';
+import { errorOf, isStop, sampling, urgent } from './activities.ts';
+import { acquireWorkspace } from './calls.ts';
 import type { TurnState } from './state.ts';
-import { acquireWorkspace } from './workspace.ts';
 
 const FIRST_WAIT_MS = 5000;
 const LONGEST_WAIT_MS = 60_000;
@@ -42,15 +40,14 @@ async function sampleWithinBudget(state: TurnState, { maxRetries }: Plan): Promi
   return sampled;
 }
 
-/** Sleeps on a durable timer where the provider would end the turn with exit 75. Otherwise it lets the turn end. */
+/** Sleeps on a durable timer while the provider is unavailable and the turn may wait. Otherwise it lets the turn end. */
 async function waitForProvider(state: TurnState, { waitForProviderMs = 0 }: Plan, thrown: unknown): Promise<void> {
   const { progress } = state;
   const { waitedMs = 0, waitsInARow = 0 } = progress;
   const error = errorOf(thrown);
   const leftMs = waitForProviderMs - waitedMs;
   const askedMs = error.retryAt ? Date.parse(error.retryAt) - Date.now() : 0;
-  const isProviders = exitCodeOf(error) === 75 && error.code !== 'WorkerUnavailable';
-  if (!isProviders || leftMs <= 0 || askedMs > leftMs) throw thrown;
+  if (!isProviderOutage(error) || leftMs <= 0 || askedMs > leftMs) throw thrown;
 
   const delayMs =
     askedMs > 0

@@ -8,8 +8,8 @@ import {
 } from '@temporalio/workflow';
 import type { AbortReason } from '../protocol/events.ts';
 import type { Ending, Progress, StoredRequest, TurnInput, WaitingOn } from '../protocol/workflow.ts';
-import { errorOf, isStop } from './failures.ts';
-import { Story } from './story.ts';
+import { errorOf, isStop } from './activities.ts';
+import { TurnVisibility } from './visibility.ts';
 
 const abortSignal = defineSignal('abort');
 const statusQuery = defineQuery<{
@@ -23,13 +23,13 @@ const statusQuery = defineQuery<{
 export class TurnState {
   readonly progress: Progress;
   acquiring: Promise<void> | undefined;
-  readonly story = new Story();
+  readonly visibility = new TurnVisibility();
   retryAt: string | undefined;
   /** The pending approvals, each with the summary of its call; and those that the store has an answer to. */
   readonly approvals = new Map<string, string>();
   readonly decided = new Set<string>();
   /** A call has ended the turn, while others are still running. */
-  isDoomed = false;
+  hasFatalCall = false;
   failedDispatches = 0;
   phase: 'opening' | 'refused' | 'working' | 'ending' = 'opening';
   #waitingOn: WaitingOn | null = 'worker';
@@ -50,7 +50,7 @@ export class TurnState {
 
   waitOn(what: WaitingOn | null): void {
     this.#waitingOn = what;
-    this.story.tell(this.progress, what, this.approvals, this.retryAt);
+    this.visibility.showProgress(this.progress, what, this.approvals, this.retryAt);
   }
 
   abort(reason: AbortReason): void {

@@ -9,7 +9,7 @@ const steerUpdate = defineUpdate<void, [Message]>('steer');
 
 const textOf = (message: Message | undefined) => (typeof message === 'string' ? message : message?.text);
 
-export const refusal = (message: string) => ApplicationFailure.nonRetryable(message, 'BadRequest');
+const refusal = (message: string) => ApplicationFailure.nonRetryable(message, 'BadRequest');
 
 /** An accepted message is stored before the turn can end, because ending waits for every handler. */
 export function acceptSteering(state: TurnState): void {

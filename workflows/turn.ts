@@ -1,21 +1,20 @@
 import type { Envelope } from '../protocol/events.ts';
 import type { TurnInput } from '../protocol/workflow.ts';
 import { acceptDecisions } from './approvals.ts';
-import { runCalls } from './calls.ts';
+import { acquireWorkspace, runCalls } from './calls.ts';
 import { awaitPlan, close, conclude, continueIfLong, open } from './lifecycle.ts';
 import { sample } from './sampling.ts';
 import { TurnState } from './state.ts';
 import { acceptSteering } from './steering.ts';
-import { acquireWorkspace } from './workspace.ts';
 
 /** One prompt, and all the work that follows it. */
 export async function turn(input: TurnInput): Promise<Envelope> {
   const state = new TurnState(input);
   acceptSteering(state);
   acceptDecisions(state);
-  const opened = await open(state, input);
+  const opening = await open(state, input);
   const ending = await state.untilEnded(async () => {
-    const plan = await awaitPlan(state, opened);
+    const plan = await awaitPlan(state, opening);
     if (!state.progress.hostQueue) await acquireWorkspace(state, plan.route);
     for (;;) {
       const step = await sample(state, plan);

@@ -1,14 +1,7 @@
 import path from 'node:path';
+import type { TreeDiff } from '../protocol/hosts.ts';
 import { bytesOf, git, gitPaths } from './git.ts';
 import type { ShadowRepository } from './shadow-repository.ts';
-
-export interface TreeDiff {
-  /** For `git apply`. */
-  patch: Buffer;
-  truncated: boolean;
-  /** All of them, also when the patch is truncated. */
-  changedFiles: string[];
-}
 
 const FILE_HEADER = '\ndiff --git ';
 /** Enough to read past the limit the whole of a header that starts on it. */

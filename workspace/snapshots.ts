@@ -1,7 +1,8 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import type { TreeDiff } from '../protocol/hosts.ts';
 import { isWithin, realPathOr } from '../sandbox/index.ts';
-import { diffTrees, type TreeDiff } from './diff.ts';
+import { diffTrees } from './diff.ts';
 import { bytesOf, git, GitError, gitPaths, joinPaths, toBytePath, type BytePath, type GitOptions } from './git.ts';
 import { gitFoldersOf, headCommit, readMetadata, repositoryRoot } from './repository.ts';
 import {

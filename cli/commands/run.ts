@@ -1,7 +1,6 @@
 import { statSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
-import { getTurn } from '../../client/gateway.ts';
-import { newTurnId } from '../../client/ids.ts';
+import { getTurn, newTurnId } from '../../client/gateway.ts';
 import { describeError, UsageError } from '../../protocol/errors.ts';
 import { describeWorkspace, exitCodeOfEnvelope, type TurnEvent, type Workspace } from '../../protocol/events.ts';
 import { inheritOptions, optionsOf, type Start } from '../../protocol/request.ts';

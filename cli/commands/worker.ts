@@ -1,9 +1,10 @@
 import { once } from 'node:events';
 import { requireAddress } from '../../protocol/cluster.ts';
 import { UsageError } from '../../protocol/errors.ts';
-import { createWorker, LONGEST_GRACE_MS, type Internals, type PawlWorker } from '../../workers/create-worker.ts';
+import { createWorker, LONGEST_GRACE_MS, type Internals } from '../../workers/create-worker.ts';
 import { serveHealth } from '../../workers/health.ts';
 import { createLog, installTemporalRuntime } from '../../workers/log.ts';
+import type { PawlWorker } from '../../workers/options.ts';
 import { loadToolsFile } from '../../workers/tools-file.ts';
 import { secrets, stopSignal } from '../terminal.ts';
 

@@ -109,7 +109,7 @@ export const anthropic: Wire = {
 };
 
 /** What goes back with reasoning: the signature of a thinking block, or the data of a redacted one. */
-export interface ThinkingFields {
+interface ThinkingFields {
   signature?: string;
   data?: string;
 }
@@ -151,7 +151,7 @@ type Block = z.infer<typeof blockSchema>;
 /** The stop reasons after which the model had more to say. */
 const CUT_REASONS = ['max_tokens', 'model_context_window_exceeded', 'pause_turn'];
 
-export class AnthropicReader implements Reader {
+class AnthropicReader implements Reader {
   readonly items: ModelItem[] = [];
   completion: Completion | undefined;
   readonly #origin: string;

@@ -145,15 +145,15 @@ const usageSchema = z.object({
 });
 
 /** Azure sends its filter's results in chunks with no choices, and in choices with no delta. */
-export const chunkSchema = z.object({
+const chunkSchema = z.object({
   choices: z
     .array(z.object({ delta: deltaSchema.nullish(), finish_reason: text, error: z.unknown().optional() }))
     .nullish(),
   usage: usageSchema.nullish(),
 });
 
-export type Delta = z.infer<typeof deltaSchema>;
-export type CallDelta = z.infer<typeof callDeltaSchema>;
+type Delta = z.infer<typeof deltaSchema>;
+type CallDelta = z.infer<typeof callDeltaSchema>;
 
 /** Any other reason is an ordinary end. Whether there are calls is never read from it. */
 const endings: ['cut' | 'filtered' | 'failed', who: string, RegExp][] = [
@@ -165,9 +165,9 @@ const endings: ['cut' | 'filtered' | 'failed', who: string, RegExp][] = [
   ['failed', 'Gemini', /malformed_function_call/i],
 ];
 
-export const endingOf = (reason: string) => endings.find(([, , pattern]) => pattern.test(reason))?.[0] ?? 'whole';
+const endingOf = (reason: string) => endings.find(([, , pattern]) => pattern.test(reason))?.[0] ?? 'whole';
 
-export function usageOf(usage: z.infer<typeof usageSchema>): Usage {
+function usageOf(usage: z.infer<typeof usageSchema>): Usage {
   const inputTokens = usage.prompt_tokens ?? 0;
   const visible = usage.completion_tokens ?? 0;
   // Gemini counts its reasoning in the total alone.
@@ -188,7 +188,7 @@ type Call = ToolCall & { native: Native };
  * This API marks no item's end. Text is whole once a call follows it, and a call once its arguments are a JSON object.
  * The terminal event is whichever of the usage and `[DONE]` first joins a finish reason.
  */
-export class ChatReader implements Reader {
+class ChatReader implements Reader {
   readonly items: ModelItem[] = [];
   completion: Completion | undefined;
   readonly #origin: string;

@@ -106,7 +106,7 @@ export const responses: Wire = {
 };
 
 /** What is sent back with an item, beside its text. */
-export interface NativeFields {
+interface NativeFields {
   id?: string;
   phase?: 'commentary' | 'final_answer';
   summary?: { type: 'summary_text'; text: string }[];

@@ -71,7 +71,7 @@ test.each([
   await turn.ended;
   await resume(lab, turn);
   await moveTo(lab, 'b');
-  await lab.gateway.store.db.transaction().execute((db) =>
+  await lab.gateway.ledger.db.transaction().execute((db) =>
     db
       .updateTable('checkpoints')
       .set({ own: Buffer.from(own) })

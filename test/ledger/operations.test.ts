@@ -49,7 +49,7 @@ test.each(['SQLite', 'PostgreSQL'])(
     const running = await lab.begin({ resume: resumed.id });
     await until('the request', () => lab.requests.length === 5);
     await sleep(20);
-    const count = async (table) => (await lab.gateway.store.db.selectFrom(table).selectAll().execute()).length;
+    const count = async (table) => (await lab.gateway.ledger.db.selectFrom(table).selectAll().execute()).length;
 
     expect((await lab.gateway.prune({ olderThan: '1h' })).count).toBe(0);
     const expected = { count: 1, threadIds: [old.id] };

@@ -1,10 +1,10 @@
 import fc from 'fast-check';
-import { factsOf } from '../../model/output.ts';
+import { outputOf } from '../../model/output.ts';
 
 const call = (callId, text = '{"a":1}') => ({ type: 'call', callId, tool: 't', payload: 'function', arguments: text });
 const thought = (text) => ({ type: 'reasoning', text });
 const facts = (items, taken = [], callsSinceBreak = []) =>
-  factsOf(items, { hasCall: (id) => taken.includes(id), callsSinceBreak });
+  outputOf(items, { hasCall: (id) => taken.includes(id), callsSinceBreak });
 const ids = ({ calls }) => calls.map(({ callId }) => callId);
 
 test.each([

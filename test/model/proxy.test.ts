@@ -7,12 +7,12 @@ import { execa } from 'execa';
 import { reply, say } from '../../testing/index.ts';
 import { afterTest, Scratch } from '../support/scratch.ts';
 
-const load = (file) => `await import(${JSON.stringify(new URL(`../../../dist/${file}`, import.meta.url).href)})`;
+const load = (file) => `await import(${JSON.stringify(new URL(`../../dist/${file}`, import.meta.url).href)})`;
 
 // Node reads NODE_EXTRA_CA_CERTS as it starts, so the client is a process of its own.
 const ASK_OVER_BOTH = `
-  const { ModelClient } = ${load('activities/sampling/model-client.js')};
-  const { Providers } = ${load('activities/sampling/providers.js')};
+  const { ModelClient } = ${load('model/client.js')};
+  const { Providers } = ${load('model/providers.js')};
   const { loadConfig } = ${load('workers/config.js')};
   const { Secrets } = ${load('protocol/secrets.js')};
   const providers = new Providers((await loadConfig(process.env)).config, process.env, new Secrets());

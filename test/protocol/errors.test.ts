@@ -8,10 +8,7 @@ const documented = manual
   .map((line) => line.split('|').map((cell) => cell.trim()))
   .filter((cells) => /^(yes|no)$/.test(cells[3]))
   .flatMap(([, kinds, , retried, code, exit]) =>
-    kinds
-      .replaceAll('†', '')
-      .split(', ')
-      .map((kind) => [kind, retried === 'yes', code, Number(exit)]),
+    kinds.split(', ').map((kind) => [kind, retried === 'yes', code, Number(exit)]),
   );
 
 test('the manual lists every kind once', () => {

@@ -92,7 +92,7 @@ test('the report is a page with an origin of its own', async () => {
 
 test('a store that fails is an outage, which is logged', async () => {
   const lab = await ApiLab.idle();
-  await lab.gateway.store.db.schema.alterTable('turns').renameTo('gone').execute();
+  await lab.gateway.ledger.db.schema.alterTable('turns').renameTo('gone').execute();
   expect(await lab.outcome('/v1/turns')).toBe('503 unavailable');
   expect(lab.logged).toMatchObject([{ level: 'error', path: '/v1/turns' }]);
   await expect(lab.client.list()).rejects.toMatchObject({ name: 'Error' });

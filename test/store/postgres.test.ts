@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { sql } from 'kysely';
-import { admit } from '../../store/admission.ts';
-import { stopTurn } from '../../store/closing.ts';
+import { admit } from '../../ledger/lifecycle/admission.ts';
+import { stopTurn } from '../../ledger/lifecycle/closing.ts';
+import { Watchers } from '../../store/backend.ts';
 import { openPostgres } from '../../store/postgres.ts';
-import { Watchers } from '../../store/watchers.ts';
 import { emptyDatabase, flakyLink, query, startPostgres } from '../support/postgres.ts';
 import { afterTest, until } from '../support/scratch.ts';
-import { openStore } from '../support/stores.ts';
+import { openLedger } from '../support/stores.ts';
 
 const control = { topic: 'control', turnId: 'job' };
 const others = 'from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()';
@@ -16,10 +16,10 @@ const failureOf = (promise) =>
     (error) => error,
   );
 
-async function storeWithTurn(url) {
-  const store = await openStore(url);
-  await admit(store, { id: 'job', taskQueue: 'queue', request: { prompt: 'Do it.', workspace: { path: '/work' } } });
-  return store;
+async function ledgerWithTurn(url) {
+  const ledger = await openLedger(url);
+  await admit(ledger, { id: 'job', taskQueue: 'queue', request: { prompt: 'Do it.', workspace: { path: '/work' } } });
+  return ledger;
 }
 
 async function openBackend(url, watchers = new Watchers()) {
@@ -56,17 +56,17 @@ test('big integers, counts and sums are numbers, and the clock moves within a tr
 describe('outages', () => {
   test('work goes on after a restart and after a crash', async () => {
     const server = await startPostgres();
-    const store = await storeWithTurn(server.url);
+    const ledger = await ledgerWithTurn(server.url);
     for (const [index, signal] of ['SIGINT', 'SIGQUIT'].entries()) {
-      const interrupted = failureOf(sql`select pg_sleep(60)`.execute(store.db));
+      const interrupted = failureOf(sql`select pg_sleep(60)`.execute(ledger.db));
       await until(
         'the query',
         async () => (await query(server.url, `select 1 ${others} and wait_event = 'PgSleep'`))[0],
       );
       await server.stop(signal);
-      expect(store.backend.isOutage(await interrupted)).toBe(true);
-      expect(store.backend.isOutage(await failureOf(store.turn('job')))).toBe(true);
-      const waiting = store.throughOutage(() => store.update('job', (tx) => ++tx.turn.step.number));
+      expect(ledger.store.backend.isOutage(await interrupted)).toBe(true);
+      expect(ledger.store.backend.isOutage(await failureOf(ledger.turn('job')))).toBe(true);
+      const waiting = ledger.throughOutage(() => ledger.update('job', (tx) => ++tx.edit('sampling').step.number));
       await server.start();
       expect(await waiting).toBe(index + 1);
     }
@@ -74,14 +74,14 @@ describe('outages', () => {
 
   test('a session that is killed in a transaction is an outage, and leaves nothing', async () => {
     const url = await emptyDatabase();
-    const store = await storeWithTurn(url);
-    const killed = store.update('job', async (tx) => {
-      tx.turn.step.number = 7;
+    const ledger = await ledgerWithTurn(url);
+    const killed = ledger.update('job', async (tx) => {
+      tx.edit('sampling').step.number = 7;
       await query(url, `select pg_terminate_backend(pid) ${others}`);
       await until('its end', async () => !(await query(url, `select 1 ${others} and state ~ 'transaction'`)).length);
     });
-    expect(store.backend.isOutage(await failureOf(killed))).toBe(true);
-    expect((await store.throughOutage(() => store.turn('job'))).step.number).toBe(0);
+    expect(ledger.store.backend.isOutage(await failureOf(killed))).toBe(true);
+    expect((await ledger.throughOutage(() => ledger.turn('job'))).sampling.step.number).toBe(0);
   });
 
   test('a connection that has become read-only, as in a failover, is replaced', async () => {
@@ -107,13 +107,16 @@ describe('outages', () => {
 
   test('a frozen holder loses its lock, and its write with it', async () => {
     const url = await emptyDatabase();
-    const [frozen, other] = [await storeWithTurn(url), await openStore(url)];
+    const [frozen, other] = [await ledgerWithTurn(url), await openLedger(url)];
     const late = frozen.update('job', async (tx) => {
-      tx.turn.step.number = 7;
+      tx.edit('sampling').step.number = 7;
       await stopTurn(other, 'job', 'interrupted');
     });
-    expect(frozen.backend.isOutage(await failureOf(late))).toBe(true);
-    expect(await frozen.turn('job')).toMatchObject({ stop: 'interrupted', step: { number: 0 } });
+    expect(frozen.store.backend.isOutage(await failureOf(late))).toBe(true);
+    expect(await frozen.turn('job')).toMatchObject({
+      lifecycle: { abortReason: 'interrupted' },
+      sampling: { step: { number: 0 } },
+    });
   });
 });
 

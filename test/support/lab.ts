@@ -3,13 +3,14 @@ import { Client, Connection } from '@temporalio/client';
 import { Runtime } from '@temporalio/worker';
 import { PawlClient } from '../../client/client.ts';
 import { DirectGateway } from '../../client/direct.ts';
+import { readItems } from '../../ledger/rollout.ts';
 import { Secrets } from '../../protocol/secrets.ts';
 import { storeLocation } from '../../store/location.ts';
-import { readItems } from '../../store/rollout.ts';
 import { createWorker } from '../../workers/create-worker.ts';
 import { removePromiseHook } from '../../workers/local/promise-hook.ts';
 import { createLog, installTemporalRuntime } from '../../workers/log.ts';
 import { EventLog } from './events.ts';
+import { emptyDatabase } from './postgres.ts';
 import { afterTest, Scratch } from './scratch.ts';
 
 const address = process.env.TEST_TEMPORAL_ADDRESS;
@@ -33,10 +34,12 @@ export class Lab extends Scratch {
 
   taskQueue = `test-${randomUUID()}`;
 
+  /** With TEST_STORE=postgres, a test that names no store gets a PostgreSQL database in place of SQLite. */
   async connect() {
+    if (process.env.TEST_STORE === 'postgres') this.env.PAWL_STORE ??= await emptyDatabase();
     this.temporal = new Client({ connection: await Connection.connect({ address }) });
     const access = { isShared: true, temporal: async () => this.temporal, taskQueueFor: () => this.taskQueue };
-    this.gateway = await DirectGateway.open(storeLocation(this.env), access);
+    this.gateway = await DirectGateway.open(this.env, access);
     this.client = new PawlClient(this.gateway);
     afterTest(() => Promise.all([this.gateway.close(), this.temporal.connection.close()]));
   }
@@ -83,7 +86,7 @@ export class Lab extends Scratch {
   }
 
   items(threadId) {
-    return readItems(this.gateway.store.db, threadId);
+    return readItems(this.gateway.ledger, threadId);
   }
 
   /** The activities that a workflow scheduled: their type and their number of attempts. */

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { execa } from 'execa';
 import which from 'which';
 import { waitForLock } from '../../dist/sandbox/lock.js';
-import { cacheFolder } from '../../dist/workers/paths.js';
+import { cacheFolder } from '../../dist/workers/programs.js';
 
 async function installOnce({ name, source, installer, env }, install) {
   const cache = cacheFolder(env);

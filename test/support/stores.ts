@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
-import { Store } from '../../store/store.ts';
+import { Ledger } from '../../ledger/ledger.ts';
 import { emptyDatabase } from './postgres.ts';
 import { afterTest } from './scratch.ts';
 
@@ -17,8 +17,8 @@ export const databases = [
   ['PostgreSQL', emptyDatabase],
 ];
 
-export async function openStore(location, secrets) {
-  const store = await Store.open(location, secrets);
-  afterTest(() => store.close());
-  return store;
+export async function openLedger(location, secrets) {
+  const ledger = await Ledger.open({ PAWL_STORE: location }, secrets);
+  afterTest(() => ledger.close());
+  return ledger;
 }

@@ -31,7 +31,7 @@ test.each([
       result: { outcome, blockedHosts },
       granted,
     });
-    expect(request?.grant.type).toBe(grant);
+    expect(request.grant?.type).toBe(grant);
   },
 );
 
@@ -59,5 +59,5 @@ test.each([
   const needs = ['never', 'on-request', 'on-failure', 'always'].map((approval) =>
     beforeAttempt(rights({ approval, maxSandbox }), { intent: {}, ...call }),
   );
-  expect(needs.map((need) => (need?.refusal ? 'refused' : need?.grant.type))).toEqual(expected);
+  expect(needs.map((need) => (need.type === 'refuse' ? 'refused' : need.grant?.type))).toEqual(expected);
 });

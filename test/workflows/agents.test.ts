@@ -1,4 +1,4 @@
-import { stopTurn } from '../../store/closing.ts';
+import { stopTurn } from '../../ledger/lifecycle/closing.ts';
 import { callTool, exec, reply, say, withUsage } from '../../testing/index.ts';
 import { callFreeform } from '../../testing/replies.ts';
 import { keepHistory } from '../support/histories.ts';
@@ -47,7 +47,7 @@ test("sub-agents nest two deep, and spend their root's steps", async () => {
 test.each([
   ['An abort', (turn) => turn.workflow.signal('abort')],
   ['A terminate', (turn) => turn.workflow.terminate()],
-  ['An abort whose signal is lost', (turn, lab) => stopTurn(lab.gateway.store, turn.id, 'interrupted')],
+  ['An abort whose signal is lost', (turn, lab) => stopTurn(lab.gateway.ledger, turn.id, 'interrupted')],
 ])('%s reaches the sub-agents', async (_, stop) => {
   const lab = await Lab.start([reply(spawn('c1', 'Work.')), reply(exec('k1', LONG_COMMAND))]);
   const turn = await lab.begin();

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { defineTool } from '../../index.ts';
-import { stopTurn } from '../../store/closing.ts';
+import { stopTurn } from '../../ledger/lifecycle/closing.ts';
 import { callTool, exec, patch, reply, say } from '../../testing/index.ts';
 import { keepHistory } from '../support/histories.ts';
 import { Lab } from '../support/lab.ts';
@@ -45,7 +45,7 @@ test('a check that an abort stopped has not passed, also before the workflow hea
   const lab = await Lab.start(done);
   const turn = await lab.begin({ check: LONG_COMMAND });
   await until('the check', () => lab.lines('ticks'));
-  await stopTurn(lab.gateway.store, turn.id, 'interrupted');
+  await stopTurn(lab.gateway.ledger, turn.id, 'interrupted');
   expect([(await turn.ended).last.type, await lab.isTicking()]).toEqual(['TurnAborted', false]);
 });
 

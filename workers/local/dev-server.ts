@@ -9,8 +9,8 @@ export function serverFiles(home: string) {
   return {
     /** Every command holds it shared. Whoever gets it exclusively knows that none is left. */
     usersLock: inFolder('users.lock'),
-    /** Held by the keeper for as long as the server may be running. */
-    keeperLock: inFolder('keeper.lock'),
+    /** Held by the supervisor for as long as the server may be running. */
+    supervisorLock: inFolder('keeper.lock'),
     /** Lets one command at a time look for the server or start it. */
     startLock: inFolder('start.lock'),
     /** Held by `pawl dev`. */
@@ -26,6 +26,7 @@ export interface ServerState {
   /** Only the server of `pawl dev` has a web UI. */
   uiPort?: number;
   serverPid: number;
+  /** The supervisor's. Commands of other versions read this file too, so its names stay. */
   keeperPid: number;
 }
 

@@ -3,9 +3,10 @@ import { rmSync } from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
+import { Ledger, workflowState } from '../../ledger/index.ts';
 import type { TurnOptions } from '../../protocol/request.ts';
 import { tryLock } from '../../sandbox/index.ts';
-import { pawlHome, Store, storeLocation, workflowState } from '../../store/index.ts';
+import { pawlHome } from '../../store/index.ts';
 import { checkSetup, loadSetup, type SetupOptions } from '../config.ts';
 import { removePromiseHook } from './promise-hook.ts';
 import { isDevRunning, joinLocalServer } from './server.ts';
@@ -25,7 +26,7 @@ export class LocalMode {
   readonly #options: SetupOptions;
   readonly #setup = once(() => loadSetup(this.#options));
   readonly #server = once(() => joinLocalServer(this.#options));
-  readonly #store = once(() => Store.open(storeLocation(this.#options.env), this.#options.secrets));
+  readonly #ledger = once(() => Ledger.open(this.#options.env, this.#options.secrets));
   readonly #serving = new Map<string, () => Promise<void>>();
 
   readonly #workerKit = once(async () => {
@@ -70,15 +71,16 @@ export class LocalMode {
     if (this.#serving.has(turnId)) return true;
     const right = tryToServe(this.#options.env, turnId);
     if (!right) return false;
-    const [setup, { address }, store, { startWorker, log }] = await Promise.all([
+    const [setup, { address }, ledger, { startWorker, log }] = await Promise.all([
       this.#setup(),
       this.#server(),
-      this.#store(),
+      this.#ledger(),
       this.#workerKit(),
     ]);
     const worker = await startWorker({
+      // Each worker closes its own sandbox.
       setup: { ...setup, sandbox: setup.sandbox.clone() },
-      store,
+      ledger,
       log,
       role: 'local',
       cluster: { address, namespace: 'default' },
@@ -86,7 +88,7 @@ export class LocalMode {
     });
     removePromiseHook();
     this.#serving.set(turnId, async () => {
-      const isOver = (await store.turn(turnId))?.status !== 'running';
+      const isOver = (await ledger.turn(turnId))?.lifecycle.status !== 'running';
       if (isOver) await this.#workflowEnd(turnId);
       await worker.drain(isOver ? 0 : DETACH_GRACE_MS);
       right.release({ isOver });
@@ -98,7 +100,7 @@ export class LocalMode {
     await Promise.all(Array.from(this.#serving.values(), (stop) => stop()));
     await Promise.allSettled([
       this.temporal.started?.then((client) => client.connection.close()),
-      this.#store.started?.then((store) => store.close()),
+      this.#ledger.started?.then((ledger) => ledger.close()),
       this.#server.started?.then((server) => server.leave()),
     ]);
   }
@@ -120,7 +122,7 @@ export const localQueueOf = (turnId: string) => PREFIX + createHash('sha256').up
 export const isLocalQueue = (taskQueue: string) => taskQueue.startsWith(PREFIX);
 
 /** The sole right to serve a local turn. Undefined while another command has it. */
-export function tryToServe(env: NodeJS.ProcessEnv, turnId: string) {
+function tryToServe(env: NodeJS.ProcessEnv, turnId: string) {
   const file = path.join(pawlHome(env), 'local', `${localQueueOf(turnId)}.lock`);
   const lock = tryLock(file);
   return (

@@ -11,7 +11,7 @@ const USERS_POLL_MS = 100;
 const [home = '', program = '', ...ports] = process.argv.slice(2);
 const files = serverFiles(home);
 
-/** A keeper that was killed leaves its server behind, and two must never share the database. */
+/** A supervisor that was killed leaves its server behind, and two must never share the database. */
 function stopOrphan(): void {
   try {
     const { serverPid } = JSON.parse(readFileSync(files.state, 'utf8')) as ServerState;
@@ -21,7 +21,7 @@ function stopOrphan(): void {
   }
 }
 
-await waitForLock(files.keeperLock);
+await waitForLock(files.supervisorLock);
 stopOrphan();
 const [port = await freePort(), uiPort] = ports.map(Number);
 const server = spawn(program, devServerArgs({ port, uiPort, database: files.database }), {

@@ -7,7 +7,7 @@ import { pawlHome } from '../../store/index.ts';
 import { findProgram, type FindOptions } from '../programs.ts';
 import { serverFiles, type ServerState } from './dev-server.ts';
 
-export interface LocalServer {
+interface LocalServer {
   address: string;
   /** Stops the server too, if no other command is using it. */
   leave: () => Promise<void>;
@@ -26,7 +26,8 @@ export async function joinLocalServer(
   const starting = await waitForLock(files.startLock);
   try {
     const address =
-      (await runningServer(files))?.address ?? (await startKeeper(home, await findProgram('temporal', options), ports));
+      (await runningServer(files))?.address ??
+      (await startSupervisor(home, await findProgram('temporal', options), ports));
     return { address, leave: () => (using.release(), stopIfUnused(files)) };
   } catch (error) {
     using.release();
@@ -60,38 +61,42 @@ export function isDevRunning(env: NodeJS.ProcessEnv): boolean {
 }
 
 async function runningServer(files: Files): Promise<ServerState | undefined> {
-  const unkept = tryLock(files.keeperLock);
-  unkept?.release();
-  if (unkept) return undefined;
+  const unheld = tryLock(files.supervisorLock);
+  unheld?.release();
+  if (unheld) return undefined;
   return readFile(files.state, 'utf8').then(
     (text) => JSON.parse(text) as ServerState,
     () => undefined,
   );
 }
 
-async function startKeeper(home: string, program: string, ports: number[]): Promise<string> {
+async function startSupervisor(home: string, program: string, ports: number[]): Promise<string> {
   // No key is in its environment, and no signal for the command's process group reaches it.
-  const keeper = spawn(process.execPath, [builtFile('bin/server-process.js'), home, program, ...ports.map(String)], {
-    cwd: '/',
-    env: { PATH: process.env.PATH, HOME: home },
-    detached: true,
-    stdio: ['ignore', 'pipe', 'ignore'],
-  });
-  keeper.unref();
-  for await (const address of createInterface(keeper.stdout)) return (keeper.stdout.destroy(), address);
+  const supervisor = spawn(
+    process.execPath,
+    [builtFile('bin/server-process.js'), home, program, ...ports.map(String)],
+    {
+      cwd: '/',
+      env: { PATH: process.env.PATH, HOME: home },
+      detached: true,
+      stdio: ['ignore', 'pipe', 'ignore'],
+    },
+  );
+  supervisor.unref();
+  for await (const address of createInterface(supervisor.stdout)) return (supervisor.stdout.destroy(), address);
   const log = await readFile(serverFiles(home).log, 'utf8').catch(() => '');
   const cause = log.trim().slice(-1000) || 'It gave no reason. Check that it is the Temporal CLI.';
   throw new UsageError(`The local Temporal server (${program}) did not start. ${cause}`);
 }
 
-/** The keeper would notice by itself, but only after this command has exited. */
+/** The supervisor would notice by itself, but only after this command has exited. */
 async function stopIfUnused(files: Files): Promise<void> {
   const alone = tryLock(files.usersLock);
   if (!alone) return;
   try {
     const state = await runningServer(files);
     if (state) process.kill(state.keeperPid, 'SIGTERM');
-    (await waitForLock(files.keeperLock)).release();
+    (await waitForLock(files.supervisorLock)).release();
   } catch {
     // It was already on its way out.
   } finally {

@@ -1,0 +1,130 @@
+import { activityInfo } from '@temporalio/activity';
+import {
+  assertLive,
+  filesOf,
+  lastPlacement,
+  placeTurn,
+  readCheckpoint,
+  settingsOf,
+  type Arrival,
+  type Ledger,
+  type Turn,
+} from '../ledger/index.ts';
+import { describeApprovals, describeEnvironment, INSTRUCTIONS, type Conversations } from '../model/index.ts';
+import type { Placement } from '../protocol/hosts.ts';
+import type { CallKey } from '../protocol/workflow.ts';
+import { writableRootsOf } from '../sandbox/index.ts';
+import { allowsUnsandboxed, specOf, type Toolbox } from '../tools/index.ts';
+import { checkWorkspace, readAgentsFiles, repositoryRoot, type Workspaces } from '../workspace/index.ts';
+import type { DiffSaver } from './host/diff-saver.ts';
+import type { HostedTurns } from './host/hosted-turns.ts';
+import type { TurnSlots } from './host/turn-slots.ts';
+import type { ActivityMonitor } from './monitor.ts';
+import { SerialQueues } from './serial.ts';
+
+const DEFAULT_PRIORITY = 3;
+
+export interface AcquiringParts {
+  ledger: Ledger;
+  monitor: ActivityMonitor;
+  slots: TurnSlots;
+  workspaces: Workspaces;
+  toolbox: Toolbox;
+  conversations: Conversations;
+  hostedTurns: HostedTurns;
+  diffs: DiffSaver;
+}
+
+export interface Acquired {
+  /** The queue for the turn's tools. */
+  queue: string;
+  setup?: { key: CallKey; summary: string };
+}
+
+/** Makes this host the turn's, before any token is spent. Null to ask elsewhere. */
+export function acquireWorkspace(parts: AcquiringParts) {
+  const { ledger, monitor, slots, workspaces, toolbox, conversations, hostedTurns, diffs } = parts;
+  const { host } = workspaces;
+  const byThread = new SerialQueues();
+
+  async function acquire(turnId: string, signal: AbortSignal): Promise<Acquired | null> {
+    const liveTurn = async () => {
+      const turn = await ledger.throughOutage(() => ledger.turn(turnId), signal);
+      assertLive(turn);
+      return turn;
+    };
+    const first = await liveTurn();
+    await toolbox.checkSandbox(settingsOf(first).sandbox);
+    checkWorkspace(host, first.workspace);
+    const priority = activityInfo().priority?.priorityKey || DEFAULT_PRIORITY;
+
+    const prepareIfStillWanted = async () => {
+      const turn = await liveTurn();
+      // An attempt that Temporal gave up on must not take the turn from the host that got it since.
+      const hasMoved =
+        turn.placement.host !== host.id && turn.placement.current?.copy !== first.placement.current?.copy;
+      return hasMoved ? null : prepareAndRecord(turn, signal);
+    };
+    try {
+      // The slot is looked at only after earlier attempts have ended, or a turn could wait for the one that it holds.
+      return await byThread.run(first.threadUid, async () => {
+        const { placement, parent } = await liveTurn();
+        const needsSlot = !parent && !(placement.hasSlot && placement.host === host.id);
+        return needsSlot ? slots.take(priority, signal, prepareIfStillWanted) : prepareIfStillWanted();
+      });
+    } catch (error) {
+      if (monitor.draining.aborted) return null;
+      throw error;
+    }
+  }
+
+  async function prepareAndRecord(turn: Turn, signal: AbortSignal): Promise<Acquired> {
+    const history = {
+      last: await ledger.throughOutage(() => lastPlacement(ledger, turn), signal),
+      readCheckpoint: () => ledger.throughOutage(() => readCheckpoint(ledger, turn.threadId), signal),
+    };
+    const { restored, ...prepared } = await workspaces.prepare(filesOf(turn), history, signal);
+    const placement = {
+      ...prepared.placement,
+      hasStopHooks: toolbox.hooks.hasStop,
+      hasMcpServers: toolbox.hasMcpServers,
+    };
+    const context = await ledger.throughOutage(() => contextFor(turn, placement, signal), signal);
+
+    const setup = await ledger
+      .throughOutage(() => placeTurn(ledger, turn, { placement, restored, ...context }), signal)
+      // Also if the turn was stopped meanwhile, since its MCP servers have started.
+      .finally(() => hostedTurns.add(turn.id));
+    if (restored !== undefined) await diffs.save(turn.id);
+    return { queue: host.queue, setup: setup ?? undefined };
+  }
+
+  /** What the model has not yet been told of its tools and its environment. */
+  async function contextFor(
+    turn: Turn,
+    placement: Placement,
+    signal: AbortSignal,
+  ): Promise<Pick<Arrival, 'prefix' | 'environment' | 'warnings'>> {
+    const settings = settingsOf(turn);
+    const policy = workspaces.policyOf({ ...filesOf(turn), placement }, settings.sandbox);
+    const root = (await repositoryRoot(policy.workspace)) ?? policy.workspace;
+    const { files, warnings } = await readAgentsFiles(root, policy.workspace, policy.hiddenPaths);
+    const known = await conversations.of(turn);
+    const offered = await toolbox.of(turn.id, signal);
+    signal.throwIfAborted();
+
+    const tools = offered.tools.map(specOf);
+    const hasSameTools = JSON.stringify(known.prefix?.tools) === JSON.stringify(tools);
+    const access = { ...policy, writableRoots: writableRootsOf(policy) };
+    const text = [describeEnvironment(access, files), ...describeApprovals(settings, allowsUnsandboxed(host))].join(
+      '\n\n',
+    );
+    return {
+      prefix: hasSameTools ? [] : [{ type: 'prefix', instructions: INSTRUCTIONS, tools }],
+      environment: known.environment === text ? [] : [{ type: 'user', note: 'environment', text }],
+      warnings: [...warnings, ...offered.warnings],
+    };
+  }
+
+  return (turnId: string) => monitor.run(turnId, (signal) => acquire(turnId, signal));
+}

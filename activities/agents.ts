@@ -1,0 +1,56 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client } from '@temporalio/client';
+import {
+  admitAgent,
+  closeAbandoned,
+  endSuspendedCall,
+  filesOf,
+  readAgentResult,
+  rootIdOf,
+  workflowState,
+  type Ledger,
+} from '../ledger/index.ts';
+import type { CallEnded, CallKey } from '../protocol/workflow.ts';
+import type { StartAgent } from '../tools/index.ts';
+import type { Workspaces } from '../workspace/index.ts';
+import type { ActivityMonitor } from './monitor.ts';
+import { SerialQueues } from './serial.ts';
+
+const POLL_MS = 500;
+
+/** What `spawn_agent` does. One at a time for a user's turn, so that its limit on sub-agents holds. */
+export function agentStarter(ledger: Ledger, workspaces: Workspaces): StartAgent {
+  const byRoot = new SerialQueues();
+  return async (parentId, task) => {
+    const parent = await ledger.throughOutage(() => ledger.turn(parentId));
+    if (!parent) throw new Error(`Turn ${parentId} is gone.`);
+    const startTree = () => workspaces.snapshot(filesOf(parent));
+    return byRoot.run(rootIdOf(parent), () =>
+      ledger.throughOutage(() => admitAgent(ledger, parent, { ...task, startTree })),
+    );
+  };
+}
+
+/**
+ * Waits until a sub-agent's turn has ended in the store, also where this run of the workflow did not start it.
+ * A Fatal ends its call here, since the host that would read it may be what was lost.
+ */
+export function awaitAgent({
+  ledger,
+  temporal,
+  monitor,
+}: {
+  ledger: Ledger;
+  temporal: Client;
+  monitor: ActivityMonitor;
+}) {
+  return (turnId: string, key: CallKey, agentId: string): Promise<CallEnded | null> =>
+    monitor.run(turnId, async (signal) => {
+      while ((await ledger.turn(agentId))?.lifecycle.status === 'running') {
+        if ((await workflowState(temporal, agentId)) !== 'running') await closeAbandoned(ledger, agentId);
+        await sleep(POLL_MS, undefined, { signal });
+      }
+      const result = await readAgentResult(ledger, agentId);
+      return result.fatal ? endSuspendedCall(ledger, turnId, key, result) : null;
+    });
+}

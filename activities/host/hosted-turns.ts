@@ -1,0 +1,87 @@
+import {
+  checkpointRevision,
+  filesOf,
+  isRunning,
+  recordHostCleanup,
+  runningTurnsOn,
+  turnsByThreadUid,
+  type Ledger,
+} from '../../ledger/index.ts';
+import type { Toolbox } from '../../tools/index.ts';
+import type { Workspaces } from '../../workspace/index.ts';
+import type { ActivityMonitor } from '../monitor.ts';
+import type { DiffSaver } from './diff-saver.ts';
+
+interface HostedTurnsParts {
+  ledger: Ledger;
+  monitor: ActivityMonitor;
+  toolbox: Toolbox;
+  workspaces: Workspaces;
+  diffs: DiffSaver;
+}
+
+/** Watches the turns whose files are on this host, and does the host's part when one ends, whoever ends it. */
+export class HostedTurns {
+  readonly #parts: HostedTurnsParts;
+  readonly #unwatch = new Map<string, () => void>();
+  readonly #cleaningUp = new Set<string>();
+
+  constructor(parts: HostedTurnsParts) {
+    this.#parts = parts;
+  }
+
+  /** Takes on the turns that an earlier worker of this host left. */
+  async inherit(): Promise<void> {
+    const {
+      ledger,
+      workspaces: { host },
+      diffs,
+    } = this.#parts;
+    for (const turn of await runningTurnsOn(ledger, host.id)) {
+      if (turn.placement.current?.hostQueue !== host.queue) continue;
+      this.add(turn.id);
+      diffs.schedule(turn.id);
+    }
+  }
+
+  add(turnId: string): void {
+    if (this.#unwatch.has(turnId)) return;
+    const { ledger, monitor } = this.#parts;
+    const look = () => monitor.inBackground(this.#look(turnId));
+    this.#unwatch.set(turnId, ledger.watch({ topic: 'control', turnId }, look));
+    look();
+  }
+
+  /** Removes the folders of idle threads, unless they hold the only copy of some work. */
+  removeIdle(idleMs: number): Promise<void> {
+    const { ledger, workspaces } = this.#parts;
+    return workspaces.removeIdle(idleMs, async (threadUid) => {
+      const turns = await turnsByThreadUid(ledger, threadUid);
+      if (turns.some(isRunning)) return false;
+      const last = turns.findLast(({ placement }) => placement.current);
+      if (last?.placement.current?.hostId !== workspaces.host.id) return true;
+      return 'git' in last.workspace && (await checkpointRevision(ledger, last.threadId)) >= last.placement.revision;
+    });
+  }
+
+  close(): void {
+    for (const unwatch of this.#unwatch.values()) unwatch();
+  }
+
+  async #look(turnId: string): Promise<void> {
+    const { ledger, toolbox, workspaces, diffs } = this.#parts;
+    const turn = await ledger.throughOutage(() => ledger.turn(turnId));
+    if (!turn || !isRunning(turn) || turn.placement.host !== workspaces.host.id) {
+      this.#unwatch.get(turnId)?.();
+      this.#cleaningUp.delete(turnId);
+      if (!this.#unwatch.delete(turnId)) return;
+      await toolbox.endTurn(turnId);
+      if (turn && !turn.parent) await workspaces.release(filesOf(turn));
+    } else if (turn.lifecycle.closing?.host === 'asked' && !this.#cleaningUp.has(turnId)) {
+      this.#cleaningUp.add(turnId);
+      const sessions = await toolbox.endTurn(turnId);
+      await diffs.save(turnId);
+      await ledger.throughOutage(() => recordHostCleanup(ledger, turnId, sessions));
+    }
+  }
+}

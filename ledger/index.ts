@@ -1,0 +1,44 @@
+// What has happened to each turn. Every change is a named function here, and nothing else writes to the store.
+export { admitAgent, readAgentResult } from './agents.ts';
+export { decideApproval, readReview, recordReview } from './approvals.ts';
+export {
+  claimCall,
+  endSuspendedCall,
+  expireApproval,
+  recordCall,
+  renewClaim,
+  settleCall,
+  type CallClaim,
+  type ClaimedCall,
+} from './calls/claims.ts';
+export { checkpointRevision, confirmDiff, readCheckpoint, readPatch, recordChanges } from './diffs.ts';
+export { absenceOf, announceHost, countTakenSlots, forgetHost, liveHosts } from './hosts.ts';
+export { steerTurn } from './inbox.ts';
+export { Ledger, notInStore } from './ledger.ts';
+export { anotherRequest, type Admission } from './lifecycle/admission.ts';
+export { closeTurn, concludeTurn, recordHostCleanup, stopTurn } from './lifecycle/closing.ts';
+export { fixSettings, placeTurn, type Arrival } from './lifecycle/opening.ts';
+export { beginWaitForHost, lastPlacement } from './placement.ts';
+export { pruneThreads } from './prune.ts';
+export {
+  countOpenTurns,
+  listTurns,
+  requestOf,
+  runningTurnsOn,
+  turnsBefore,
+  turnsByThreadUid,
+  turnSummaryOf,
+} from './queries.ts';
+export { lastAnswerOf, readEvents, readItems, readLastingEvents } from './rollout.ts';
+export { recordStep } from './sampling/outcomes.ts';
+export { beginWaitForProvider, claimStep, ownsStep, recordTextDelta } from './sampling/steps.ts';
+export { assertLive, filesOf, isLive, isRunning, rootIdOf, settingsOf, type Turn } from './turn.ts';
+export {
+  abortWorkflow,
+  admitPastAbandoned,
+  closeAbandoned,
+  closeAbandonedTurns,
+  closeIfAbandoned,
+  workflowState,
+  type WorkflowState,
+} from './workflows.ts';

@@ -1,0 +1,149 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { AbortReason, Envelope } from '../../protocol/events.ts';
+import { runtimeNote } from '../../protocol/items.ts';
+import { readAnswer } from '../../protocol/output-schema.ts';
+import { headOf } from '../../protocol/text.ts';
+import type { Ending } from '../../protocol/workflow.ts';
+import { cancelApprovals } from '../approvals.ts';
+import { fenceCalls } from '../calls/claims.ts';
+import { forgetSessions, reportSessions } from '../calls/results.ts';
+import { readDiff } from '../diffs.ts';
+import { absenceOf } from '../hosts.ts';
+import { closeInbox, queueMessage, steeringIn } from '../inbox.ts';
+import type { Ledger, TurnTransaction } from '../ledger.ts';
+import { releaseSlot } from '../placement.ts';
+import { agentsOf } from '../queries.ts';
+import { DELTAS, lastAnswerOf, readEnvelope } from '../rollout.ts';
+import { endWaitForProvider } from '../sampling/steps.ts';
+import { isLive, isRunning, rootIdOf, type Turn } from '../turn.ts';
+import { startTurn } from './opening.ts';
+
+const TURN_DIFF_BYTES = 1024 * 1024;
+const HOST_PATIENCE_MS = 60_000;
+
+const ABORT_MARKER = `<turn_aborted>
+The previous turn was cut short before it finished. Its commands were stopped, and tools may have partly run.
+Check the state of the workspace before you rely on their effects or repeat them.
+</turn_aborted>`;
+
+/** Decides that the answer of `step` ends the turn, unless a check has objected or a message has come in. After this none is accepted. */
+export function concludeTurn(ledger: Ledger, turnId: string, step: number): Promise<boolean> {
+  return ledger.update(turnId, (tx) => {
+    if (!isLive(tx.turn)) return true;
+    const { number, result } = tx.turn.sampling.step;
+    if (number !== step || !result?.answered || steeringIn(tx.turn).length) return false;
+    tx.edit('lifecycle').closing = { ending: { type: 'answered' }, at: tx.now };
+    return true;
+  });
+}
+
+/** Signals the running work of the turn and its sub-agents, wherever it is, and lets nothing new start. */
+export async function stopTurn(ledger: Ledger, turnId: string, reason: AbortReason): Promise<void> {
+  const agents = await ledger.update(turnId, (tx) => {
+    if (isLive(tx.turn)) {
+      tx.edit('lifecycle').abortReason = reason;
+      tx.alert();
+    }
+    return runningAgents(tx);
+  });
+  // Each in a transaction of its own, since a sub-agent's lock is only ever taken before its root's.
+  await Promise.all(agents.map((agent) => stopTurn(ledger, agent, reason)));
+}
+
+/**
+ * Ends a turn, from any process. Only the first call decides how, and a stop before it overrules it. It waits until every
+ * call has its output, which on a silent host takes one lease, and for the host's part if the host is there to do it.
+ */
+export async function closeTurn(ledger: Ledger, turnId: string, ending: Ending): Promise<Envelope> {
+  const forAgents: Ending = ending.type === 'aborted' ? ending : { type: 'aborted', reason: 'interrupted' };
+  for (let wait = 10; ; wait = Math.min(wait * 1.2, 250)) {
+    const { isClosed, agents = [] } = await ledger.update(turnId, (tx) => tryToClose(tx, ending));
+    if (isClosed) return readEnvelope(ledger, turnId);
+    await Promise.all([sleep(wait), ...agents.map((agent) => closeTurn(ledger, agent, forAgents))]);
+  }
+}
+
+async function tryToClose(tx: TurnTransaction, ending: Ending): Promise<{ isClosed?: true; agents?: string[] }> {
+  if (!isRunning(tx.turn)) return { isClosed: true };
+  const lifecycle = tx.edit('lifecycle');
+  const { abortReason: reason } = lifecycle;
+  if (!lifecycle.closing) tx.alert();
+  const closing = (lifecycle.closing ??= { ending: reason ? { type: 'aborted', reason } : ending, at: tx.now });
+
+  const agents = await runningAgents(tx);
+  if (agents.length) return { agents };
+  await cancelApprovals(tx);
+  if (!(await fenceCalls(tx)) || (await awaitsHost(tx, closing))) return {};
+  await writeEnd(tx, closing.ending);
+  return { isClosed: true };
+}
+
+async function runningAgents(tx: TurnTransaction): Promise<string[]> {
+  const family = await agentsOf(tx, rootIdOf(tx.turn));
+  return family.filter((agent) => agent.parent?.turnId === tx.turn.id && isRunning(agent)).map(({ id }) => id);
+}
+
+/** Asks the host to stop the turn's processes and take its last diff. True while that is worth waiting for. */
+async function awaitsHost(tx: TurnTransaction, closing: NonNullable<Turn['lifecycle']['closing']>): Promise<boolean> {
+  const { current, revision, startRevision } = tx.turn.placement;
+  if (!current || (revision === startRevision && !current.hasMcpServers) || closing.host === 'done') return false;
+  if (!closing.host) tx.alert();
+  tx.edit('lifecycle').closing = { ...closing, host: 'asked' };
+  return tx.now - closing.at < HOST_PATIENCE_MS && (await absenceOf(tx, current.hostQueue, tx.now)) === 0;
+}
+
+/** The host's answer to that, with the sessions that it stopped and those that had ended by themselves. */
+export function recordHostCleanup(
+  ledger: Ledger,
+  turnId: string,
+  sessions: { stopped: number[]; exited: number[] },
+): Promise<void> {
+  return ledger.update(turnId, (tx) => {
+    const lifecycle = tx.edit('lifecycle');
+    if (lifecycle.closing?.host !== 'asked') return;
+    lifecycle.closing = { ...lifecycle.closing, host: 'done' };
+    forgetSessions(tx, sessions.exited);
+    reportSessions(tx, sessions.stopped, 'was still running when the turn ended, and was stopped');
+  });
+}
+
+async function writeEnd(tx: TurnTransaction, ending: Ending): Promise<void> {
+  const { turn } = tx;
+  const lifecycle = tx.edit('lifecycle');
+  await startTurn(tx);
+  reportSessions(tx, turn.calls.sessions, 'was lost with its worker');
+  if (ending.type === 'aborted') queueMessage(tx, runtimeNote(ABORT_MARKER));
+  closeInbox(tx);
+  const changedFiles = await emitDiff(tx);
+
+  const { usage } = turn.sampling;
+  if (ending.type === 'aborted') {
+    lifecycle.status = 'aborted';
+    tx.emit({ type: 'TurnAborted', reason: lifecycle.abortReason ?? ending.reason, usage, changedFiles });
+  } else {
+    const error = (lifecycle.error = ending.type === 'failed' ? ending.error : null);
+    lifecycle.status = error ? 'failed' : 'completed';
+    if (error) tx.emit({ type: 'Error', error });
+    const lastAgentMessage = await lastAnswerOf(tx, turn.id);
+    const baseCommit = turn.placement.current?.baseCommit ?? null;
+    const output = lifecycle.settings?.outputSchema && !error ? readAnswer(lastAgentMessage ?? '')?.value : undefined;
+    tx.emit({ type: 'TurnComplete', lastAgentMessage, output, usage, baseCommit, changedFiles, error });
+  }
+
+  lifecycle.closing = null;
+  releaseSlot(tx);
+  endWaitForProvider(tx);
+  tx.waitOn(null);
+  tx.alert();
+  await tx.db.deleteFrom('events').where('turn_id', '=', turn.id).where('type', 'in', DELTAS).execute();
+}
+
+async function emitDiff(tx: TurnTransaction): Promise<string[]> {
+  const { revision, startRevision } = tx.turn.placement;
+  const saved = await readDiff(tx, tx.turn.id);
+  const whole = saved?.patch.toString('utf8', 0, TURN_DIFF_BYTES + 4) ?? '';
+  const diff = headOf(whole, TURN_DIFF_BYTES);
+  const truncated = diff.length < whole.length || (saved?.truncated ?? false);
+  tx.emit({ type: 'TurnDiff', diff, truncated, stale: (saved?.revision ?? startRevision) < revision });
+  return saved?.changedFiles ?? [];
+}

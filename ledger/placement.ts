@@ -1,0 +1,45 @@
+import type { Placement } from '../protocol/hosts.ts';
+import type { Ledger, Readable, TurnTransaction } from './ledger.ts';
+import { turnsOf } from './queries.ts';
+import { assertLive, type Turn } from './turn.ts';
+
+/** Where the thread's files were last. */
+export async function lastPlacement(from: Readable, turn: Turn): Promise<Placement | undefined> {
+  const turns = turn.placement.current || turn.ordinal === 1 ? [turn] : await turnsOf(from, turn.threadId);
+  return turns.findLast(({ placement }) => placement.current)?.placement.current ?? undefined;
+}
+
+export function inheritRevision(tx: TurnTransaction, earlier: Turn[]): void {
+  const placement = tx.edit('placement');
+  placement.revision = placement.startRevision = Math.max(0, ...earlier.map((turn) => turn.placement.revision));
+}
+
+/** Gives the turn to a host. A sub-agent shares its parent's slot. */
+export function assignHost(tx: TurnTransaction, current: Placement): void {
+  Object.assign(tx.edit('placement'), { current, host: current.hostId, hasSlot: !tx.turn.parent });
+}
+
+export function releaseSlot(tx: TurnTransaction): void {
+  tx.edit('placement').hasSlot = false;
+}
+
+/** Records which `--setup` command, if any, has succeeded on these files. */
+export function markSetUp(tx: TurnTransaction, setUpWith: string | undefined): void {
+  const placement = tx.edit('placement');
+  placement.current &&= { ...placement.current, setUpWith };
+}
+
+/** The files may have changed. A sub-agent works on those of its root turn, whose new revision this returns. */
+export async function touchFiles(tx: TurnTransaction): Promise<number> {
+  const root = await tx.root();
+  if (root !== tx) tx.edit('placement').revision++;
+  return ++root.edit('placement').revision;
+}
+
+export function beginWaitForHost(ledger: Ledger, turnId: string): Promise<Turn> {
+  return ledger.update(turnId, (tx) => {
+    assertLive(tx.turn);
+    tx.waitOn('host');
+    return tx.turn;
+  });
+}

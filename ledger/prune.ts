@@ -1,0 +1,40 @@
+import { sql } from 'kysely';
+import type { Pruned } from '../protocol/operations.ts';
+import type { Database, Store } from '../store/index.ts';
+import type { Ledger } from './ledger.ts';
+
+const MOST_LISTED = 1000;
+
+/** Users' threads all of whose turns ended before `cutoff`. */
+const oldThreads = (db: Database, cutoff: number) =>
+  db
+    .selectFrom('turns')
+    .select('thread_id')
+    .where('root_id', 'is', null)
+    .groupBy('thread_id')
+    .having(sql<boolean>`max(case when status = 'running' or since >= ${cutoff} then 1 else 0 end) = 0`);
+
+/** Removes old threads with their sub-agents, each whole or not at all. Workers remove their folders later. */
+export async function pruneThreads({ store }: Ledger, olderThanMs: number, dryRun: boolean): Promise<Pruned> {
+  const cutoff = Math.max(0, (await store.now()) - olderThanMs);
+  const threadIds: string[] = [];
+  for (const { thread_id: id } of await oldThreads(store.db, cutoff).orderBy('thread_id').execute()) {
+    if (dryRun || (await removeIfOld(store, id, cutoff))) threadIds.push(id);
+  }
+  return { count: threadIds.length, threadIds: threadIds.slice(0, MOST_LISTED) };
+}
+
+function removeIfOld(store: Store, id: string, cutoff: number): Promise<boolean> {
+  return store.transaction(async (db) => {
+    // A resume takes this lock too, so it either shows in the second look or finds no thread.
+    await db.selectFrom('threads').select('id').where('id', '=', id).modifyEnd(store.backend.forUpdate).execute();
+    if (!(await oldThreads(db, cutoff).where('thread_id', '=', id).executeTakeFirst())) return false;
+    const turns = db.selectFrom('turns').select('id').where('thread_id', '=', id);
+    await db
+      .deleteFrom('threads')
+      .where('id', 'in', db.selectFrom('turns').select('thread_id').where('root_id', 'in', turns))
+      .execute();
+    await db.deleteFrom('threads').where('id', '=', id).execute();
+    return true;
+  });
+}

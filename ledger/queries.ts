@@ -1,0 +1,110 @@
+import { sql } from 'kysely';
+import type { TurnFilter, TurnSummary } from '../protocol/operations.ts';
+import type { TurnRequest } from '../protocol/request.ts';
+import type { Database } from '../store/index.ts';
+import type { Ledger, Readable } from './ledger.ts';
+import { turnFromRow, type Turn } from './turn.ts';
+
+const allTurns = (db: Database) => db.selectFrom('turns').selectAll();
+
+async function turnsIn(query: ReturnType<typeof allTurns>): Promise<Turn[]> {
+  return (await query.execute()).map((row) => turnFromRow(row));
+}
+
+/** The turns of a thread, oldest first. */
+export const turnsOf = ({ db }: Readable, threadId: string) =>
+  turnsIn(allTurns(db).where('thread_id', '=', threadId).orderBy('ordinal'));
+
+/** None once the thread has been pruned. */
+export const turnsByThreadUid = ({ db }: Readable, uid: string) =>
+  turnsIn(
+    allTurns(db)
+      .where('thread_id', '=', db.selectFrom('threads').select('id').where('uid', '=', uid))
+      .orderBy('ordinal'),
+  );
+
+export async function turnsBefore(from: Readable, turn: Turn): Promise<Turn[]> {
+  return (await turnsOf(from, turn.threadId)).filter(({ ordinal }) => ordinal < turn.ordinal);
+}
+
+/** The turns of the sub-agents that work for a user's turn, at any depth. */
+export const agentsOf = ({ db }: Readable, rootId: string) => turnsIn(allTurns(db).where('root_id', '=', rootId));
+
+export const runningTurnsOn = ({ db }: Readable, hostId: string) =>
+  turnsIn(allTurns(db).where('status', '=', 'running').where('host', '=', hostId));
+
+export async function requestOf({ db }: Readable, turnId: string): Promise<TurnRequest> {
+  const { body } = await db
+    .selectFrom('requests')
+    .select('body')
+    .where('turn_id', '=', turnId)
+    .executeTakeFirstOrThrow();
+  return JSON.parse(body) as TurnRequest;
+}
+
+/** Newest first. A sub-agent's turns are listed only under their own thread. */
+export async function listTurns({ db }: Readable, filter: TurnFilter): Promise<TurnSummary[]> {
+  const { status, threadId, labels = {}, before, limit = 100 } = filter;
+  let query = allTurns(db).orderBy('created_at', 'desc').orderBy('id', 'desc').limit(limit);
+  if (status) query = query.where('status', '=', status);
+  query = threadId ? query.where('thread_id', '=', threadId) : query.where('root_id', 'is', null);
+  for (const [name, value] of Object.entries(labels)) {
+    query = query.where(
+      'id',
+      'in',
+      db.selectFrom('labels').select('turn_id').where('name', '=', name).where('value', '=', value),
+    );
+  }
+  if (before)
+    query = query.where(sql<boolean>`(created_at, id) < (select created_at, id from turns where id = ${before})`);
+  return (await turnsIn(query)).map(turnSummaryOf);
+}
+
+export function turnSummaryOf(turn: Turn): TurnSummary {
+  const { id, threadId, title, workspace, taskQueue, labels, lifecycle, sampling, timeline } = turn;
+  return {
+    turnId: id,
+    threadId,
+    title,
+    status: lifecycle.status,
+    error: lifecycle.error,
+    host: turn.placement.host,
+    waitingOn: timeline.waitingOn,
+    since: new Date(timeline.since).toISOString(),
+    createdAt: new Date(turn.createdAt).toISOString(),
+    retryAt: sampling.retryAt,
+    approvals: turn.approvals.pending.map(({ request }) => request),
+    parentTurnId: turn.parent?.turnId ?? null,
+    step: sampling.step.number,
+    usage: sampling.usage,
+    workspace,
+    taskQueue,
+    labels,
+    lastSeq: timeline.lastSeq,
+    options: lifecycle.settings ?? turn.options,
+  };
+}
+
+/** Some of the open turns that nothing has happened to for `quietMs`: a host's own first, the rest at random. */
+export async function quietTurns({ store }: Ledger, hostId: string, quietMs: number, limit: number): Promise<string[]> {
+  const rows = await store.db
+    .selectFrom('turns')
+    .select('id')
+    .where('status', '=', 'running')
+    .where('since', '<', sql<number>`${store.backend.now} - ${quietMs}`)
+    .orderBy(sql`case when host = ${hostId} and seated = 1 then 0 else 1 end, random()`)
+    .limit(limit)
+    .execute();
+  return rows.map(({ id }) => id);
+}
+
+/** How many turns of a task queue are open, by what they wait on. */
+export function countOpenTurns({ db }: Readable, taskQueue: string) {
+  return db
+    .selectFrom('turns')
+    .select((turns) => ['waiting_on', turns.fn.countAll<number>().as('count')])
+    .where('status', '=', 'running')
+    .where('task_queue', '=', taskQueue)
+    .groupBy('waiting_on')
+    .execute();
+}

@@ -1,0 +1,83 @@
+import type { Workspace } from './events.ts';
+import type { SandboxMode } from './request.ts';
+
+/** A PAWL_HOME, and the worker that uses it. */
+export interface Host {
+  id: string;
+  /** For people. */
+  name: string;
+  home: string;
+  /** The task queue that it serves. */
+  taskQueue: string;
+  /** The task queue on which its tools run. */
+  queue: string;
+  /** It serves one turn for a local command, and no other worker takes part. */
+  isAlone: boolean;
+  /** pawl's own files, which no command may read. */
+  privatePaths: string[];
+  limits: Limits;
+}
+
+/** The most that a request can get here. */
+export interface Limits {
+  maxSandbox: SandboxMode;
+  maxActiveTurns: number;
+  workspaceRoots?: string[];
+  allowRepos?: string[];
+}
+
+/** Where a turn's tools run, and the state in which it found its files there. */
+export interface Placement {
+  hostId: string;
+  hostName: string;
+  hostQueue: string;
+  /** The real path of the working folder. */
+  path: string;
+  /** Tells one clone of a thread from the next, so that a host never takes an old one for current. */
+  copy: string | null;
+  baseCommit: string | null;
+  /** The files when the thread began, and when this turn did. */
+  baseTree: string;
+  startTree: string;
+  hasStopHooks?: boolean;
+  hasMcpServers?: boolean;
+  /** The `--setup` command that has succeeded on these files. */
+  setUpWith?: string;
+}
+
+/** Says which folders of a host are a turn's. */
+export interface TurnFiles {
+  turnId: string;
+  /** Of the user's turn, since a sub-agent works in its folders. */
+  threadUid: string;
+  ordinal: number;
+  isAgent: boolean;
+  workspace: Workspace;
+  placement: Placement | null;
+}
+
+export interface TreeDiff {
+  /** For `git apply`. */
+  patch: Buffer;
+  truncated: boolean;
+  /** All of them, also when the patch is truncated. */
+  changedFiles: string[];
+}
+
+/** One snapshot of a turn's files, as patches. */
+export interface Changes {
+  tree: string;
+  own: TreeDiff;
+  /** The whole thread's, where that is not `own`. */
+  ofThread?: TreeDiff;
+  /** Of the earlier turns, where the files are a clone and so have a checkpoint. */
+  earlier?: TreeDiff;
+}
+
+/** Two patches that turn a fresh clone into a thread's files: those of earlier turns, and those of `turnId`. */
+export interface Checkpoint {
+  turnId: string;
+  revision: number;
+  earlier: Buffer;
+  own: Buffer;
+}

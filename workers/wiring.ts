@@ -1,0 +1,108 @@
+import path from 'node:path';
+import type { Client } from '@temporalio/client';
+import { agentStarter } from '../activities/agents.ts';
+import { HostRouter } from '../activities/find-host.ts';
+import { DiffSaver } from '../activities/host/diff-saver.ts';
+import { HostedTurns } from '../activities/host/hosted-turns.ts';
+import { HostLease } from '../activities/host/leases.ts';
+import { TurnSlots } from '../activities/host/turn-slots.ts';
+import { createActivities } from '../activities/index.ts';
+import { ActivityMonitor } from '../activities/monitor.ts';
+import { readItems, type Ledger } from '../ledger/index.ts';
+import { Conversations, ModelClient } from '../model/index.ts';
+import type { HookFunctions } from '../protocol/hooks.ts';
+import type { Host } from '../protocol/hosts.ts';
+import type { Log } from '../protocol/operations.ts';
+import { Toolbox, type Tool } from '../tools/index.ts';
+import { Clones, Workspaces } from '../workspace/index.ts';
+import type { Setup } from './config.ts';
+
+interface WiringOptions {
+  setup: Setup;
+  ledger: Ledger;
+  temporal: Client;
+  host: Host;
+  log: Log;
+  isSearchable: boolean;
+  /** Beside the built-in ones. */
+  tools?: Tool[];
+  hooks?: HookFunctions;
+}
+
+export type Wiring = ReturnType<typeof wire>;
+
+/** The one place where a worker's parts are put together. */
+export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, hooks }: WiringOptions) {
+  const { env, config, configFolder, providers, sandbox } = setup;
+  const { secrets } = ledger;
+  const leaseMs = config.worker.lease_ms;
+
+  const monitor = new ActivityMonitor(ledger, temporal, log);
+  const hostLease = new HostLease(ledger, host, leaseMs, log);
+  const router = new HostRouter(ledger, hostLease, config.worker);
+  const slots = new TurnSlots(ledger, host);
+
+  const models = new ModelClient(providers, secrets, env);
+  const conversations = new Conversations((threadId, from) => readItems(ledger, threadId, from));
+  const cacheFolder = path.join(host.home, 'repositories');
+  const clones = new Clones({
+    cacheFolder,
+    credentialCommand: config.git.credential_command,
+    configFolder,
+    env,
+    secrets,
+  });
+  const workspaces = new Workspaces(host, config.sandbox, clones, log);
+  const startAgent = agentStarter(ledger, workspaces);
+  const toolbox = new Toolbox({
+    config,
+    folder: configFolder,
+    env,
+    sandbox,
+    limits: host.limits,
+    hostLease,
+    startAgent,
+    tools,
+    hooks,
+  });
+
+  const diffs = new DiffSaver(ledger, workspaces, log);
+  const hostedTurns = new HostedTurns({ ledger, monitor, toolbox, workspaces, diffs });
+  const defaults = {
+    taskQueue: host.taskQueue,
+    sandbox: host.limits.maxSandbox === 'read-only' ? 'read-only' : 'workspace-write',
+    reasoningEffort: config.reasoning_effort,
+  } as const;
+  const activities = createActivities({
+    ledger,
+    temporal,
+    monitor,
+    router,
+    slots,
+    hostedTurns,
+    diffs,
+    providers,
+    models,
+    conversations,
+    workspaces,
+    toolbox,
+    defaults,
+    isSearchable,
+    leaseMs,
+    log,
+  });
+
+  async function start(): Promise<void> {
+    await hostLease.start();
+    await hostedTurns.inherit();
+  }
+
+  async function close(): Promise<void> {
+    await Promise.all([diffs.saveAll(), sandbox.close(), models.close(), toolbox.close()]);
+    await monitor.untilIdle();
+    hostedTurns.close();
+    await hostLease.stop();
+  }
+
+  return { activities, monitor, hostLease, slots, hostedTurns, start, close };
+}

@@ -1,0 +1,70 @@
+import { realpath, rm, stat } from 'node:fs/promises';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { execa } from 'execa';
+import { describeError, errorCodeOf, failure } from '../protocol/errors.ts';
+import type { Workspace } from '../protocol/events.ts';
+import type { Host, TurnFiles } from '../protocol/hosts.ts';
+import { matchesRepository } from '../protocol/repository.ts';
+import { isWithin, realPath } from '../sandbox/index.ts';
+
+export const threadsFolder = (host: Host) => path.join(host.home, 'threads');
+
+/** What a host keeps for a thread. */
+export function foldersOf(host: Host, { threadUid, ordinal }: TurnFiles) {
+  const root = path.join(threadsFolder(host), threadUid);
+  const inThread = (name: string) => path.join(root, name);
+  return {
+    root,
+    home: inThread('home'),
+    tmp: inThread(`tmp-${ordinal}`),
+    snapshots: inThread('snapshots.git'),
+    clone: inThread('work'),
+    /** Holds the `copy` of a whole clone. */
+    copyFile: inThread('copy'),
+  };
+}
+
+/** The real path of a working folder. */
+export async function resolveFolder(folder: string): Promise<string> {
+  try {
+    const real = await realpath(folder);
+    if (!(await stat(real)).isDirectory()) throw new Error('it is not a folder');
+    return real;
+  } catch (error) {
+    const cause = errorCodeOf(error) === 'ENOENT' ? 'there is no such folder' : describeError(error);
+    throw failure('WorkspaceInvalid', `Cannot work in ${folder}: ${cause}. Check the path.`);
+  }
+}
+
+/** Commands leave read-only folders behind, as Go's module cache does. */
+export async function removeTree(folder: string): Promise<void> {
+  const remove = () => rm(folder, { recursive: true, force: true });
+  await remove().catch(() => execa('chmod', ['-R', 'u+rwX', '--', folder], { reject: false }).then(remove));
+}
+
+/** Throws unless the operator lets this host work there. */
+export function checkWorkspace(host: Host, workspace: Workspace): void {
+  if ('path' in workspace) return checkFolder(host, workspace.path, host.limits.workspaceRoots);
+  const { url } = workspace.git;
+  const { allowRepos, workspaceRoots } = host.limits;
+  if (allowRepos && !allowRepos.some((pattern) => matchesRepository(pattern, url))) {
+    throw failure(
+      'WorkspaceInvalid',
+      `This worker may not clone ${url}. Its operator can add it to [worker] allow_repos.`,
+    );
+  }
+  // A clone of a local folder reads it as well as a path would.
+  if (url.startsWith('file:')) checkFolder(host, fileURLToPath(url), allowRepos ? undefined : workspaceRoots);
+}
+
+function checkFolder({ home }: Host, folder: string, roots: string[] | undefined): void {
+  const real = realPath(folder) ?? folder;
+  if (isWithin(home, real)) throw failure('WorkspaceInvalid', `Cannot work in ${folder}: it is part of PAWL_HOME.`);
+  if (roots && !roots.some((root) => isWithin(realPath(root) ?? root, real))) {
+    throw failure(
+      'WorkspaceInvalid',
+      `This worker may not work in ${folder}. Its operator can add it to [worker] workspace_roots.`,
+    );
+  }
+}

@@ -1,0 +1,201 @@
+import { randomUUID } from 'node:crypto';
+import { existsSync, readFileSync } from 'node:fs';
+import { mkdir, readdir, rename, stat, writeFile } from 'node:fs/promises';
+import path from 'node:path';
+import { LRUCache } from 'lru-cache';
+import type { Config } from '../protocol/config.ts';
+import { describeError, failure } from '../protocol/errors.ts';
+import type { Changes, Checkpoint, Host, Placement, TurnFiles } from '../protocol/hosts.ts';
+import type { Log } from '../protocol/operations.ts';
+import type { SandboxMode } from '../protocol/request.ts';
+import { realHome, type SandboxPolicy } from '../sandbox/index.ts';
+import type { Clones } from './clones.ts';
+import { foldersOf, removeTree, resolveFolder, threadsFolder } from './folders.ts';
+import { Snapshots } from './snapshots.ts';
+
+const MAX_PATCH_BYTES = 32 * 1024 * 1024;
+
+/** What is known of a thread's files from its earlier work. */
+export interface History {
+  /** Where it had them last. */
+  last: Placement | undefined;
+  readCheckpoint: () => Promise<Checkpoint | undefined>;
+}
+
+/** `restored` is set when the files had to be rebuilt: the revision that they were brought to, or 0 for a bare clone. */
+type Files = Pick<Placement, 'path' | 'copy' | 'baseCommit' | 'baseTree' | 'startTree'> & { restored?: number };
+
+/** The files of the threads on this host. */
+export class Workspaces {
+  readonly host: Host;
+  readonly #sandbox: Config['sandbox'];
+  readonly #clones: Clones;
+  readonly #log: Log;
+  readonly #snapshots = new LRUCache<string, Snapshots>({ max: 2000 });
+
+  constructor(host: Host, sandbox: Config['sandbox'], clones: Clones, log: Log) {
+    this.host = host;
+    this.#sandbox = sandbox;
+    this.#clones = clones;
+    this.#log = log;
+  }
+
+  /** Whether the turn's files are on this host's disk. */
+  has(turn: TurnFiles): boolean {
+    const { placement } = turn;
+    if (placement?.hostId !== this.host.id) return false;
+    const { snapshots, copyFile, clone } = foldersOf(this.host, turn);
+    if (!placement.copy) return existsSync(snapshots);
+    return existsSync(clone) && existsSync(copyFile) && readFileSync(copyFile, 'utf8') === placement.copy;
+  }
+
+  /** Gets the turn's files ready here. */
+  async prepare(
+    turn: TurnFiles,
+    history: History,
+    signal: AbortSignal,
+  ): Promise<{ placement: Placement; restored?: number }> {
+    const { restored, ...files } = await this.#findOrClone(turn, history, signal);
+    const { home, tmp } = foldersOf(this.host, turn);
+    await Promise.all([home, tmp].map((own) => mkdir(own, { recursive: true, mode: 0o700 })));
+    const { id: hostId, name: hostName, queue: hostQueue } = this.host;
+    const { last } = history;
+    const setUpWith = restored === undefined && last?.hostId === hostId ? last.setUpWith : undefined;
+    return { placement: { ...files, hostId, hostName, hostQueue, setUpWith }, restored };
+  }
+
+  policyOf(turn: TurnFiles, mode: SandboxMode): SandboxPolicy {
+    const { home, tmp } = foldersOf(this.host, turn);
+    const { pass_env, allow_hosts, writable_roots, hidden_paths, git_write } = this.#sandbox;
+    const workspace = placementOf(turn).path;
+    const resolve = (written: string) => path.resolve(workspace, written.replace(/^~(?=\/|$)/, realHome()));
+    return {
+      mode,
+      workspace,
+      home,
+      tmp,
+      hiddenPaths: [...this.host.privatePaths, ...hidden_paths.map(resolve)],
+      writableRoots: writable_roots.map(resolve),
+      gitWrite: git_write,
+      allowHosts: allow_hosts,
+      passEnv: pass_env,
+    };
+  }
+
+  /** The id of a tree that holds the turn's files as they are now. */
+  snapshot(turn: TurnFiles): Promise<string> {
+    return this.#snapshotsOf(turn, placementOf(turn).path).take();
+  }
+
+  /** The patches that lead to `tree`. */
+  async changesUpTo(turn: TurnFiles, tree: string): Promise<Changes> {
+    const { path: folder, copy, baseTree, startTree } = placementOf(turn);
+    const snapshots = this.#snapshotsOf(turn, folder);
+    const own = await snapshots.diff(startTree, tree, MAX_PATCH_BYTES);
+    if (turn.isAgent) return { tree, own };
+    const ofThread = baseTree === startTree ? undefined : await snapshots.diff(baseTree, tree, MAX_PATCH_BYTES);
+    const earlier = copy ? await snapshots.diff(baseTree, startTree, MAX_PATCH_BYTES - own.patch.length) : undefined;
+    return { tree, own, ofThread, earlier };
+  }
+
+  /** Removes what lasts only as long as the turn. */
+  release(turn: TurnFiles): Promise<void> {
+    const { snapshots, tmp } = foldersOf(this.host, turn);
+    this.#snapshots.delete(snapshots);
+    return removeTree(tmp);
+  }
+
+  /** Removes the folders of threads, and the caches of repositories, that were not used for `idleMs`. */
+  async removeIdle(idleMs: number, mayRemove: (threadUid: string) => Promise<boolean>): Promise<void> {
+    const threads = threadsFolder(this.host);
+    for (const uid of await readdir(threads).catch(() => [])) {
+      const folder = path.join(threads, uid);
+      const touched = (await stat(folder).catch(() => undefined))?.mtimeMs ?? Infinity;
+      if (Date.now() - touched < idleMs || !(await mayRemove(uid))) continue;
+      // Renamed first, so that a turn that starts just now finds all of it or nothing.
+      const trash = path.join(threads, randomUUID());
+      await rename(folder, trash);
+      await removeTree(trash);
+    }
+    await this.#clones.removeIdle(idleMs);
+  }
+
+  async #findOrClone(turn: TurnFiles, history: History, signal: AbortSignal): Promise<Files> {
+    const { workspace } = turn;
+    const kept = this.has({ ...turn, placement: history.last ?? null }) ? history.last : undefined;
+    if (turn.isAgent && !kept)
+      throw failure('WorkspaceUnavailable', "The files of the sub-agent's parent are gone from this host.");
+    if (kept && turn.placement) return kept;
+    if ('path' in workspace) return this.#inPlace(turn, workspace.path, kept);
+    return kept
+      ? this.#inPlace(turn, foldersOf(this.host, turn).clone, kept)
+      : this.#clone(turn, workspace.git, history, signal);
+  }
+
+  async #inPlace(turn: TurnFiles, folder: string, kept: Placement | undefined): Promise<Files> {
+    const real = await resolveFolder(folder);
+    this.#snapshots.delete(foldersOf(this.host, turn).snapshots);
+    const snapshots = this.#snapshotsOf(turn, real);
+    const [startTree, baseCommit] = await Promise.all([
+      snapshots.take(),
+      kept?.copy ? kept.baseCommit : snapshots.baseCommit(),
+    ]);
+    return { path: real, copy: kept?.copy ?? null, baseCommit, baseTree: kept?.baseTree ?? startTree, startTree };
+  }
+
+  /** A fresh clone, brought to the thread's checkpoint if the thread has worked elsewhere. */
+  async #clone(
+    turn: TurnFiles,
+    source: { url: string; ref?: string },
+    { last, readCheckpoint }: History,
+    signal: AbortSignal,
+  ) {
+    const { root, clone, copyFile } = foldersOf(this.host, turn);
+    const cloneAfresh = async () => {
+      await removeTree(root);
+      await mkdir(root, { recursive: true, mode: 0o700 });
+      await this.#clones.clone({ ...source, commit: last?.baseCommit ?? undefined }, clone, signal);
+      return this.#inPlace(turn, clone, undefined);
+    };
+    const checkpoint = last && (await readCheckpoint());
+    const fresh = await cloneAfresh();
+    const rebuilt = checkpoint ? await this.#restore(turn, fresh, checkpoint) : { ...fresh, restored: last && 0 };
+    // Part of a checkpoint matches no revision, so none of it is kept.
+    const files = rebuilt ?? { ...(await cloneAfresh()), restored: 0 };
+    const copy = randomUUID();
+    await writeFile(copyFile, copy);
+    return { ...files, copy };
+  }
+
+  /** Undefined if a patch does not fit, as after a key in it was redacted. The files may then hold the other patch. */
+  async #restore(turn: TurnFiles, files: Files, { turnId, revision, earlier, own }: Checkpoint) {
+    const snapshots = this.#snapshotsOf(turn, files.path);
+    const fits = (patch: Buffer) =>
+      snapshots.apply(patch).then(
+        () => true,
+        (error: unknown) => {
+          // A failing disk says nothing about the patch, and the next attempt may restore it.
+          if (error instanceof Error && 'syscall' in error) throw error;
+          this.#log.warn({ turnId: turn.turnId, error: describeError(error) }, 'a checkpoint does not fit');
+          return false;
+        },
+      );
+    if (!(await fits(earlier))) return undefined;
+    const beforeOwn = await snapshots.take();
+    if (!(await fits(own))) return undefined;
+    return { ...files, startTree: turnId === turn.turnId ? beforeOwn : await snapshots.take(), restored: revision };
+  }
+
+  #snapshotsOf(turn: TurnFiles, workspace: string): Snapshots {
+    const gitDir = foldersOf(this.host, turn).snapshots;
+    const snapshots =
+      this.#snapshots.get(gitDir) ?? new Snapshots({ gitDir, workspace, exclude: this.host.privatePaths });
+    this.#snapshots.set(gitDir, snapshots);
+    return snapshots;
+  }
+}
+
+function placementOf({ turnId, placement }: TurnFiles): Placement {
+  if (!placement) throw new Error(`Turn ${turnId} has no workspace yet.`);
+  return placement;
+}
