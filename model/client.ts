@@ -105,7 +105,7 @@ export class ModelClient {
       const seen = this.#redacted(thrown.error);
       const exchange: Exchange = this.#redacted({ url: url.origin + url.pathname, headers: reading.headers });
       const error = classify(seen, exchange);
-      if ('refusesUpgrade' in seen) error.codes.push('upgrade_refused');
+      if (seen.type === 'status' && seen.refusesUpgrade) error.codes.push('upgrade_refused');
       const rateLimits = rateLimitsIn(seen.type === 'status' ? seen.headers : exchange.headers);
       return { type: 'failed', items: reading.items, error, rateLimits };
     }

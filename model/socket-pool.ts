@@ -106,9 +106,11 @@ function isHangUp(thrown: unknown): boolean {
 }
 
 function staleCodeOf(thrown: unknown): string | undefined {
-  if (!(thrown instanceof TransportFailure) || !('body' in thrown.error)) return undefined;
-  if ('refusesUpgrade' in thrown.error) return undefined;
-  return readErrorBody(thrown.error.body).codes.find((code) => STALE_CODES.includes(code));
+  if (!(thrown instanceof TransportFailure)) return undefined;
+  const { error } = thrown;
+  const answersRequest = error.type === 'reported' || (error.type === 'status' && !error.refusesUpgrade);
+  if (!answersRequest) return undefined;
+  return readErrorBody(error.body).codes.find((code) => STALE_CODES.includes(code));
 }
 
 /** These codes come with a 400, but the fault is the socket's, and a retry may well succeed. */

@@ -48,8 +48,12 @@ export const baseUrlSchema = z
 const headerName = z.string().regex(/^[\w-]+$/, 'must be the name of a header');
 const price = z.number().min(0);
 
+/** The APIs that pawl speaks. Each has its wire in `model/wires/`. */
+const apis = ['responses', 'chat', 'anthropic'] as const;
+export type Api = (typeof apis)[number];
+
 const providerSchema = z.strictObject({
-  api: z.enum(['responses', 'chat', 'anthropic']).optional(),
+  api: z.enum(apis).optional(),
   websocket: z.boolean().optional(),
   base_url: baseUrlSchema.optional(),
   api_key_env: variable.optional(),
