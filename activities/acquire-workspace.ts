@@ -6,7 +6,7 @@ import {
   placeTurn,
   readCheckpoint,
   settingsOf,
-  type Arrival,
+  type PreparedTurn,
   type Ledger,
   type Turn,
 } from '../ledger/index.ts';
@@ -42,7 +42,7 @@ export interface Acquired {
 }
 
 /** Makes this host the turn's, before any token is spent. Null to ask elsewhere. */
-export function acquireWorkspace(parts: AcquiringParts) {
+export function createAcquireWorkspace(parts: AcquiringParts) {
   const { ledger, monitor, slots, workspaces, toolbox, conversations, hostedTurns, diffs } = parts;
   const { host } = workspaces;
   const byThread = new SerialQueues();
@@ -54,8 +54,8 @@ export function acquireWorkspace(parts: AcquiringParts) {
       return turn;
     };
     const first = await liveTurn();
-    await toolbox.checkSandbox(settingsOf(first).sandbox);
     checkWorkspace(host, first.workspace);
+    await toolbox.checkSandbox(settingsOf(first).sandbox);
     const priority = activityInfo().priority?.priorityKey || DEFAULT_PRIORITY;
 
     const prepareIfStillWanted = async () => {
@@ -104,7 +104,7 @@ export function acquireWorkspace(parts: AcquiringParts) {
     turn: Turn,
     placement: Placement,
     signal: AbortSignal,
-  ): Promise<Pick<Arrival, 'prefix' | 'environment' | 'warnings'>> {
+  ): Promise<Pick<PreparedTurn, 'prefix' | 'environment' | 'warnings'>> {
     const settings = settingsOf(turn);
     const policy = workspaces.policyOf({ ...filesOf(turn), placement }, settings.sandbox);
     const root = (await repositoryRoot(policy.workspace)) ?? policy.workspace;

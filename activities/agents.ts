@@ -35,7 +35,7 @@ export function agentStarter(ledger: Ledger, workspaces: Workspaces): StartAgent
  * Waits until a sub-agent's turn has ended in the store, also where this run of the workflow did not start it.
  * A Fatal ends its call here, since the host that would read it may be what was lost.
  */
-export function awaitAgent({
+export function createAwaitAgent({
   ledger,
   temporal,
   monitor,

@@ -17,7 +17,7 @@ export interface ClosingParts {
 }
 
 /** Ends the turn, lets go of what this worker kept for it, and returns its envelope. */
-export const endTurn =
+export const createCloseTurn =
   ({ ledger, models, conversations, log }: ClosingParts) =>
   (turnId: string, ending: Ending): Promise<Envelope> =>
     withHeartbeat(async () => {

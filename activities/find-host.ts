@@ -11,7 +11,7 @@ import type { ActivityMonitor } from './monitor.ts';
 const POLL_MS = 500;
 
 /** Waits, on any worker, until the thread's host is back or is given up on. */
-export function findHost({
+export function createFindHost({
   ledger,
   monitor,
   router,

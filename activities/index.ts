@@ -1,34 +1,34 @@
 import { activityInfo } from '@temporalio/activity';
-import {
-  beginWaitForProvider,
-  concludeTurn,
-  decideApproval,
-  expireApproval,
-  steerTurn,
-  stopTurn,
-} from '../ledger/index.ts';
+import { closeApproval, concludeTurn, decideApproval, pauseTurn, steerTurn, stopTurn } from '../ledger/index.ts';
 import { decisionSchema, type Decision } from '../protocol/approvals.ts';
 import type { AbortReason } from '../protocol/events.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import type { CallEnded, CallKey } from '../protocol/workflow.ts';
-import { acquireWorkspace, type AcquiringParts } from './acquire-workspace.ts';
-import { awaitAgent } from './agents.ts';
-import { endTurn, type ClosingParts } from './close-turn.ts';
+import { createAcquireWorkspace, type AcquiringParts } from './acquire-workspace.ts';
+import { createAwaitAgent } from './agents.ts';
+import { createCloseTurn, type ClosingParts } from './close-turn.ts';
 import { toActivityFailure } from './failures.ts';
-import { findHost } from './find-host.ts';
+import { createFindHost } from './find-host.ts';
+import { createOpeningActivities, type OpeningParts } from './open-turn.ts';
+import { createReviewCall } from './review-call.ts';
+import { createRunTool, createSettleCall, type ToolParts } from './run-tool.ts';
+import { createSampleModel, type SamplingParts } from './sample-model.ts';
 // Each activity joins the ledger and an engine: it claims the right to act, acts, and records what came of it.
-import { openingActivities, type OpeningParts } from './open-turn.ts';
-import { awaitSettledCall, runTool, type ToolParts } from './run-tool.ts';
-import { reviewCall, sampleModel, type SamplingParts } from './sample-model.ts';
 
-/** Each activity takes only the parts that its own file names. */
-type Parts = OpeningParts & AcquiringParts & SamplingParts & ToolParts & ClosingParts;
+/** What each activity, or close group of them, works with. */
+interface PartsByActivity {
+  opening: OpeningParts;
+  acquiring: AcquiringParts;
+  sampling: SamplingParts;
+  tools: ToolParts;
+  closing: ClosingParts;
+}
 
 export type Activities = ReturnType<typeof createActivities>;
 
 /** The names and payloads are released: running workflows ask for them. */
-export function createActivities(parts: Parts) {
-  const { ledger, temporal } = parts;
+export function createActivities({ opening, acquiring, sampling, tools, closing }: PartsByActivity) {
+  const { ledger, temporal, monitor, router } = opening;
 
   /** An activity acts on the turn whose workflow scheduled it, and fails only with an error of the taxonomy. */
   function activity<Args extends unknown[], Result>(run: (turnId: string, ...args: Args) => Promise<Result>) {
@@ -41,30 +41,28 @@ export function createActivities(parts: Parts) {
     };
   }
 
-  const { openTurn, awaitThread } = openingActivities(parts);
+  const { openTurn, awaitThread } = createOpeningActivities(opening);
   return {
     openTurn: activity(openTurn),
     awaitThread: activity(awaitThread),
-    findHost: activity(findHost(parts)),
-    acquireWorkspace: activity(acquireWorkspace(parts)),
-    sampleModel: activity(sampleModel(parts)),
-    runTool: activity(runTool(parts)),
-    settleCall: activity(awaitSettledCall(parts)),
-    reviewCall: activity(reviewCall(parts)),
-    awaitAgent: activity(awaitAgent(parts)),
-    closeTurn: activity(endTurn(parts)),
+    findHost: activity(createFindHost({ ledger, monitor, router })),
+    acquireWorkspace: activity(createAcquireWorkspace(acquiring)),
+    sampleModel: activity(createSampleModel(sampling)),
+    runTool: activity(createRunTool(tools)),
+    settleCall: activity(createSettleCall({ ledger, monitor })),
+    reviewCall: activity(createReviewCall(sampling)),
+    awaitAgent: activity(createAwaitAgent({ ledger, temporal, monitor })),
+    closeTurn: activity(createCloseTurn(closing)),
 
     // These are one transition of the ledger each.
     decideApproval: activity((turnId, decision: Decision) =>
       decideApproval(ledger, async () => temporal, turnId, parseOrRefuse(decisionSchema, decision, 'decision')),
     ),
     closeApproval: activity(async (turnId, key: CallKey, approvalId: string): Promise<CallEnded | null> => {
-      const status = await expireApproval(ledger, turnId, key, approvalId);
+      const status = await closeApproval(ledger, turnId, key, approvalId);
       return status.type === 'ended' ? { outcome: status.outcome, fatal: status.fatal } : null;
     }),
-    pauseTurn: activity((turnId, wait: { cause: string; delayMs: number }) =>
-      beginWaitForProvider(ledger, turnId, wait),
-    ),
+    pauseTurn: activity((turnId, wait: { cause: string; delayMs: number }) => pauseTurn(ledger, turnId, wait)),
     steerTurn: activity((turnId, message: { id: string; text: string }) => steerTurn(ledger, turnId, message)),
     concludeTurn: activity((turnId, step: number) => concludeTurn(ledger, turnId, step)),
     stopTurn: activity((turnId, reason: AbortReason) => stopTurn(ledger, turnId, reason)),

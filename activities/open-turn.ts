@@ -40,7 +40,7 @@ export interface OpeningParts {
   isSearchable: boolean;
 }
 
-export function openingActivities({
+export function createOpeningActivities({
   ledger,
   temporal,
   monitor,

@@ -33,7 +33,7 @@ export interface ToolParts {
 }
 
 /** Claims a call, takes it as far as it can go, and records that. Null if it is not this handler's to run. */
-export function runTool({ ledger, monitor, toolbox, workspaces, diffs, leaseMs }: ToolParts) {
+export function createRunTool({ ledger, monitor, toolbox, workspaces, diffs, leaseMs }: ToolParts) {
   async function claimRunAndRecord(claim: CallClaim, signal: AbortSignal): Promise<CallStatus> {
     let askedAt = 0;
     const claimed = await ledger.throughOutage(() => {
@@ -44,9 +44,8 @@ export function runTool({ ledger, monitor, toolbox, workspaces, diffs, leaseMs }
 
     const lease = new CallLease(ledger, claim, askedAt);
     try {
-      const job = await jobOf(claimed, claim.key, lease);
-      const outcome = await withDeadline(claimed.timeLeftMs, signal, (stop) =>
-        runCall(toolbox, { ...job, signal: stop }),
+      const outcome = await withDeadline(claimed.timeLeftMs, signal, async (stop) =>
+        runCall(toolbox, { ...(await jobOf(claimed, claim.key, lease)), signal: stop }),
       );
       // However long the store is away, the result is kept for it.
       return await ledger.throughOutage(() => recordCall(ledger, claim, outcome, lease.outputSoFar));
@@ -89,7 +88,7 @@ export function runTool({ ledger, monitor, toolbox, workspaces, diffs, leaseMs }
 }
 
 /** Asks the ledger about a call that Temporal lost sight of, and waits while its handler lives. Null if it can be run. */
-export function awaitSettledCall({ ledger, monitor }: Pick<ToolParts, 'ledger' | 'monitor'>) {
+export function createSettleCall({ ledger, monitor }: Pick<ToolParts, 'ledger' | 'monitor'>) {
   return (turnId: string, key: CallKey): Promise<CallStatusPayload> =>
     monitor.run(turnId, async (signal) => {
       for (let wait = SETTLE_POLL_MS; ; wait = Math.min(wait * 1.2, 500)) {

@@ -3,15 +3,13 @@ import { activityInfo } from '@temporalio/activity';
 import {
   claimStep,
   ownsStep,
-  readReview,
-  recordReview,
   recordStep,
   recordTextDelta,
   settingsOf,
   type Ledger,
   type Turn,
 } from '../ledger/index.ts';
-import { askGuardian, sampleStep, transportFor, type Conversations, type ModelClient } from '../model/index.ts';
+import { sampleStep, transportFor, type Conversations, type ModelClient } from '../model/index.ts';
 import type { ToolCall } from '../protocol/items.ts';
 import type { Attempt } from '../protocol/sampling.ts';
 import type { Sampled } from '../protocol/workflow.ts';
@@ -19,7 +17,7 @@ import { traitsOf } from '../tools/index.ts';
 import { activityFailure } from './failures.ts';
 import { withDeadline, type ActivityMonitor } from './monitor.ts';
 
-const SAMPLING_HEARTBEAT_MS = 2500;
+export const SAMPLING_HEARTBEAT_MS = 2500;
 const FLUSH_MS = 50;
 
 export interface SamplingParts {
@@ -40,7 +38,7 @@ export interface SampleInput {
  * One attempt at one model response. Temporal's retry policy makes the next one. After a broken response that held
  * whole calls the workflow does, with the attempts that are left.
  */
-export function sampleModel({ ledger, monitor, models, conversations }: SamplingParts) {
+export function createSampleModel({ ledger, monitor, models, conversations }: SamplingParts) {
   const transportOf = (turn: Turn) => transportFor(models.providers.get(settingsOf(turn).provider), turn.sampling);
 
   return (turnId: string, { step, maxRetries, spent = 0 }: SampleInput): Promise<Sampled> => {
@@ -53,6 +51,7 @@ export function sampleModel({ ledger, monitor, models, conversations }: Sampling
       isClaimed = true;
 
       const { turn } = claim;
+      const dueAt = performance.now() + claim.timeLeftMs;
       const conversation = await ledger.throughOutage(() => conversations.of(turn), signal);
       const cacheKey = turn.threadId.length <= 64 ? turn.threadId : turn.threadUid;
       const live = liveText(ledger, attempt);
@@ -64,7 +63,7 @@ export function sampleModel({ ledger, monitor, models, conversations }: Sampling
         state: turn.sampling,
         onText: live.push,
       };
-      const outcome = await withDeadline(claim.timeLeftMs, signal, (stop) =>
+      const outcome = await withDeadline(dueAt - performance.now(), signal, (stop) =>
         sampleStep(models, { ...request, signal: stop }),
       ).finally(live.end);
 
@@ -76,35 +75,6 @@ export function sampleModel({ ledger, monitor, models, conversations }: Sampling
 
     const isOver = (turn: Turn) => isClaimed && !ownsStep(turn, attempt);
     return monitor.run(turnId, claimSampleAndRecord, { heartbeatMs: SAMPLING_HEARTBEAT_MS, isOver });
-  };
-}
-
-/** One attempt at the guardian's verdict on an approval request. It is retried as a step is. */
-export function reviewCall({ ledger, monitor, models, conversations }: SamplingParts) {
-  return (turnId: string, { approvalId, maxRetries }: { approvalId: string; maxRetries: number }): Promise<void> => {
-    async function reviewAndRecord(signal: AbortSignal): Promise<void> {
-      const pending = await readReview(ledger, turnId, approvalId);
-      if (!pending) return;
-
-      const { turn, root, request, leftMs } = pending;
-      const question = {
-        turnId,
-        request,
-        settings: settingsOf(turn),
-        workspace: turn.placement.current?.path,
-        // A sub-agent's task was written by a model, so the user's is that of the root turn.
-        ofUser: await conversations.of(root),
-        ofTurn: await conversations.of(turn),
-        attempt: { number: activityInfo().attempt, maxRetries },
-      };
-      const review = await withDeadline(leftMs, signal, (stop) => askGuardian(models, { ...question, signal: stop }));
-      signal.throwIfAborted();
-
-      if (review.type === 'retry') throw activityFailure(review.error, { retry: true, delayMs: review.delayMs });
-      await recordReview(ledger, turnId, approvalId, review);
-    }
-
-    return monitor.run(turnId, reviewAndRecord, { heartbeatMs: SAMPLING_HEARTBEAT_MS });
   };
 }
 

@@ -3,8 +3,8 @@ export { admitAgent, readAgentResult } from './agents.ts';
 export { decideApproval, readReview, recordReview } from './approvals.ts';
 export {
   claimCall,
+  closeApproval,
   endSuspendedCall,
-  expireApproval,
   recordCall,
   renewClaim,
   settleCall,
@@ -17,7 +17,7 @@ export { steerTurn } from './inbox.ts';
 export { Ledger, notInStore } from './ledger.ts';
 export { anotherRequest, type Admission } from './lifecycle/admission.ts';
 export { closeTurn, concludeTurn, recordHostCleanup, stopTurn } from './lifecycle/closing.ts';
-export { fixSettings, placeTurn, type Arrival } from './lifecycle/opening.ts';
+export { fixSettings, placeTurn, type PreparedTurn } from './lifecycle/opening.ts';
 export { beginWaitForHost, lastPlacement } from './placement.ts';
 export { pruneThreads } from './prune.ts';
 export {
@@ -31,7 +31,7 @@ export {
 } from './queries.ts';
 export { lastAnswerOf, readEvents, readItems, readLastingEvents } from './rollout.ts';
 export { recordStep } from './sampling/outcomes.ts';
-export { beginWaitForProvider, claimStep, ownsStep, recordTextDelta } from './sampling/steps.ts';
+export { claimStep, ownsStep, pauseTurn, recordTextDelta } from './sampling/steps.ts';
 export { assertLive, filesOf, isLive, isRunning, rootIdOf, settingsOf, type Turn } from './turn.ts';
 export {
   abortWorkflow,

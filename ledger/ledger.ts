@@ -185,7 +185,7 @@ export class TurnTransaction {
   }
 
   /** Makes the turn's running work look at it again. */
-  alert(): void {
+  wakeWatchers(): void {
     this.#timeline.controlSeq++;
   }
 

@@ -126,14 +126,15 @@ async function begin(toolbox: Toolbox, job: Job, tool: Tool): Promise<CallOutcom
 /** A later claim: the sub-agent has ended, or the call was approved. */
 async function resume(toolbox: Toolbox, job: Job, tool: Tool, suspended: SuspendedCall): Promise<CallOutcome> {
   if (job.agentResult) return ended(await afterCall(toolbox, job, suspended, job.agentResult));
+  const rejectWithNotes = async ({ result }: Ended) => ended(await afterCall(toolbox, job, suspended, result));
   // The call may have moved to a worker with other limits and rules since it was approved.
   if (suspended.approval?.grant.type === 'unsandboxed' && !allowsUnsandboxed(toolbox)) {
-    return reject('this worker runs nothing outside the sandbox.');
+    return rejectWithNotes(reject('this worker runs nothing outside the sandbox.'));
   }
   const parsed = await parseInput(tool, suspended.input);
-  if (parsed.type === 'ended') return parsed;
+  if (parsed.type === 'ended') return rejectWithNotes(parsed);
   const { refusal } = await toolbox.applyRules(tool.intentOf?.(parsed.value) ?? {});
-  return refusal ? reject(refusal) : attemptOrEscalate(toolbox, job, tool, parsed.value, suspended);
+  return refusal ? rejectWithNotes(reject(refusal)) : attemptOrEscalate(toolbox, job, tool, parsed.value, suspended);
 }
 
 async function attemptOrEscalate(

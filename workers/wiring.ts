@@ -74,22 +74,11 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
     reasoningEffort: config.reasoning_effort,
   } as const;
   const activities = createActivities({
-    ledger,
-    temporal,
-    monitor,
-    router,
-    slots,
-    hostedTurns,
-    diffs,
-    providers,
-    models,
-    conversations,
-    workspaces,
-    toolbox,
-    defaults,
-    isSearchable,
-    leaseMs,
-    log,
+    opening: { ledger, temporal, monitor, router, providers, defaults, isSearchable },
+    acquiring: { ledger, monitor, slots, workspaces, toolbox, conversations, hostedTurns, diffs },
+    sampling: { ledger, monitor, models, conversations },
+    tools: { ledger, monitor, toolbox, workspaces, diffs, leaseMs },
+    closing: { ledger, models, conversations, log },
   });
 
   async function start(): Promise<void> {

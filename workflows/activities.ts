@@ -29,7 +29,7 @@ const persistently = { initialInterval: '200ms', maximumInterval: '5s' } as cons
 export const bookkeeping = (summary: string) => withOptions({ summary, retry: persistently });
 
 /** Single writes to the store, as local activities: an abort never queues behind the work that it is to stop. */
-export const urgent = proxyLocalActivities<
+export const localActivities = proxyLocalActivities<
   Pick<Activities, 'stopTurn' | 'steerTurn' | 'pauseTurn' | 'concludeTurn' | 'decideApproval' | 'closeApproval'>
 >({
   startToCloseTimeout: '5s',

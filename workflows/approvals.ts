@@ -9,7 +9,7 @@ import {
 } from '@temporalio/workflow';
 import type { Decision } from '../protocol/approvals.ts';
 import { DECIDED_SIGNAL, type CallEnded, type CallKey, type PendingApproval, type Plan } from '../protocol/workflow.ts';
-import { isStop, sampling, urgent } from './activities.ts';
+import { isStop, sampling, localActivities } from './activities.ts';
 import type { TurnState } from './state.ts';
 
 const decidedSignal = defineSignal<[approvalId: string]>(DECIDED_SIGNAL);
@@ -18,7 +18,7 @@ const decideUpdate = defineUpdate<void, [Decision]>('decide');
 /** An answer is checked against the store, which knows of a request a moment before the workflow does. */
 export function acceptDecisions(state: TurnState): void {
   setHandler(decidedSignal, (approvalId) => void state.decided.add(approvalId));
-  setHandler(decideUpdate, (decision) => urgent.decideApproval(decision));
+  setHandler(decideUpdate, (decision) => localActivities.decideApproval(decision));
 }
 
 /** Waits for an answer, holding no worker slot. Returns the call's end, or null if it was approved. */
@@ -45,7 +45,7 @@ export async function awaitApproval(
         });
     }
     // After another call's Fatal, closing the turn withdraws the request.
-    return state.hasFatalCall ? { outcome: 'aborted' } : await urgent.closeApproval(key, approvalId);
+    return state.hasFatalCall ? { outcome: 'aborted' } : await localActivities.closeApproval(key, approvalId);
   } finally {
     state.approvals.delete(approvalId);
     state.visibility.index({ PawlApprovalPending: state.approvals.size > 0 });

@@ -24,6 +24,31 @@ const ACQUIRE_ATTEMPTS = 6;
 
 type Call = CallPreview & { position: number };
 
+/** Gets the turn a host that has its files: the same one if it is there or comes back, else one that restores them and sets them up. */
+export function acquireWorkspace(state: TurnState, known?: Route): Promise<void> {
+  // Overlapping calls that all miss their host look for it once.
+  return (state.acquiring ??= acquire(state, known).finally(() => (state.acquiring = undefined)));
+}
+
+async function acquire(state: TurnState, known: Route | undefined): Promise<void> {
+  for (let route = known; ; route = undefined) {
+    state.waitOn('host');
+    route ??= await bookkeeping("wait for the workspace's host").findHost();
+    if (!route.isPinned) state.waitOn('worker');
+    const acquired = await onHost(route, 'prepare the workspace', ACQUIRE_ATTEMPTS)
+      .acquireWorkspace()
+      .catch((error: unknown) => {
+        if (timeoutOf(error) !== 'SCHEDULE_TO_START') throw error;
+      });
+    if (!acquired) continue;
+    state.progress.hostQueue = acquired.queue;
+    if (!acquired.setup) return;
+    const status = await dispatch(state, acquired.setup.key, acquired.setup.summary);
+    if (status.type === 'ended' && status.fatal) throw new TurnFailure(status.fatal);
+    if (status.type !== 'unclaimed') return;
+  }
+}
+
 /** Runs the calls of one response. After a Fatal, running ones finish and no other starts. */
 export async function runCalls(state: TurnState, plan: Plan, { step, calls }: Sampled): Promise<void> {
   for (const group of overlappingGroups(calls)) {
@@ -116,30 +141,5 @@ async function runAgent(
     // It failed, was cancelled or terminated by someone else, or was started before a reset.
     if (isCancellation(error) && CancellationScope.current().consideredCancelled) throw error;
     return bookkeeping(`wait for ${summary}`).awaitAgent(key, turnId);
-  }
-}
-
-/** Gets the turn a host that has its files: the same one if it is there or comes back, else one that restores them and sets them up. */
-export function acquireWorkspace(state: TurnState, known?: Route): Promise<void> {
-  // Overlapping calls that all miss their host look for it once.
-  return (state.acquiring ??= acquire(state, known).finally(() => (state.acquiring = undefined)));
-}
-
-async function acquire(state: TurnState, known: Route | undefined): Promise<void> {
-  for (let route = known; ; route = undefined) {
-    state.waitOn('host');
-    route ??= await bookkeeping("wait for the workspace's host").findHost();
-    if (!route.isPinned) state.waitOn('worker');
-    const acquired = await onHost(route, 'prepare the workspace', ACQUIRE_ATTEMPTS)
-      .acquireWorkspace()
-      .catch((error: unknown) => {
-        if (timeoutOf(error) !== 'SCHEDULE_TO_START') throw error;
-      });
-    if (!acquired) continue;
-    state.progress.hostQueue = acquired.queue;
-    if (!acquired.setup) return;
-    const status = await dispatch(state, acquired.setup.key, acquired.setup.summary);
-    if (status.type === 'ended' && status.fatal) throw new TurnFailure(status.fatal);
-    if (status.type !== 'unclaimed') return;
   }
 }

@@ -10,7 +10,7 @@ import {
 import { TurnFailure, type TurnError } from '../protocol/errors.ts';
 import { noUsage, type Envelope } from '../protocol/events.ts';
 import { decodeOpening, type Ending, type Opening, type Plan, type TurnInput } from '../protocol/workflow.ts';
-import { bookkeeping, errorOf, urgent } from './activities.ts';
+import { bookkeeping, errorOf, localActivities } from './activities.ts';
 import type { TurnState } from './state.ts';
 
 const LONGEST_HISTORY = 3000;
@@ -52,7 +52,7 @@ export async function awaitPlan(state: TurnState, opening: Opening): Promise<Pla
 export async function conclude(state: TurnState): Promise<boolean> {
   state.phase = 'ending';
   await condition(allHandlersFinished);
-  const isOver = await urgent.concludeTurn(state.progress.step);
+  const isOver = await localActivities.concludeTurn(state.progress.step);
   if (!isOver) state.phase = 'working';
   return isOver;
 }
@@ -70,7 +70,7 @@ export async function close(state: TurnState, ending: Ending): Promise<Envelope>
   state.phase = 'ending';
   const envelope = await CancellationScope.nonCancellable(async () => {
     await condition(allHandlersFinished);
-    if (ending.type === 'aborted') await urgent.stopTurn(ending.reason);
+    if (ending.type === 'aborted') await localActivities.stopTurn(ending.reason);
     return bookkeeping('close the turn').closeTurn(ending);
   });
   state.waitOn(null);

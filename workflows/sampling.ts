@@ -1,7 +1,7 @@
 import { isCancellation, sleep } from '@temporalio/workflow';
 import { isProviderOutage, TurnFailure } from '../protocol/errors.ts';
 import type { Plan, Sampled } from '../protocol/workflow.ts';
-import { errorOf, isStop, sampling, urgent } from './activities.ts';
+import { errorOf, isStop, sampling, localActivities } from './activities.ts';
 import { acquireWorkspace } from './calls.ts';
 import type { TurnState } from './state.ts';
 
@@ -55,7 +55,7 @@ async function waitForProvider(state: TurnState, { waitForProviderMs = 0 }: Plan
       : Math.min(FIRST_WAIT_MS * 2 ** waitsInARow, LONGEST_WAIT_MS, leftMs);
   state.retryAt = new Date(Date.now() + delayMs).toISOString();
   state.waitOn('provider');
-  await urgent.pauseTurn({
+  await localActivities.pauseTurn({
     cause: `It failed with ${error.code}${error.httpStatus ? ` (${error.httpStatus})` : ''}.`,
     delayMs,
   });

@@ -1,6 +1,6 @@
 import { ApplicationFailure, condition, currentUpdateInfo, defineUpdate, setHandler } from '@temporalio/workflow';
 import { flawOfSteering } from '../protocol/workflow.ts';
-import { urgent } from './activities.ts';
+import { localActivities } from './activities.ts';
 import type { TurnState } from './state.ts';
 
 type Message = string | { text: string };
@@ -17,7 +17,7 @@ export function acceptSteering(state: TurnState): void {
   async function steer(message: Message) {
     await condition(() => state.phase !== 'opening');
     if (state.phase === 'refused') throw ended();
-    await urgent.steerTurn({ id: currentUpdateInfo()?.id ?? '', text: textOf(message) ?? '' });
+    await localActivities.steerTurn({ id: currentUpdateInfo()?.id ?? '', text: textOf(message) ?? '' });
   }
   setHandler(steerUpdate, steer, {
     validator(message) {

@@ -131,7 +131,7 @@ export function settleCall(ledger: Ledger, turnId: string, key: CallKey): Promis
 }
 
 /** Ends the wait for an approval: one that still has no answer is refused. */
-export function expireApproval(ledger: Ledger, turnId: string, key: CallKey, approvalId: string): Promise<CallStatus> {
+export function closeApproval(ledger: Ledger, turnId: string, key: CallKey, approvalId: string): Promise<CallStatus> {
   return ledger.update(turnId, async (tx) => {
     await resolveApproval(tx, approvalId, { decision: 'unanswered', by: 'pawl' });
     return statusOf(tx, await readRow(tx, key));

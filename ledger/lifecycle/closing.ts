@@ -14,7 +14,7 @@ import type { Ledger, TurnTransaction } from '../ledger.ts';
 import { releaseSlot } from '../placement.ts';
 import { agentsOf } from '../queries.ts';
 import { DELTAS, lastAnswerOf, readEnvelope } from '../rollout.ts';
-import { endWaitForProvider } from '../sampling/steps.ts';
+import { clearPause } from '../sampling/steps.ts';
 import { isLive, isRunning, rootIdOf, type Turn } from '../turn.ts';
 import { startTurn } from './opening.ts';
 
@@ -42,7 +42,7 @@ export async function stopTurn(ledger: Ledger, turnId: string, reason: AbortReas
   const agents = await ledger.update(turnId, (tx) => {
     if (isLive(tx.turn)) {
       tx.edit('lifecycle').abortReason = reason;
-      tx.alert();
+      tx.wakeWatchers();
     }
     return runningAgents(tx);
   });
@@ -67,7 +67,7 @@ async function tryToClose(tx: TurnTransaction, ending: Ending): Promise<{ isClos
   if (!isRunning(tx.turn)) return { isClosed: true };
   const lifecycle = tx.edit('lifecycle');
   const { abortReason: reason } = lifecycle;
-  if (!lifecycle.closing) tx.alert();
+  if (!lifecycle.closing) tx.wakeWatchers();
   const closing = (lifecycle.closing ??= { ending: reason ? { type: 'aborted', reason } : ending, at: tx.now });
 
   const agents = await runningAgents(tx);
@@ -87,7 +87,7 @@ async function runningAgents(tx: TurnTransaction): Promise<string[]> {
 async function awaitsHost(tx: TurnTransaction, closing: NonNullable<Turn['lifecycle']['closing']>): Promise<boolean> {
   const { current, revision, startRevision } = tx.turn.placement;
   if (!current || (revision === startRevision && !current.hasMcpServers) || closing.host === 'done') return false;
-  if (!closing.host) tx.alert();
+  if (!closing.host) tx.wakeWatchers();
   tx.edit('lifecycle').closing = { ...closing, host: 'asked' };
   return tx.now - closing.at < HOST_PATIENCE_MS && (await absenceOf(tx, current.hostQueue, tx.now)) === 0;
 }
@@ -132,9 +132,9 @@ async function writeEnd(tx: TurnTransaction, ending: Ending): Promise<void> {
 
   lifecycle.closing = null;
   releaseSlot(tx);
-  endWaitForProvider(tx);
+  clearPause(tx);
   tx.waitOn(null);
-  tx.alert();
+  tx.wakeWatchers();
   await tx.db.deleteFrom('events').where('turn_id', '=', turn.id).where('type', 'in', DELTAS).execute();
 }
 

@@ -56,7 +56,7 @@ async function takeThread(tx: TurnTransaction): Promise<Turn[]> {
 }
 
 /** A host has a turn's files ready. */
-export interface Arrival {
+export interface PreparedTurn {
   placement: Placement;
   /** Set when the files had to be rebuilt: the revision that they were brought to, or 0 for a bare clone. */
   restored?: number;
@@ -67,7 +67,11 @@ export interface Arrival {
 }
 
 /** Gives a turn, last seen as `seen`, to a host, and starts it if this is its first. Returns the setup that is due. */
-export function placeTurn(ledger: Ledger, seen: Turn, { placement, restored, prefix, environment, warnings }: Arrival) {
+export function placeTurn(
+  ledger: Ledger,
+  seen: Turn,
+  { placement, restored, prefix, environment, warnings }: PreparedTurn,
+) {
   return ledger.update(seen.id, async (tx) => {
     const { turn } = tx;
     assertLive(turn);
@@ -90,7 +94,7 @@ export function placeTurn(ledger: Ledger, seen: Turn, { placement, restored, pre
     }
     if (restored !== undefined) await noteRestore(tx, placement, restored);
     await waitOnCalls(tx);
-    tx.alert();
+    tx.wakeWatchers();
     return turn.calls.dueSetup;
   });
 }

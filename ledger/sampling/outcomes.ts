@@ -39,7 +39,7 @@ export function recordStep(
     tx.waitOn('worker');
     const calls = outcome.output ? await recordOutput(tx, attempt.step, outcome.output, traitsOf) : [];
     if (outcome.tokens) await recordTokens(tx, outcome.tokens);
-    return follow(tx, attempt, outcome, calls);
+    return applyOutcome(tx, attempt, outcome, calls);
   });
 }
 
@@ -52,7 +52,7 @@ function recordOutput(tx: TurnTransaction, step: number, { items, calls }: Model
   return enterModelCalls(tx, step, calls, traitsOf);
 }
 
-async function follow(
+async function applyOutcome(
   tx: TurnTransaction,
   attempt: Attempt,
   outcome: StepOutcome,

@@ -36,7 +36,7 @@ export function claimStep(
 }
 
 function takeOver(tx: TurnTransaction, attempt: Attempt, transport: Transport): void {
-  tx.alert();
+  tx.wakeWatchers();
   // The time since the other attempt began was spent waiting for a worker.
   tx.discountWait();
   // Temporal keeps no event of a retried attempt, and a dead worker wrote none.
@@ -82,7 +82,7 @@ export function withdrawAnswer(tx: TurnTransaction): boolean {
 }
 
 /** Says when the provider will be tried again, and gives up the turn's slot until then. */
-export function beginWaitForProvider(
+export function pauseTurn(
   ledger: Ledger,
   turnId: string,
   { cause, delayMs }: { cause: string; delayMs: number },
@@ -97,6 +97,6 @@ export function beginWaitForProvider(
   });
 }
 
-export function endWaitForProvider(tx: TurnTransaction): void {
+export function clearPause(tx: TurnTransaction): void {
   tx.edit('sampling').retryAt = null;
 }

@@ -31,7 +31,7 @@ export interface Completion {
 export interface Reader {
   /** Returns any new text of the agent's message. */
   read(frame: Frame): string | undefined;
-  /** The items that are whole so far. */
+  /** The items that are whole so far, also a message whose text was streamed. A call with no id is given one. */
   readonly items: ModelItem[];
   /** Set by the terminal event, which alone proves success. */
   readonly completion: Completion | undefined;
@@ -39,6 +39,7 @@ export interface Reader {
 
 /** How one provider API spells a request and a response. */
 export interface Wire {
+  /** Appended to the provider's `base_url`. */
   path: string;
   headers(key: string | undefined): Record<string, string>;
   body(prompt: Prompt): object;

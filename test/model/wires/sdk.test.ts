@@ -4,7 +4,7 @@ import Anthropic from '@anthropic-ai/sdk';
 import OpenAI from 'openai';
 import { callTool, fault, reply, say, think, withUsage } from '../../../testing/index.ts';
 import { model, useModel } from '../../testing/client.ts';
-import { apis, bodyOf, bytesOf, gist, read } from './support.ts';
+import { bodyOf, bytesOf, gist, read } from './support.ts';
 
 useModel();
 
@@ -50,7 +50,7 @@ const sdks = {
   },
 };
 
-describe.each(apis)('the SDK for %s', (api) => {
+describe.each(['responses', 'chat', 'anthropic'])('the SDK for %s', (api) => {
   test('reads a stream as we do', async () => {
     const parts = [
       think('Let me think 🤔.'),
