@@ -1,14 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Client } from '@temporalio/client';
 import {
   admitAgent,
-  closeAbandoned,
+  closeTurn,
   endSuspendedCall,
   filesOf,
   readAgentResult,
   rootIdOf,
-  workflowState,
   type Ledger,
+  type Reconciler,
 } from '../ledger/index.ts';
 import type { CallEnded, CallKey } from '../protocol/workflow.ts';
 import type { StartAgent } from '../tools/index.ts';
@@ -37,17 +36,19 @@ export function agentStarter(ledger: Ledger, workspaces: Workspaces): StartAgent
  */
 export function createAwaitAgent({
   ledger,
-  temporal,
+  reconciler,
   monitor,
 }: {
   ledger: Ledger;
-  temporal: Client;
+  reconciler: Reconciler;
   monitor: ActivityMonitor;
 }) {
   return (turnId: string, key: CallKey, agentId: string): Promise<CallEnded | null> =>
     monitor.run(turnId, async (signal) => {
       while ((await ledger.turn(agentId))?.lifecycle.status === 'running') {
-        if ((await workflowState(temporal, agentId)) !== 'running') await closeAbandoned(ledger, agentId);
+        // The parent has tried to start the sub-agent's workflow by now, so one that is not there never will be.
+        if ((await reconciler.reconcile(agentId)) !== 'running')
+          await closeTurn(ledger, agentId, { type: 'aborted', reason: 'terminated' });
         await sleep(POLL_MS, undefined, { signal });
       }
       const result = await readAgentResult(ledger, agentId);

@@ -1,6 +1,7 @@
 import { ApplicationFailure } from '@temporalio/activity';
 import {
   describeError,
+  errorCodeOf,
   isRetryable,
   turnError,
   TurnFailure,
@@ -38,12 +39,29 @@ export function toActivityFailure(thrown: unknown, secrets: Secrets): Applicatio
   return Object.assign(ApplicationFailure.nonRetryable('The turn was stopped.', TURN_STOPPED), { stack: '' });
 }
 
-function diagnose(thrown: unknown, secrets: Secrets): TurnError {
+export function diagnose(thrown: unknown, secrets: Secrets): TurnError {
   const message = secrets.redact(describeError(thrown));
   if (thrown instanceof TurnFailure) return JSON.parse(secrets.stringify(thrown.error)) as TurnError;
   if (thrown instanceof UsageError)
     return turnError(thrown.reason === 'notFound' ? 'ThreadNotFound' : 'InvalidRequest', message);
+  if (isBug(thrown)) {
+    return turnError(
+      'Fatal',
+      `pawl itself failed with a ${(thrown as Error).name}: ${message}. Please report it, and look at the workspace before you resume.`,
+    );
+  }
   if (thrown instanceof SyntaxError)
     return turnError('Json', `A stored record is unreadable: ${message}. Check the store.`);
   return turnError('Io', `The worker's store or disk failed: ${message}. Check them, then resume the turn.`);
+}
+
+const BUGS = new Set(['TypeError', 'RangeError', 'ReferenceError', 'URIError', 'EvalError', 'AssertionError']);
+/** SQL that the database will never accept: bad data, a broken constraint, bad syntax. */
+const BAD_SQL = /^(2[23]\w{3}|42601|SQLITE_(CONSTRAINT|MISMATCH|MISUSE|RANGE|TOOBIG)\w*)$/;
+
+/** Trying again cannot help, so it must not pass for a failure of the store or the disk. */
+function isBug(thrown: unknown): boolean {
+  const { name = '', message } = (thrown ?? {}) as Partial<Error>;
+  // The second is how Kysely says that a row which must exist does not.
+  return BUGS.has(name) || message === 'no result' || BAD_SQL.test(errorCodeOf(thrown) ?? '');
 }

@@ -1,5 +1,5 @@
 import { activityInfo } from '@temporalio/activity';
-import { closeApproval, concludeTurn, decideApproval, pauseTurn, steerTurn, stopTurn } from '../ledger/index.ts';
+import { closeApproval, concludeTurn, pauseTurn, steerTurn, stopTurn } from '../ledger/index.ts';
 import { decisionSchema, type Decision } from '../protocol/approvals.ts';
 import type { AbortReason } from '../protocol/events.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
@@ -28,7 +28,7 @@ export type Activities = ReturnType<typeof createActivities>;
 
 /** The names and payloads are released: running workflows ask for them. */
 export function createActivities({ opening, acquiring, sampling, tools, closing }: PartsByActivity) {
-  const { ledger, temporal, monitor, router } = opening;
+  const { ledger, reconciler, monitor, router } = opening;
 
   /** An activity acts on the turn whose workflow scheduled it, and fails only with an error of the taxonomy. */
   function activity<Args extends unknown[], Result>(run: (turnId: string, ...args: Args) => Promise<Result>) {
@@ -51,12 +51,12 @@ export function createActivities({ opening, acquiring, sampling, tools, closing 
     runTool: activity(createRunTool(tools)),
     settleCall: activity(createSettleCall({ ledger, monitor })),
     reviewCall: activity(createReviewCall(sampling)),
-    awaitAgent: activity(createAwaitAgent({ ledger, temporal, monitor })),
+    awaitAgent: activity(createAwaitAgent({ ledger, reconciler, monitor })),
     closeTurn: activity(createCloseTurn(closing)),
 
     // These are one transition of the ledger each.
     decideApproval: activity((turnId, decision: Decision) =>
-      decideApproval(ledger, async () => temporal, turnId, parseOrRefuse(decisionSchema, decision, 'decision')),
+      reconciler.decide(turnId, parseOrRefuse(decisionSchema, decision, 'decision')),
     ),
     closeApproval: activity(async (turnId, key: CallKey, approvalId: string): Promise<CallEnded | null> => {
       const status = await closeApproval(ledger, turnId, key, approvalId);

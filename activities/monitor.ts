@@ -1,8 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
-import type { Client } from '@temporalio/client';
-import { closeAbandoned, isLive, workflowState, type Ledger, type Turn } from '../ledger/index.ts';
+import { isLive, type Ledger, type Reconciler, type Turn } from '../ledger/index.ts';
 import type { StopReason } from '../protocol/calls.ts';
 import { describeError, TurnStopped } from '../protocol/errors.ts';
 import type { Log } from '../protocol/operations.ts';
@@ -21,15 +20,15 @@ interface MonitorOptions {
 /** Tells a worker's running activities when to stop: on an abort, a terminate, or the worker's own shutdown. */
 export class ActivityMonitor {
   readonly #ledger: Ledger;
-  readonly #temporal: Client;
+  readonly #reconciler: Reconciler;
   readonly #log: Log;
   readonly #draining = new AbortController();
   readonly #graceOver = new AbortController();
   readonly #background = new Set<Promise<unknown>>();
 
-  constructor(ledger: Ledger, temporal: Client, log: Log) {
+  constructor(ledger: Ledger, reconciler: Reconciler, log: Log) {
     this.#ledger = ledger;
-    this.#temporal = temporal;
+    this.#reconciler = reconciler;
     this.#log = log;
     setMaxListeners(0, this.#draining.signal, this.#graceOver.signal);
   }
@@ -61,10 +60,10 @@ export class ActivityMonitor {
     const outliveActivity = async () => {
       if (context.cancellationDetails?.cancelRequested) return interrupt('stopped');
       for (; !ended.signal.aborted; await sleep(WORKFLOW_POLL_MS)) {
-        const state = await workflowState(this.#temporal, turnId).catch(complain);
+        const state = await this.#reconciler.stateOf(turnId).catch(complain);
         if (!state || state === 'running') continue;
         interrupt('stopped');
-        return this.inBackground(closeAbandoned(ledger, turnId));
+        return this.inBackground(this.#reconciler.reconcile(turnId));
       }
     };
 

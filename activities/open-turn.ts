@@ -1,23 +1,23 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Client } from '@temporalio/client';
 import {
-  abortWorkflow,
-  admitPastAbandoned,
   anotherRequest,
   assertLive,
-  closeIfAbandoned,
   fixSettings,
   isRunning,
   notInStore,
+  previewOptions,
+  redactRequest,
   requestOf,
   turnsBefore,
   type Ledger,
+  type Reconciler,
   type Turn,
 } from '../ledger/index.ts';
 import type { Providers } from '../model/index.ts';
 import { parseDuration } from '../protocol/duration.ts';
 import { TurnFailure } from '../protocol/errors.ts';
 import {
+  refuseAbove,
   turnRequestSchema,
   type ReasoningEffort,
   type SandboxMode,
@@ -31,18 +31,18 @@ import type { ActivityMonitor } from './monitor.ts';
 
 export interface OpeningParts {
   ledger: Ledger;
-  temporal: Client;
+  reconciler: Reconciler;
   monitor: ActivityMonitor;
   router: HostRouter;
   providers: Providers;
-  defaults: { taskQueue: string; sandbox: SandboxMode; reasoningEffort?: ReasoningEffort };
+  defaults: { taskQueue: string; maxSandbox: SandboxMode; reasoningEffort?: ReasoningEffort };
   /** Whether the namespace has pawl's search attributes. */
   isSearchable: boolean;
 }
 
 export function createOpeningActivities({
   ledger,
-  temporal,
+  reconciler,
   monitor,
   router,
   providers,
@@ -51,24 +51,26 @@ export function createOpeningActivities({
 }: OpeningParts) {
   /** Admits the request. It throws only where there is no turn to close. */
   async function openTurn(turnId: string, input: TurnInput): Promise<OpeningPayload> {
-    const { threadId } = await admitted(turnId, input);
-    return { ...(await plan(turnId)), searchableThread: isSearchable ? threadId : undefined };
+    const turn = await admitted(turnId, input);
+    await redactRequest(ledger, turn);
+    return { ...(await orError(plan(turnId))), searchableThread: isSearchable ? turn.threadId : undefined };
   }
 
   /** Waits until the earlier turns of the thread have ended, and ends them if the request says so. */
   function awaitThread(turnId: string): Promise<OpeningPayload> {
     return monitor.run(turnId, async (signal) => {
       const { ifBusy } = await requestOf(ledger, turnId);
-      const aborted = new Set<string>();
+      const refusal = ifBusy === 'replace' && (await orError(checkReplacement(turnId, signal)));
+      if (refusal) return refusal;
       for (let wait = 50; ; wait = Math.min(wait * 1.2, 2000)) {
         const turn = await ledger.turn(turnId);
         assertLive(turn);
         const ahead = (await turnsBefore(ledger, turn)).filter(isRunning);
-        if (!ahead.length) return plan(turnId);
-        for (const { id } of ahead) {
-          if (ifBusy === 'replace' && !aborted.has(id)) await abortWorkflow(ledger, temporal, id, 'replaced');
-          else await closeIfAbandoned(ledger, temporal, id);
-          aborted.add(id);
+        if (!ahead.length) return orError(plan(turnId));
+        for (const { id, lifecycle } of ahead) {
+          await (ifBusy === 'replace' && !lifecycle.abortReason
+            ? reconciler.abort(id, 'replaced')
+            : reconciler.reconcile(id));
         }
         await sleep(wait, undefined, { signal });
       }
@@ -84,31 +86,42 @@ export function createOpeningActivities({
     }
     const request = parseOrRefuse(turnRequestSchema, input ?? undefined, 'turn input');
     const admission = { id: turnId, taskQueue: defaults.taskQueue, request };
-    return (await admitPastAbandoned(ledger, async () => temporal, admission)).turn;
+    return (await reconciler.admit(admission)).turn;
+  }
+
+  /** A turn that could not run must not cost the running one its life. */
+  async function checkReplacement(turnId: string, signal: AbortSignal): Promise<undefined> {
+    const { provider, sandbox } = withDefaults(await previewOptions(ledger, turnId));
+    refuseAbove(defaults.maxSandbox, sandbox);
+    await providers.credentials.of(providers.get(provider), signal);
   }
 
   async function plan(turnId: string): Promise<OpeningPayload> {
-    try {
-      const turn = await fixSettings(ledger, turnId, withDefaults);
-      const { settings } = turn.lifecycle;
-      if (!settings) return { isQueued: true };
-      const { fingerprint, title } = turn;
-      // If its host is away, the workflow asks again and hears why.
-      const route = await router.routeOf(turn).catch(() => undefined);
-      const maxRetries = providers.get(settings.provider).max_retries;
-      const waitForProviderMs = parseDuration(settings.waitForProvider ?? '');
-      return { plan: { fingerprint, title, model: settings.model, maxRetries, route, waitForProviderMs } };
-    } catch (error) {
-      if (error instanceof TurnFailure) return { error: error.error };
-      throw error;
-    }
+    const turn = await fixSettings(ledger, turnId, withDefaults);
+    const { settings } = turn.lifecycle;
+    if (!settings) return { isQueued: true };
+    const { fingerprint, title } = turn;
+    // If its host is away, the workflow asks again and hears why.
+    const route = await router.routeOf(turn).catch(() => undefined);
+    const maxRetries = providers.get(settings.provider).max_retries;
+    const waitForProviderMs = parseDuration(settings.waitForProvider ?? '');
+    return { plan: { fingerprint, title, model: settings.model, maxRetries, route, waitForProviderMs } };
   }
 
   function withDefaults(options: TurnOptions): TurnSettings {
     const { provider, model } = providers.choose(options);
-    const { sandbox, reasoningEffort } = defaults;
+    const { maxSandbox, reasoningEffort } = defaults;
+    const sandbox = maxSandbox === 'read-only' ? 'read-only' : 'workspace-write';
     return { sandbox, reasoningEffort, ...options, provider: provider.name, model };
   }
 
   return { openTurn, awaitThread };
+}
+
+/** The turn has a row by now, so a failure is its end, which the workflow records. */
+function orError<Result>(work: Promise<Result>): Promise<Result | OpeningPayload> {
+  return work.catch((error: unknown) => {
+    if (error instanceof TurnFailure) return { error: error.error };
+    throw error;
+  });
 }

@@ -90,6 +90,7 @@ function createProgram(exitWith: (code: number) => void): Command {
     .addOption(new Option('--status <status>', 'only turns in this state').choices(turnStatuses))
     .option('--thread <id>', "only this thread's turns")
     .option('--label <name=value>', 'only turns with this label; may be repeated', label)
+    .option('--latest', "only each thread's latest turn")
     .option('--limit <count>', 'how many, at most 1000', integer(1, 1000), 100)
     .option('--before <id>', 'the next page: turns that are older than this one');
   withJson(command('show <id>', "print a turn's outcome, timeline and diff"), 'one JSON object').addOption(

@@ -1,22 +1,19 @@
 import { randomUUID } from 'node:crypto';
 import type { Client } from '@temporalio/client';
 import {
-  abortWorkflow,
-  admitPastAbandoned,
-  closeAbandoned,
+  admit,
   closeTurn,
-  decideApproval,
   isRunning,
   Ledger,
   listTurns,
   pruneThreads,
   readLastingEvents,
   readPatch,
+  Reconciler,
+  refuseKeysIn,
   requestOf,
   steerTurn,
-  stopTurn,
-  turnSummaryOf,
-  workflowState,
+  turnStatusOf,
   type Admission,
   type Turn,
 } from '../ledger/index.ts';
@@ -35,9 +32,7 @@ import {
 } from '../protocol/operations.ts';
 import { turnRequestSchema, type Scheduling, type TurnRequest } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
-import { asCodeSpan, pawlCommand } from '../protocol/text.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
-import type { TurnInput } from '../protocol/workflow.ts';
 import { checkCluster } from './checkup.ts';
 import { follow, stallOf } from './follow.ts';
 import { getTurn, noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
@@ -55,6 +50,7 @@ export interface TemporalAccess {
 export class DirectGateway implements Gateway {
   readonly ledger: Ledger;
   readonly #access: TemporalAccess;
+  readonly #reconciler: Reconciler;
 
   static async open(env: NodeJS.ProcessEnv, access: TemporalAccess, secrets?: Secrets): Promise<DirectGateway> {
     return new DirectGateway(await Ledger.open(env, secrets), access);
@@ -63,31 +59,30 @@ export class DirectGateway implements Gateway {
   private constructor(ledger: Ledger, access: TemporalAccess) {
     this.ledger = ledger;
     this.#access = access;
+    this.#reconciler = new Reconciler(ledger, access.temporal);
   }
 
   async start(id: string, given: TurnRequest, scheduling: Scheduling = {}): Promise<TurnSummary> {
     const { ledger } = this;
-    const { temporal, taskQueueFor } = this.#access;
+    refuseKeysIn(given, ledger.secrets);
     const request = JSON.parse(ledger.secrets.stringify(given)) as TurnRequest;
-    // Temporal is reached first, so that no turn is admitted while nothing could run it.
-    if (!(await this.#find(id))) await temporal();
+    const admission = { id, request, scheduling, taskQueue: scheduling.taskQueue ?? this.#access.taskQueueFor(id) };
+    const known = await this.#find(id);
     if (request.resume) await this.#find(request.resume);
-    const taskQueue = scheduling.taskQueue ?? taskQueueFor(id);
-    const admitted = await admitPastAbandoned(ledger, temporal, {
-      id,
-      taskQueue,
-      request,
-      delayMs: parseDuration(scheduling.startDelay ?? ''),
-    });
-    if (isRunning(admitted.turn)) await startWorkflow(await temporal(), admitted, request, scheduling);
-    return turnSummaryOf(admitted.turn);
+    // A finished turn needs no Temporal. Admitting it again only checks that the request is the same.
+    const isFinished = known && !isRunning(known);
+    return turnStatusOf(
+      ledger,
+      isFinished ? (await admit(ledger, admission)).turn : await this.#reconciler.start(admission),
+    );
   }
 
   async find(id: string): Promise<TurnSummary | undefined> {
     const turn = await this.#find(id);
-    const wasAbandoned =
-      turn && isRunning(turn) && this.#access.isShared && (await this.#checkWorkflow(id)) === 'closed';
-    return turn && turnSummaryOf(wasAbandoned ? await this.#turn(id) : turn);
+    if (!turn || !isRunning(turn) || !this.#access.isShared) return turn && turnStatusOf(this.ledger, turn);
+    await this.#reconciler.reconcile(id).catch(() => {});
+    const current = await this.ledger.turn(id);
+    return current && turnStatusOf(this.ledger, current);
   }
 
   async list(filter: TurnFilter): Promise<TurnSummary[]> {
@@ -99,10 +94,12 @@ export class DirectGateway implements Gateway {
   async *events(id: string, options: FollowOptions): AsyncGenerator<TurnEvent> {
     await this.#turn(id);
     let lastStall: string | undefined;
-    yield* follow(this.ledger, id, options, async (turn) => {
-      const state = await this.#checkWorkflow(id);
-      if (state === 'closed' || !options.onStalled || (state && !this.#access.isShared)) return;
-      const stall = await this.ledger.throughOutage(() => stallOf(this.ledger, turn, state), options.signal);
+    yield* follow(this.ledger, id, options, async () => {
+      const state = await this.#reconciler.reconcile(id).catch(() => undefined);
+      const current = await this.ledger.throughOutage(() => this.ledger.turn(id), options.signal);
+      if (!current || !isRunning(current)) return;
+      if (!options.onStalled || (state && !this.#access.isShared)) return;
+      const stall = await this.ledger.throughOutage(() => stallOf(this.ledger, current, state), options.signal);
       if (stall && stall !== lastStall) options.onStalled(stall);
       lastStall = stall;
     });
@@ -111,9 +108,7 @@ export class DirectGateway implements Gateway {
   async abort(id: string): Promise<void> {
     const turn = await this.#turn(id);
     if (!isRunning(turn)) return;
-    // The store first: that stops running work at once, even while no worker can take a workflow task.
-    await stopTurn(this.ledger, id, 'interrupted');
-    await abortWorkflow(this.ledger, await this.#access.temporal(), id, 'interrupted');
+    await this.#reconciler.abort(id, 'interrupted');
     // A turn that no worker has opened has nothing to stop, and may have no worker to close it.
     if (!turn.lifecycle.settings && this.#access.isShared)
       await closeTurn(this.ledger, id, { type: 'aborted', reason: 'interrupted' });
@@ -126,7 +121,7 @@ export class DirectGateway implements Gateway {
 
   async decide(id: string, decision: Decision): Promise<void> {
     await this.#turn(id);
-    await decideApproval(this.ledger, this.#access.temporal, id, parseOrRefuse(decisionSchema, decision, 'decision'));
+    await this.#reconciler.decide(id, parseOrRefuse(decisionSchema, decision, 'decision'));
   }
 
   async record(id: string): Promise<TurnRecord> {
@@ -154,24 +149,14 @@ export class DirectGateway implements Gateway {
     await this.ledger.close();
   }
 
-  /** Closes the turn if its workflow is closed. Undefined if Temporal does not answer. */
-  async #checkWorkflow(id: string) {
-    const state = await this.#access
-      .temporal()
-      .then((client) => workflowState(client, id))
-      .catch(() => undefined);
-    if (state === 'closed') await closeAbandoned(this.ledger, id);
-    return state;
-  }
-
   async #find(id: string): Promise<Turn | undefined> {
     const { temporal, isShared } = this.#access;
     const known = await this.ledger.turn(id);
     if (known || !isShared) return known;
-    const unopened = await unopenedRequest(await temporal(), id).catch((cause: unknown) => {
+    const unopened = await unopenedRequest(await temporal(), this.#reconciler, id).catch((cause: unknown) => {
       throw new Error('Temporal did not answer', { cause });
     });
-    return unopened ? (await admitPastAbandoned(this.ledger, temporal, unopened)).turn : this.ledger.turn(id);
+    return unopened ? (await this.#reconciler.admit(unopened)).turn : this.ledger.turn(id);
   }
 
   async #turn(id: string): Promise<Turn> {
@@ -181,42 +166,9 @@ export class DirectGateway implements Gateway {
   }
 }
 
-/** A larger request goes to the workflow by reference. */
-const INLINE_REQUEST_CHARACTERS = 16 * 1024;
-
-/** Starts the workflow of an admitted turn, unless it has one. */
-async function startWorkflow(
-  client: Client,
-  admitted: { turn: Turn; isNew: boolean },
-  request: TurnRequest,
-  scheduling: Scheduling,
-) {
-  const { turn, isNew } = admitted;
-  const { priority: priorityKey, fairnessKey, fairnessWeight, startDelay } = scheduling;
-  const isSmall = JSON.stringify(request).length <= INLINE_REQUEST_CHARACTERS;
-  const input: TurnInput = isSmall ? request : { storedRequest: turn.fingerprint };
-  try {
-    await client.workflow.start('turn', {
-      workflowId: turn.id,
-      taskQueue: turn.taskQueue,
-      args: [input],
-      staticSummary: asCodeSpan(turn.title),
-      memo: request.labels,
-      priority: { priorityKey, fairnessKey, fairnessWeight },
-      startDelay: parseDuration(startDelay ?? ''),
-      // A turn that was terminated stays so, but an id that the store no longer knows is free.
-      workflowIdReusePolicy: isNew ? 'ALLOW_DUPLICATE' : 'REJECT_DUPLICATE',
-    });
-  } catch (error) {
-    if ((error as Error).name === 'WorkflowExecutionAlreadyStartedError') return;
-    const advice = `Start it again with that id, or end it with: ${pawlCommand('abort', turn.id)}`;
-    throw new Error(`Turn ${turn.id} is stored, but Temporal may not have started it. ${advice}`, { cause: error });
-  }
-}
-
 /** The request of a turn that another Temporal client started, and that no worker has put in the store yet. */
-async function unopenedRequest(client: Client, id: string): Promise<Admission | undefined> {
-  if ((await workflowState(client, id)) !== 'running') return undefined;
+async function unopenedRequest(client: Client, reconciler: Reconciler, id: string): Promise<Admission | undefined> {
+  if ((await reconciler.stateOf(id)) !== 'running') return undefined;
   const { history } = await client.workflowService.getWorkflowExecutionHistory({
     namespace: client.options.namespace,
     execution: { workflowId: id },
@@ -224,7 +176,7 @@ async function unopenedRequest(client: Client, id: string): Promise<Admission | 
   });
   const started = history?.events?.[0]?.workflowExecutionStartedEventAttributes;
   const payload = started?.input?.payloads?.[0];
-  if (started?.workflowType?.name !== 'turn' || !payload) return undefined;
+  if (!started || !payload) return undefined;
   const { data: request } = turnRequestSchema.safeParse(
     client.options.loadedDataConverter.payloadConverter.fromPayload(payload),
   );

@@ -16,7 +16,7 @@ export async function* follow(
   ledger: Ledger,
   turnId: string,
   { after = 0, signal }: FollowOptions,
-  whenQuiet: (turn: Turn) => Promise<void>,
+  whenQuiet: () => Promise<void>,
 ): AsyncGenerator<TurnEvent> {
   let hasNews = false;
   let wake = () => {};
@@ -47,7 +47,7 @@ export async function* follow(
       });
       if (hasNews) continue;
       turn = await readTurn();
-      if (turn?.lifecycle.status === 'running') await whenQuiet(turn);
+      if (turn?.lifecycle.status === 'running') await whenQuiet();
       patienceMs = Math.min(patienceMs * 1.5, SLOWEST_CHECK_MS);
     }
   } finally {

@@ -43,7 +43,13 @@ export async function admitAgent(
   };
   const request = resume ? { prompt, resume } : { prompt, workspace: parent.workspace };
   try {
-    const { turn } = await admit(ledger, { id, taskQueue: parent.taskQueue, request, agent });
+    const { turn } = await admit(ledger, {
+      id,
+      taskQueue: parent.taskQueue,
+      request,
+      agent,
+      namespaceId: parent.namespaceId,
+    });
     return { turnId: id, fingerprint: turn.fingerprint };
   } catch (error) {
     throw error instanceof UsageError

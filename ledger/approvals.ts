@@ -1,5 +1,4 @@
 import { createHash } from 'node:crypto';
-import type { Client } from '@temporalio/client';
 import { GUARDIAN, type ApprovalRequest, type Decision, type Grant, type Resolution } from '../protocol/approvals.ts';
 import type { CallOutcome, CallResult } from '../protocol/calls.ts';
 import { parseDuration } from '../protocol/duration.ts';
@@ -7,7 +6,6 @@ import { turnError, UsageError } from '../protocol/errors.ts';
 import type { EventBody } from '../protocol/events.ts';
 import { summaryOf } from '../protocol/items.ts';
 import type { TokenReport } from '../protocol/sampling.ts';
-import { DECIDED_SIGNAL } from '../protocol/workflow.ts';
 import { endCall } from './calls/results.ts';
 import {
   callOf,
@@ -21,7 +19,7 @@ import {
 } from './calls/rows.ts';
 import type { Ledger, TurnTransaction } from './ledger.ts';
 import { recordTokens } from './sampling/budget.ts';
-import { assertLive, settingsOf, type Turn } from './turn.ts';
+import { assertLive, isRunning, settingsOf, type Turn } from './turn.ts';
 
 const DEFAULT_TIMEOUT_MS = 3_600_000;
 const MOST_GUARDIAN_REFUSALS = 3;
@@ -150,13 +148,8 @@ async function emitToBoth(tx: TurnTransaction, event: EventBody): Promise<void> 
   for (const each of new Set([tx, await tx.root()])) each.emit(event);
 }
 
-/** A person's answer to a request of a turn or of its sub-agents. It is stored first, so it needs no worker. */
-export async function decideApproval(
-  ledger: Ledger,
-  temporal: () => Promise<Client>,
-  turnId: string,
-  answer: Decision,
-): Promise<void> {
+/** Stores a person's answer to a request of a turn or of its sub-agents. Returns the id of the root turn, which notes it. */
+export async function decideApproval(ledger: Ledger, turnId: string, answer: Decision): Promise<string> {
   const { approvalId, decision, reason, forThread, by = 'a Temporal client' } = answer;
   const notPending = new UsageError(
     `Turn ${turnId} has no pending approval ${approvalId}: it is unknown, or already settled.`,
@@ -164,19 +157,35 @@ export async function decideApproval(
   );
   if (by === GUARDIAN) throw new UsageError(`by: "${GUARDIAN}" is reserved.`);
   const turn = await ledger.turn(turnId);
-  const owner = pendingIn(turn?.parent ? await ledger.turn(turn.parent.rootId) : turn, approvalId)?.turnId;
-  if (!owner) throw notPending;
-  const client = await temporal();
-  const resolution = { decision: decision === 'approve' ? 'approved' : 'denied', by, reason, forThread } as const;
-  const isTaken = await ledger.update(owner, async (tx) => {
+  const root = turn?.parent ? await ledger.turn(turn.parent.rootId) : turn;
+  // Whoever repeats an answer that has not reached the workflow yet is only making sure.
+  const isRepeat = root?.approvals.unsignalled.some(
+    (known) => known.approvalId === approvalId && known.decision === decision,
+  );
+  if (root && isRepeat && isRunning(root)) return root.id;
+  const owner = pendingIn(root, approvalId)?.turnId;
+  if (!root || !owner) throw notPending;
+
+  await ledger.update(owner, async (tx) => {
+    const rootTx = await tx.root();
     // With no worker running, a request outlasts its timer.
-    const pending = pendingIn((await tx.root()).turn, approvalId);
-    if (pending && Date.parse(pending.request.expiresAt) <= tx.now)
-      throw new UsageError(`Approval ${approvalId} expired at ${pending.request.expiresAt}.`, 'notFound');
-    return resolveApproval(tx, approvalId, resolution);
+    const expiresAt = pendingIn(rootTx.turn, approvalId)?.request.expiresAt;
+    if (expiresAt && Date.parse(expiresAt) <= tx.now)
+      throw new UsageError(`Approval ${approvalId} expired at ${expiresAt}.`, 'notFound');
+    const resolution = { decision: decision === 'approve' ? 'approved' : 'denied', by, reason, forThread } as const;
+    if (!(await resolveApproval(tx, approvalId, resolution))) throw notPending;
+    rootTx.edit('approvals').unsignalled = [
+      ...rootTx.turn.approvals.unsignalled,
+      { approvalId, turnId: owner, decision },
+    ];
   });
-  if (!isTaken) throw notPending;
-  await client.workflow.getHandle(owner).signal(DECIDED_SIGNAL, approvalId);
+  return root.id;
+}
+
+export function confirmSignalled(ledger: Ledger, rootId: string, approvalId: string): Promise<void> {
+  return ledger.update(rootId, (tx) => {
+    tx.edit('approvals').unsignalled = tx.turn.approvals.unsignalled.filter((known) => known.approvalId !== approvalId);
+  });
 }
 
 /** What the guardian is to review. Undefined once the request is settled. */

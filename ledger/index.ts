@@ -1,6 +1,6 @@
 // What has happened to each turn. Every change is a named function here, and nothing else writes to the store.
 export { admitAgent, readAgentResult } from './agents.ts';
-export { decideApproval, readReview, recordReview } from './approvals.ts';
+export { readReview, recordReview } from './approvals.ts';
 export {
   claimCall,
   closeApproval,
@@ -15,9 +15,9 @@ export { checkpointRevision, confirmDiff, readCheckpoint, readPatch, recordChang
 export { absenceOf, announceHost, countTakenSlots, forgetHost, liveHosts } from './hosts.ts';
 export { steerTurn } from './inbox.ts';
 export { Ledger, notInStore } from './ledger.ts';
-export { anotherRequest, type Admission } from './lifecycle/admission.ts';
+export { admit, anotherRequest, type Admission } from './lifecycle/admission.ts';
 export { closeTurn, concludeTurn, recordHostCleanup, stopTurn } from './lifecycle/closing.ts';
-export { fixSettings, placeTurn, type PreparedTurn } from './lifecycle/opening.ts';
+export { fixSettings, placeTurn, previewOptions, type PreparedTurn } from './lifecycle/opening.ts';
 export { beginWaitForHost, lastPlacement } from './placement.ts';
 export { pruneThreads } from './prune.ts';
 export {
@@ -27,18 +27,11 @@ export {
   runningTurnsOn,
   turnsBefore,
   turnsByThreadUid,
-  turnSummaryOf,
+  turnStatusOf,
 } from './queries.ts';
+export { Reconciler, type WorkflowState } from './reconciler.ts';
+export { redactRequest, refuseKeysIn } from './redaction.ts';
 export { lastAnswerOf, readEvents, readItems, readLastingEvents } from './rollout.ts';
 export { recordStep } from './sampling/outcomes.ts';
 export { claimStep, ownsStep, pauseTurn, recordTextDelta } from './sampling/steps.ts';
 export { assertLive, filesOf, isLive, isRunning, rootIdOf, settingsOf, type Turn } from './turn.ts';
-export {
-  abortWorkflow,
-  admitPastAbandoned,
-  closeAbandoned,
-  closeAbandonedTurns,
-  closeIfAbandoned,
-  workflowState,
-  type WorkflowState,
-} from './workflows.ts';

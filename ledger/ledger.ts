@@ -135,8 +135,12 @@ export class TurnTransaction {
     return this.#secrets.stringify(value);
   }
 
-  holdsKey(text: string): boolean {
-    return this.#secrets.redact(text) !== text;
+  holdsKey(value: unknown): boolean {
+    return this.#secrets.isIn(value);
+  }
+
+  retitle(title: string): void {
+    this.#state.title = title;
   }
 
   /** Latin-1 maps bytes to characters one to one, so all but a key stays exact. */
@@ -169,7 +173,8 @@ export class TurnTransaction {
 
   append(...items: Item[]): void {
     for (const item of items) {
-      if (this.#timeline.nextItem === null) throw new Error(`Turn ${this.turn.id} is not its thread's current turn.`);
+      if (this.#timeline.nextItem === null)
+        throw failure('Fatal', `Turn ${this.turn.id} is not its thread's current turn.`);
       this.#items.push({ thread_id: this.turn.threadId, position: this.#timeline.nextItem++, body: this.encode(item) });
     }
   }

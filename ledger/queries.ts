@@ -3,7 +3,10 @@ import type { TurnFilter, TurnSummary } from '../protocol/operations.ts';
 import type { TurnRequest } from '../protocol/request.ts';
 import type { Database } from '../store/index.ts';
 import type { Ledger, Readable } from './ledger.ts';
-import { turnFromRow, type Turn } from './turn.ts';
+import { readEnvelope } from './rollout.ts';
+import { isRunning, turnFromRow, type Turn } from './turn.ts';
+
+const TURNS_A_SAMPLE = 16;
 
 const allTurns = (db: Database) => db.selectFrom('turns').selectAll();
 
@@ -44,7 +47,7 @@ export async function requestOf({ db }: Readable, turnId: string): Promise<TurnR
 
 /** Newest first. A sub-agent's turns are listed only under their own thread. */
 export async function listTurns({ db }: Readable, filter: TurnFilter): Promise<TurnSummary[]> {
-  const { status, threadId, labels = {}, before, limit = 100 } = filter;
+  const { status, threadId, labels = {}, latest, before, limit = 100 } = filter;
   let query = allTurns(db).orderBy('created_at', 'desc').orderBy('id', 'desc').limit(limit);
   if (status) query = query.where('status', '=', status);
   query = threadId ? query.where('thread_id', '=', threadId) : query.where('root_id', 'is', null);
@@ -55,12 +58,25 @@ export async function listTurns({ db }: Readable, filter: TurnFilter): Promise<T
       db.selectFrom('labels').select('turn_id').where('name', '=', name).where('value', '=', value),
     );
   }
+  if (latest) {
+    query = query.where(
+      sql<boolean>`not exists (select 1 from turns later where later.thread_id = turns.thread_id and later.ordinal > turns.ordinal)`,
+    );
+  }
   if (before)
     query = query.where(sql<boolean>`(created_at, id) < (select created_at, id from turns where id = ${before})`);
   return (await turnsIn(query)).map(turnSummaryOf);
 }
 
-export function turnSummaryOf(turn: Turn): TurnSummary {
+/** The summary, with what the turn has produced. */
+export async function turnStatusOf(from: Readable, turn: Turn): Promise<TurnSummary> {
+  const envelope = isRunning(turn) ? undefined : await readEnvelope(from, turn.id);
+  const { lastAgentMessage = null, output } = envelope?.type === 'TurnComplete' ? envelope : {};
+  const baseCommit = turn.placement.current?.baseCommit ?? null;
+  return { ...turnSummaryOf(turn), baseCommit, changedFiles: envelope?.changedFiles ?? null, lastAgentMessage, output };
+}
+
+function turnSummaryOf(turn: Turn): TurnSummary {
   const { id, threadId, title, workspace, taskQueue, labels, lifecycle, sampling, timeline } = turn;
   return {
     turnId: id,
@@ -85,17 +101,25 @@ export function turnSummaryOf(turn: Turn): TurnSummary {
   };
 }
 
-/** Some of the open turns that nothing has happened to for `quietMs`: a host's own first, the rest at random. */
-export async function quietTurns({ store }: Ledger, hostId: string, quietMs: number, limit: number): Promise<string[]> {
-  const rows = await store.db
+/**
+ * Some of the open turns that nothing has happened to for `quietMs`, at random: some that owe Temporal a start or a
+ * signal, some that hold a slot of this host, and some of all.
+ */
+export async function turnsToReconcile({ store }: Ledger, hostId: string, quietMs: number): Promise<Set<string>> {
+  const owesTemporal = ['%"pendingStart":{%', '%"stop":"%', '%"unsignalled":[{%'];
+  const quiet = store.db
     .selectFrom('turns')
     .select('id')
     .where('status', '=', 'running')
     .where('since', '<', sql<number>`${store.backend.now} - ${quietMs}`)
-    .orderBy(sql`case when host = ${hostId} and seated = 1 then 0 else 1 end, random()`)
-    .limit(limit)
-    .execute();
-  return rows.map(({ id }) => id);
+    .orderBy(sql`random()`)
+    .limit(TURNS_A_SAMPLE);
+  const samples = await Promise.all([
+    quiet.where((turn) => turn.or(owesTemporal.map((pattern) => turn('state', 'like', pattern)))).execute(),
+    quiet.where('host', '=', hostId).where('seated', '=', sql.lit(1)).execute(),
+    quiet.execute(),
+  ]);
+  return new Set(samples.flat().map(({ id }) => id));
 }
 
 /** How many turns of a task queue are open, by what they wait on. */

@@ -1,3 +1,4 @@
+import { failure } from '../protocol/errors.ts';
 import type { Envelope, EventOf, TurnEvent } from '../protocol/events.ts';
 import type { Item } from '../protocol/items.ts';
 import type { Readable } from './ledger.ts';
@@ -70,7 +71,7 @@ async function lastEvent<Type extends TurnEvent['type']>(
 
 export async function readEnvelope(from: Readable, turnId: string): Promise<Envelope> {
   const envelope = await lastEvent(from, turnId, 'TurnComplete', 'TurnAborted');
-  if (!envelope) throw new Error(`Turn ${turnId} has no envelope.`);
+  if (!envelope) throw failure('Fatal', `Turn ${turnId} has no envelope.`);
   return envelope;
 }
 

@@ -1,10 +1,10 @@
-import type { ApprovalRequest, Resolution } from '../protocol/approvals.ts';
-import { TurnStopped, type TurnError } from '../protocol/errors.ts';
+import type { ApprovalRequest, Decision, Resolution } from '../protocol/approvals.ts';
+import { failure, TurnStopped, type TurnError } from '../protocol/errors.ts';
 import { noUsage, type AbortReason, type Usage, type Workspace } from '../protocol/events.ts';
 import type { Placement, TurnFiles } from '../protocol/hosts.ts';
 import type { UserMessage } from '../protocol/items.ts';
 import type { TurnStatus } from '../protocol/operations.ts';
-import type { TurnOptions, TurnSettings } from '../protocol/request.ts';
+import type { Scheduling, TurnOptions, TurnSettings } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import type { CallKey, Ending, Sampled, WaitingOn } from '../protocol/workflow.ts';
 import type { Schema } from '../store/index.ts';
@@ -14,6 +14,10 @@ interface Lifecycle {
   status: TurnStatus;
   /** Fixed once it is its thread's current turn. */
   settings: TurnSettings | null;
+  /** How to start its workflow, until that is known to exist. */
+  pendingStart: Scheduling | null;
+  /** The commands that were given with the text `[redacted]` in them. In any other, it stands for a key. */
+  verbatimCommands: readonly string[];
   /** `TurnStarted` was emitted. */
   hasStarted: boolean;
   /** Set once the turn is to be aborted. From then on nothing new starts. */
@@ -37,7 +41,7 @@ interface Sampling {
   /** When a wait for the provider ends. */
   retryAt: string | null;
   usage: Usage;
-  /** The steps of its sub-agents, whose tokens are in its `usage` too. */
+  /** The steps that its sub-agents have begun. Their tokens are in its `usage` too. */
   agentSteps: number;
   /** The latest warning that the model had about a budget. */
   budgetNote: string | undefined;
@@ -70,6 +74,8 @@ interface PlacementState {
 /** Changed by `approvals.ts` alone. A root turn keeps those of its sub-agents as well. */
 interface Approvals {
   pending: readonly { request: Omit<ApprovalRequest, 'input'>; turnId: string; key: CallKey }[];
+  /** People's answers that the workflow of `turnId` has not been told of yet. */
+  unsignalled: readonly { approvalId: string; turnId: string; decision: Decision['decision'] }[];
   approvalCount: number;
   /** The answers that last the thread, by the key of their request, with any `hosts` that they allow. */
   threadAnswers: Readonly<Record<string, Resolution & { hosts?: string[] }>>;
@@ -107,7 +113,16 @@ export interface TurnParts {
 }
 
 export const initialParts = (now: number): TurnParts => ({
-  lifecycle: { status: 'running', settings: null, hasStarted: false, abortReason: null, closing: null, error: null },
+  lifecycle: {
+    status: 'running',
+    settings: null,
+    pendingStart: null,
+    verbatimCommands: [],
+    hasStarted: false,
+    abortReason: null,
+    closing: null,
+    error: null,
+  },
   sampling: {
     step: { number: 0, sampler: null, result: null },
     callsSinceBreak: [],
@@ -121,7 +136,7 @@ export const initialParts = (now: number): TurnParts => ({
   },
   calls: { hasFailedCall: false, fatal: null, sessions: [], internalCalls: 0, dueSetup: null, checkRepairs: 0 },
   placement: { host: null, hasSlot: false, current: null, revision: 0, startRevision: 0 },
-  approvals: { pending: [], approvalCount: 0, threadAnswers: {}, guardianRefusals: 0 },
+  approvals: { pending: [], unsignalled: [], approvalCount: 0, threadAnswers: {}, guardianRefusals: 0 },
   inbox: { messages: [], steerIds: [] },
   timeline: { nextItem: null, lastSeq: 0, controlSeq: 0, warned: [], waitingOn: 'worker', since: now, activeMs: 0 },
 });
@@ -148,6 +163,8 @@ export interface TurnDetails {
   title: string;
   hasPrompt: boolean;
   parent: Parent | null;
+  /** Temporal's id of the namespace that has its workflow. The first release noted none. */
+  namespaceId?: string;
 }
 
 export type Turn = Readonly<
@@ -178,7 +195,7 @@ export const activeMsOf = ({ timeline: { activeMs, waitingOn, since } }: Turn, n
   activeMs + (waitingOn === 'model' || waitingOn === 'tool' ? Math.max(0, now - since) : 0);
 
 export function settingsOf({ id, lifecycle: { settings } }: Turn): TurnSettings {
-  if (!settings) throw new Error(`Turn ${id} has not been opened.`);
+  if (!settings) throw failure('Fatal', `Turn ${id} has not been opened.`);
   return settings;
 }
 
@@ -219,7 +236,7 @@ export function turnFromRow(row: Schema['turns'], state = JSON.parse(row.state) 
   parts.lifecycle.status = row.status;
   Object.assign(parts.placement, { host: row.host, hasSlot: row.seated === 1 });
   Object.assign(parts.timeline, { waitingOn: row.waiting_on, lastSeq: row.last_seq, controlSeq: row.control_seq });
-  const { threadUid, workspace, startsAt, options, labels, title, hasPrompt, parent } = state;
+  const { threadUid, workspace, startsAt, options, labels, title, hasPrompt, parent, namespaceId } = state;
   const { id, thread_id: threadId, ordinal, fingerprint, task_queue: taskQueue, created_at: createdAt } = row;
   return {
     id,
@@ -236,6 +253,7 @@ export function turnFromRow(row: Schema['turns'], state = JSON.parse(row.state) 
     title,
     hasPrompt,
     parent,
+    namespaceId,
     ...parts,
   };
 }

@@ -58,6 +58,11 @@ export const turnSummarySchema = z.object({
   labels: z.record(z.string(), z.string()),
   /** Of its latest event. */
   lastSeq: z.int(),
+  // A list leaves these out, since they can be large.
+  baseCommit: z.string().nullable().optional(),
+  changedFiles: z.array(z.string()).nullable().optional().describe('Null while the turn runs. Not in a list.'),
+  lastAgentMessage: z.string().nullable().optional().describe('The answer, once there is one. Not in a list.'),
+  output: z.unknown().optional().describe('The answer as a value, with an output schema. Not in a list.'),
 });
 
 /**
@@ -76,6 +81,8 @@ export const turnFilterSchema = z.strictObject({
   threadId: turnReference.optional(),
   /** All of these must match. */
   labels: labelsSchema.optional(),
+  /** Only each thread's latest turn. The other conditions then apply to that one. */
+  latest: z.boolean().optional(),
   /** The `turnId` of the last turn of the page before. */
   before: turnReference.optional(),
   /** At most 1,000. Default 100. */

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { parseDuration } from './duration.ts';
+import { failure } from './errors.ts';
 import type { Workspace } from './events.ts';
 import { imageSchema } from './images.ts';
 import { flawOf } from './output-schema.ts';
 import { refSchema, repositoryUrlSchema } from './repository.ts';
-import { oneLine } from './text.ts';
+import { headOf, oneLine } from './text.ts';
 import { parseOrRefuse } from './validation.ts';
 
 /** From the fewest rights to the most. */
@@ -12,8 +13,11 @@ export const sandboxModes = ['read-only', 'workspace-write', 'danger-full-access
 
 export type SandboxMode = (typeof sandboxModes)[number];
 
-export const exceeds = (mode: SandboxMode, limit: SandboxMode) =>
-  sandboxModes.indexOf(mode) > sandboxModes.indexOf(limit);
+/** Throws unless a worker with this `max_sandbox` may run commands in `mode`. */
+export function refuseAbove(limit: SandboxMode, mode: SandboxMode): void {
+  if (sandboxModes.indexOf(mode) <= sandboxModes.indexOf(limit)) return;
+  throw failure('InvalidRequest', `sandbox: this worker allows at most ${limit} ([worker] max_sandbox), not ${mode}.`);
+}
 
 export const approvalPolicies = ['never', 'on-request', 'on-failure', 'always'] as const;
 export const reviewers = ['user', 'guardian'] as const;
@@ -57,16 +61,23 @@ const labelText = z
   .max(200)
   .regex(/^\P{Cc}*$/u, 'must be one line');
 
+export const MOST_LABELS = 32;
+
 export const labelsSchema = z
   .record(labelText.min(1), labelText)
-  .refine((labels) => Object.keys(labels).length <= 32, 'must be at most 32');
+  .refine((labels) => Object.keys(labels).length <= MOST_LABELS, `must be at most ${MOST_LABELS}`);
 
 /** When and in what order a turn is worked on. Temporal acts on these, and they are no part of the request. */
 export const schedulingSchema = z.object({
   taskQueue: name.optional(),
   /** 1 goes first. Temporal's default is 3. */
   priority: z.int().min(1).max(5).optional(),
-  fairnessKey: z.string().min(1).max(64).optional(),
+  fairnessKey: z
+    .string()
+    .min(1)
+    .max(64)
+    .refine((key) => headOf(key, 64) === key, 'must be at most 64 bytes of UTF-8')
+    .optional(),
   fairnessWeight: z.number().min(0.001).max(1000).optional(),
   startDelay: durationSchema.optional(),
 });

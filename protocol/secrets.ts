@@ -1,4 +1,4 @@
-const REDACTED = '[redacted]';
+export const REDACTED = '[redacted]';
 
 /** Shorter values are placeholders, such as "none", and would match ordinary text. */
 const SHORTEST_SECRET = 8;
@@ -23,6 +23,18 @@ export class Secrets {
 
   redact(text: string): string {
     return this.#values.reduce((rest, secret) => rest.replaceAll(secret, REDACTED), text);
+  }
+
+  /** Whether any string of a JSON value holds a secret, the names of its fields included. */
+  isIn(value: unknown): boolean {
+    if (typeof value === 'string') return this.#values.some((secret) => value.includes(secret));
+    return (
+      typeof value === 'object' &&
+      value !== null &&
+      Object.entries(value)
+        .flat()
+        .some((part) => this.isIn(part))
+    );
   }
 
   /** JSON in which every string is redacted and well-formed. */

@@ -53,7 +53,8 @@ export class Sandbox {
 
     if (this.#isClosed) throw new Error('The command supervisor is closed.');
     if (!this.#supervisor?.isAlive) this.#supervisor = new Supervisor();
-    const spec = { ...launch, ...commandOptions, secrets: this.secrets.values };
+    // What the operator's program prints is an answer, which its caller must read unaltered.
+    const spec = { ...launch, ...commandOptions, secrets: policy.mode === 'operator' ? [] : this.secrets.values };
     return { type: 'running', command: this.#supervisor.start(spec, { lease, onProgress }) };
   }
 

@@ -57,6 +57,11 @@ function jsonOrText(text: string): unknown {
 
 const listQuery = turnFilterSchema.extend({
   labels: z.string().transform(jsonOrText).pipe(labelsSchema).optional().describe('A JSON object. All must match.'),
+  latest: z
+    .enum(['true', 'false'])
+    .transform((text) => text === 'true')
+    .optional()
+    .describe("Only each thread's latest turn."),
   limit: z.coerce.number().pipe(turnFilterSchema.shape.limit.unwrap()).optional().describe('1 to 1,000. Default 100.'),
 });
 

@@ -12,6 +12,7 @@ import {
   type HookFunctions,
   type HookInputs,
 } from '../protocol/hooks.ts';
+import { parseJsonObject } from '../protocol/items.ts';
 import { cutMiddle } from '../protocol/text.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import type { Argv, Lease, Sandbox } from '../sandbox/index.ts';
@@ -130,7 +131,11 @@ export class Hooks {
       const stderr = (await text(createReadStream(stderrFile, { end: STDERR_BYTES }))).trim();
       if (end.exitCode === BLOCK_EXIT_CODE) return { decision: 'block', reason: stderr };
       if (end.exitCode !== 0) throw new Error(`it exited with code ${end.exitCode}. ${stderr}`);
-      return output.trimStart().startsWith('{') ? JSON.parse(output.trim()) : undefined;
+      if (!output.trimStart().startsWith('{')) return undefined;
+      // Not JSON.parse, whose error would quote a piece of the output, and so perhaps a piece of a key.
+      const answer = parseJsonObject(output.trim());
+      if (!answer) throw new Error('its answer is not valid JSON');
+      return answer;
     } finally {
       await rm(scratch, { recursive: true, force: true });
     }

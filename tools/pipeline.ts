@@ -27,6 +27,7 @@ import type { Toolbox } from './toolbox.ts';
 const INTERNAL_TIMEOUT_MS = 3_600_000;
 const INTERNAL_OUTPUT_TOKENS = 5000;
 
+const A_KEY = "one of the worker's keys or passwords";
 const PARTLY = 'It may have partly run.';
 
 const earlyEnds: Record<StopReason | 'lapsed', Pick<CallResult, 'outcome' | 'text'>> = {
@@ -97,6 +98,7 @@ async function begin(toolbox: Toolbox, job: Job, tool: Tool): Promise<CallOutcom
       text: `A hook blocked the call, and it was not run: ${hook.block}`,
     });
   }
+  if (toolbox.secrets.isIn(hook.input)) return reject(`a hook put ${A_KEY} in its arguments.`);
   const parsed = hook.input
     ? await parseInput(tool, hook.input, 'a hook rewrote its arguments into invalid ones')
     : given;
@@ -227,7 +229,9 @@ async function afterCall(
 async function runInternal(toolbox: Toolbox, job: Job): Promise<CallOutcome> {
   const { cmd } = inputOf(job.call) as { cmd?: string };
   if (cmd === undefined) return attempt(job, (context) => askStopHooks(toolbox, job, context));
-  const { refusal } = await toolbox.applyRules({ command: cmd });
+  const { refusal } = job.call.redacted
+    ? { refusal: `it holds ${A_KEY}.` }
+    : await toolbox.applyRules({ command: cmd });
   const command = { cmd, timeoutMs: INTERNAL_TIMEOUT_MS, maxOutputTokens: INTERNAL_OUTPUT_TOKENS };
   if (!refusal) return attempt(job, (context) => toolbox.runShell(command, context));
   // No repair by the model can lift a rule.
@@ -252,8 +256,7 @@ async function askStopHooks({ hooks }: Toolbox, job: Job, context: ToolContext):
 
 async function parseCall(call: RecordedCall, tool: Tool): Promise<Parsed | Ended> {
   if (call.cut) return reject('the output limit cut its arguments off. Send it again in smaller pieces.');
-  if (call.redacted)
-    return reject("its arguments hold one of the worker's keys or passwords, where they now say [redacted].");
+  if (call.redacted) return reject(`its arguments hold ${A_KEY}, where they now say [redacted].`);
   if (call.payload === 'function') {
     const input = inputOf(call);
     return input ? parseInput(tool, input) : reject('its arguments are not a JSON object.');

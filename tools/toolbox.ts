@@ -1,11 +1,12 @@
 import path from 'node:path';
 import { z } from 'zod';
 import type { Config } from '../protocol/config.ts';
-import { failure, UsageError } from '../protocol/errors.ts';
+import { UsageError } from '../protocol/errors.ts';
 import type { HookFunctions } from '../protocol/hooks.ts';
 import type { Limits } from '../protocol/hosts.ts';
 import { inputOf, type ToolCall, type ToolSpec } from '../protocol/items.ts';
-import { exceeds, type SandboxMode } from '../protocol/request.ts';
+import { refuseAbove, type SandboxMode } from '../protocol/request.ts';
+import type { Secrets } from '../protocol/secrets.ts';
 import type { Lease, Sandbox } from '../sandbox/index.ts';
 import { applyRules } from './approval-policy.ts';
 import { ShellRules } from './approval-rules.ts';
@@ -68,19 +69,17 @@ export class Toolbox {
     checkNames(this.#own);
   }
 
+  get secrets(): Secrets {
+    return this.#sandbox.secrets;
+  }
+
   get hasMcpServers(): boolean {
     return Object.keys(this.#config.mcp_servers).length > 0;
   }
 
   /** Throws unless this worker may, and can, run commands in this mode. */
   async checkSandbox(mode: SandboxMode): Promise<void> {
-    const { maxSandbox } = this.limits;
-    if (exceeds(mode, maxSandbox)) {
-      throw failure(
-        'InvalidRequest',
-        `sandbox: this worker allows at most ${maxSandbox} ([worker] max_sandbox), not ${mode}.`,
-      );
-    }
+    refuseAbove(this.limits.maxSandbox, mode);
     await this.#sandbox.probe(mode, this.#config.sandbox.allow_hosts);
   }
 

@@ -8,7 +8,7 @@ import { HostLease } from '../activities/host/leases.ts';
 import { TurnSlots } from '../activities/host/turn-slots.ts';
 import { createActivities } from '../activities/index.ts';
 import { ActivityMonitor } from '../activities/monitor.ts';
-import { readItems, type Ledger } from '../ledger/index.ts';
+import { readItems, Reconciler, type Ledger } from '../ledger/index.ts';
 import { Conversations, ModelClient } from '../model/index.ts';
 import type { HookFunctions } from '../protocol/hooks.ts';
 import type { Host } from '../protocol/hosts.ts';
@@ -37,7 +37,8 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
   const { secrets } = ledger;
   const leaseMs = config.worker.lease_ms;
 
-  const monitor = new ActivityMonitor(ledger, temporal, log);
+  const reconciler = new Reconciler(ledger, async () => temporal, host);
+  const monitor = new ActivityMonitor(ledger, reconciler, log);
   const hostLease = new HostLease(ledger, host, leaseMs, log);
   const router = new HostRouter(ledger, hostLease, config.worker);
   const slots = new TurnSlots(ledger, host);
@@ -70,11 +71,11 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
   const hostedTurns = new HostedTurns({ ledger, monitor, toolbox, workspaces, diffs });
   const defaults = {
     taskQueue: host.taskQueue,
-    sandbox: host.limits.maxSandbox === 'read-only' ? 'read-only' : 'workspace-write',
+    maxSandbox: host.limits.maxSandbox,
     reasoningEffort: config.reasoning_effort,
-  } as const;
+  };
   const activities = createActivities({
-    opening: { ledger, temporal, monitor, router, providers, defaults, isSearchable },
+    opening: { ledger, reconciler, monitor, router, providers, defaults, isSearchable },
     acquiring: { ledger, monitor, slots, workspaces, toolbox, conversations, hostedTurns, diffs },
     sampling: { ledger, monitor, models, conversations },
     tools: { ledger, monitor, toolbox, workspaces, diffs, leaseMs },
@@ -93,5 +94,5 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
     await hostLease.stop();
   }
 
-  return { activities, monitor, hostLease, slots, hostedTurns, start, close };
+  return { activities, reconciler, monitor, hostLease, slots, hostedTurns, start, close };
 }

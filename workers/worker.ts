@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Client } from '@temporalio/client';
 import { NativeConnection, Worker, type WorkerOptions as TemporalOptions, type WorkerTuner } from '@temporalio/worker';
 import type { TurnSlots } from '../activities/host/turn-slots.ts';
-import { closeAbandonedTurns, type Ledger } from '../ledger/index.ts';
+import type { Ledger } from '../ledger/index.ts';
 import { cannotReach, type Cluster } from '../protocol/cluster.ts';
 import { describeError } from '../protocol/errors.ts';
 import type { HookFunctions } from '../protocol/hooks.ts';
@@ -20,7 +20,7 @@ import { wire, type Wiring } from './wiring.ts';
 const ACTIVITY_SLOTS = 10_000;
 const TURNS_A_POLL = 8;
 const INTAKE_POLL_MS = 25;
-const ABANDONED_SWEEP_MS = 10_000;
+const RECONCILE_MS = 10_000;
 const IDLE_SWEEP_MS = 10 * 60_000;
 
 export interface StartOptions {
@@ -87,8 +87,7 @@ export async function startWorker({
     chore('removeIdleWorkspaces', Math.min(IDLE_SWEEP_MS, Math.max(1000, idleMs)), () =>
       hostedTurns.removeIdle(idleMs),
     );
-    if (!host.isAlone)
-      chore('closeAbandonedTurns', ABANDONED_SWEEP_MS, () => closeAbandonedTurns(ledger, temporal, host.id));
+    if (!host.isAlone) chore('reconcile', RECONCILE_MS, () => parts.reconciler.sweep(host.id));
     return {
       host,
       stopped,
@@ -199,7 +198,7 @@ function intakeTuner(slots: TurnSlots): WorkerTuner {
 function choresUntil(signal: AbortSignal, log: Log) {
   async function repeat(name: string, intervalMs: number, chore: () => Promise<void>) {
     for (
-      let wait = Math.min(intervalMs, ABANDONED_SWEEP_MS);
+      let wait = Math.min(intervalMs, RECONCILE_MS);
       await sleep(wait, true, { signal }).catch(() => false);
       wait = intervalMs
     ) {

@@ -25,11 +25,7 @@ export async function open(state: TurnState, input: TurnInput): Promise<Opening>
   } catch (refusal) {
     state.phase = 'refused';
     // The input is invalid, or the id is another request's. The store stays as it was.
-    const error = errorOf(refusal);
-    const { workflowId: turnId } = workflowInfo();
-    const stamp = { threadId: turnId, turnId, seq: 1, at: new Date().toISOString() };
-    const nothing = { lastAgentMessage: null, usage: noUsage, baseCommit: null, changedFiles: [] };
-    throw workflowFailure(error, { type: 'TurnComplete', ...stamp, ...nothing, error });
+    throw unrecordedFailure(refusal);
   }
 }
 
@@ -72,6 +68,8 @@ export async function close(state: TurnState, ending: Ending): Promise<Envelope>
     await condition(allHandlersFinished);
     if (ending.type === 'aborted') await localActivities.stopTurn(ending.reason);
     return bookkeeping('close the turn').closeTurn(ending);
+  }).catch((error: unknown) => {
+    throw unrecordedFailure(error);
   });
   state.waitOn(null);
   state.visibility.showEnd(envelope);
@@ -80,6 +78,15 @@ export async function close(state: TurnState, ending: Ending): Promise<Envelope>
     throw new CancelledFailure('The turn was aborted.', [envelope]);
   }
   return envelope;
+}
+
+/** For an end that the store does not have. Where the turn has a row, the reconciler copies the error to it. */
+function unrecordedFailure(thrown: unknown): ApplicationFailure {
+  const error = errorOf(thrown);
+  const { workflowId: turnId } = workflowInfo();
+  const stamp = { threadId: turnId, turnId, seq: 1, at: new Date().toISOString() };
+  const nothing = { lastAgentMessage: null, usage: noUsage, baseCommit: null, changedFiles: [] };
+  return workflowFailure(error, { type: 'TurnComplete', ...stamp, ...nothing, error });
 }
 
 function workflowFailure({ message, code }: TurnError, envelope: Envelope): ApplicationFailure {

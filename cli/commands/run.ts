@@ -1,15 +1,18 @@
 import { statSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { getTurn, newTurnId } from '../../client/gateway.ts';
-import { describeError, UsageError } from '../../protocol/errors.ts';
+import { describeError, exitCodeOf, UsageError } from '../../protocol/errors.ts';
 import { describeWorkspace, exitCodeOfEnvelope, type TurnEvent, type Workspace } from '../../protocol/events.ts';
+import type { TurnSummary } from '../../protocol/operations.ts';
 import { inheritOptions, optionsOf, type Start } from '../../protocol/request.ts';
+import { pawlCommand } from '../../protocol/text.ts';
 import { DEFAULT_TASK_QUEUE } from '../../protocol/workflow.ts';
 import type { LocalMode } from '../../workers/local/mode.ts';
 import { ApprovalPrompt } from '../approval-prompt.ts';
 import { readPrompt, startFrom, workspaceFrom, type TurnFlags } from '../request.ts';
 import { abortTurn, followTurn, localModeOf, withSession, type Session } from '../session.ts';
 import { print, printJson, setUpUnlessStopped, stopSignal } from '../terminal.ts';
+import type { View } from '../view/view.ts';
 
 export async function run(prompt: string | undefined, flags: TurnFlags, env = process.env): Promise<number> {
   const workspace = workspaceFrom(flags) ?? defaultWorkspace(env);
@@ -63,12 +66,23 @@ export async function startAndFollow(session: Session, flags: TurnFlags, start: 
   if (flags.detach && !stopSignal().aborted) {
     if (flags.json) printJson(turn);
     else print(id);
-    view.notice(`To follow the turn: pawl attach ${id}`);
-    return 0;
+    return reportDetached(view, turn);
   }
   const prompt = process.stdin.isTTY && process.stderr.isTTY ? new ApprovalPrompt(session) : undefined;
   const onEvent = (event: TurnEvent) => (view.event(event), prompt?.event(event));
   return exitCodeOfEnvelope(await followTurn(session, turn, { serve: true, onEvent }));
+}
+
+/** An id may name a turn that has ended already. Then nothing was started, and the exit code is that turn's. */
+function reportDetached(view: View, { turnId, status, error }: TurnSummary): number {
+  if (status === 'running') view.notice(`To follow the turn: ${pawlCommand('attach', turnId)}`);
+  else {
+    const end = error ? `failed with ${error.code}` : status === 'aborted' ? 'been aborted' : 'completed';
+    view.notice(
+      `Turn ${turnId} has already ${end}, and nothing was started. To go on: ${pawlCommand('resume', turnId)}`,
+    );
+  }
+  return error ? exitCodeOf(error) : status === 'aborted' ? 130 : 0;
 }
 
 /** Checks what the turn will need before anything starts, and ends an earlier turn whose command was killed. */

@@ -32,6 +32,9 @@ function describeStatus(turn: TurnSummary): string {
       `  ${reason}`,
       `  ${pawlCommand('approve', turnId, approvalId)}`,
     ]),
+    ...(turn.changedFiles?.length
+      ? [`Changed ${turn.changedFiles.length} file(s): ${pawlCommand('diff', turnId)}`]
+      : []),
     ...(error ? [`${error.code}: ${error.message}`] : []),
   ].join('\n');
 }
@@ -40,15 +43,16 @@ interface ListFlags {
   status?: TurnStatus;
   thread?: string;
   label?: Record<string, string>;
+  latest?: boolean;
   limit: number;
   before?: string;
   json?: boolean;
 }
 
-export function ls({ status, thread, label, limit, before, json }: ListFlags): Promise<number> {
+export function ls({ status, thread, label, latest, limit, before, json }: ListFlags): Promise<number> {
   return withSession({ json }, async ({ gateway }) => {
     const threadId = thread === undefined ? undefined : (await getTurn(gateway, thread)).threadId;
-    const filter = { status, threadId, labels: label };
+    const filter = { status, threadId, labels: label, latest };
     const turns = await gateway.list({ ...filter, before, limit });
     const last = turns.at(-1)?.turnId;
 

@@ -1,21 +1,50 @@
+import { basename } from 'node:path';
+import { formatCost } from '../../client/report/words.ts';
 import { formatDuration } from '../../protocol/duration.ts';
+import type { Workspace } from '../../protocol/events.ts';
 import type { TurnStatus, TurnSummary } from '../../protocol/operations.ts';
+import { oneLine } from '../../protocol/text.ts';
 import type { Line, Tone } from './screen.ts';
 
 const DAY_MS = 86_400_000;
-const HEADINGS = ['TURN', 'STATUS', 'AGE', 'STEPS'];
+const HEADINGS = ['TURN', 'STATUS', 'AGE', 'STEPS', 'COST', 'WORKSPACE'];
+const WORKSPACE_BYTES = 40;
 
 const tones: Partial<Record<TurnStatus, Tone>> = { running: 'cyan', failed: 'red', aborted: 'yellow' };
 
 const age = (ms: number) =>
   ms >= 2 * DAY_MS ? `${Math.floor(ms / DAY_MS)}d` : formatDuration(Math.max(1, Math.round(ms / 1000)) * 1000);
 
-function cellsOf({ turnId, status, error, waitingOn, createdAt, step }: TurnSummary, now: number): string[] {
+function cellsOf(
+  { turnId, status, error, waitingOn, createdAt, step, usage, workspace }: TurnSummary,
+  now: number,
+): string[] {
   const detail = error?.code ?? waitingOn;
-  return [turnId, detail ? `${status} (${detail})` : status, age(now - Date.parse(createdAt)), `${step}`];
+  const cost = usage.costUsd === undefined ? '-' : formatCost(usage.costUsd);
+  return [
+    turnId,
+    detail ? `${status} (${detail})` : status,
+    age(now - Date.parse(createdAt)),
+    `${step}`,
+    cost,
+    shortNameOf(workspace),
+  ];
 }
 
-/** One row a turn. Only the prompt is ever clipped, because ids get copied. */
+/** A repository's owner and name, or a folder's own name. */
+function shortNameOf(workspace: Workspace): string {
+  const name =
+    'path' in workspace
+      ? basename(workspace.path)
+      : workspace.git.url
+          .replace(/(\.git)?\/*$/, '')
+          .split(/[/:]/)
+          .slice(-2)
+          .join('/');
+  return oneLine(name, WORKSPACE_BYTES);
+}
+
+/** One row a turn. An id is never clipped, because ids get copied. */
 export function tableLines(turns: TurnSummary[], now = Date.now()): Line[] {
   const rows = turns.map((turn) => ({ turn, cells: cellsOf(turn, now) }));
   const widths = HEADINGS.map((heading, column) =>

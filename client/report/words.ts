@@ -11,8 +11,10 @@ const numbers = new Intl.NumberFormat('en-US');
 
 export const counted = (count: number, noun: string) => `${numbers.format(count)} ${noun}${count === 1 ? '' : 's'}`;
 
+export const formatCost = (usd: number) => `$${usd.toFixed(usd < 1 ? 4 : 2)}`;
+
 /** Follows a count of tokens. Empty where the model has no prices. */
-export const costSuffix = (usd: number | undefined) => (usd === undefined ? '' : `, $${usd.toFixed(usd < 1 ? 4 : 2)}`);
+export const costSuffix = (usd: number | undefined) => (usd === undefined ? '' : `, ${formatCost(usd)}`);
 
 export function describeUsage({ inputTokens, cachedInputTokens, outputTokens, costUsd }: Usage): string {
   const cached = cachedInputTokens > 0 ? ` (${numbers.format(cachedInputTokens)} cached)` : '';

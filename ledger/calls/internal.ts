@@ -4,12 +4,13 @@ import { inputOf, runtimeNote, summaryOf } from '../../protocol/items.ts';
 import { tailOf } from '../../protocol/text.ts';
 import type { CallPreview } from '../../protocol/workflow.ts';
 import { queueMessage } from '../inbox.ts';
-// `--setup`, `--check` and the Stop hooks have effects too, so they are calls with a row and a claim like the model's.
 import type { TurnTransaction } from '../ledger.ts';
 import { markSetUp } from '../placement.ts';
+import { isAsGiven } from '../redaction.ts';
 import { withdrawAnswer } from '../sampling/steps.ts';
 import { isLive } from '../turn.ts';
 import { insertCalls, previewOf } from './rows.ts';
+// `--setup`, `--check` and the Stop hooks have effects too, so they are calls with a row and a claim like the model's.
 
 const MOST_REPAIRS = 3;
 const QUOTED_BYTES = 1200;
@@ -23,7 +24,8 @@ function internalCall(
 ): RecordedCall {
   const callId = `pawl-${internal}-${++tx.edit('calls').internalCalls}`;
   const tool = internal === 'stop' ? 'stop_hook' : internal;
-  return { type: 'call', internal, callId, tool, payload: 'function', arguments: JSON.stringify({ cmd }) };
+  const redacted = !isAsGiven(tx, cmd ?? '') || undefined;
+  return { type: 'call', internal, redacted, callId, tool, payload: 'function', arguments: JSON.stringify({ cmd }) };
 }
 
 /** Makes `--setup` the next thing to run. */

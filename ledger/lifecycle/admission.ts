@@ -1,18 +1,30 @@
 import { createHash, randomUUID } from 'node:crypto';
+import { parseDuration } from '../../protocol/duration.ts';
 import { UsageError } from '../../protocol/errors.ts';
 import type { Placement } from '../../protocol/hosts.ts';
-import { optionsOf, titleOf, type TurnRequest, type TurnSettings } from '../../protocol/request.ts';
+import {
+  MOST_LABELS,
+  optionsOf,
+  titleOf,
+  type Scheduling,
+  type TurnRequest,
+  type TurnSettings,
+} from '../../protocol/request.ts';
+import { REDACTED } from '../../protocol/secrets.ts';
 import { pawlCommand } from '../../protocol/text.ts';
 import type { Database } from '../../store/index.ts';
 import type { Ledger } from '../ledger.ts';
 import { turnsOf } from '../queries.ts';
+import { commandsIn, refuseKeysIn } from '../redaction.ts';
 import { columnsOf, initialParts, isRunning, turnFromRow, type Parent, type Turn, type TurnDetails } from '../turn.ts';
 
 export interface Admission {
   id: string;
   taskQueue: string;
   request: TurnRequest;
-  delayMs?: number;
+  /** Given by a client that will start the workflow. Without it, the workflow is there already. */
+  scheduling?: Scheduling;
+  namespaceId?: string;
   /** A sub-agent's turn gets these from its parent. */
   agent?: { parent: Parent; settings: TurnSettings; placement: Placement };
 }
@@ -47,7 +59,7 @@ export class ThreadBusy extends UsageError {
 /** Gives a request its id and its place in a thread, once. The client and the workflow both ask; either may be first. */
 export function admit(
   { store, secrets }: Ledger,
-  { id, taskQueue, request, delayMs = 0, agent }: Admission,
+  { id, taskQueue, request, scheduling, namespaceId, agent }: Admission,
 ): Promise<{ turn: Turn; isNew: boolean }> {
   const fingerprint = fingerprintOf(request);
   return store.transaction(async (db) => {
@@ -55,22 +67,31 @@ export function admit(
     const known = await db.selectFrom('turns').selectAll().where('id', '=', id).executeTakeFirst();
     if (known && known.fingerprint !== fingerprint) throw anotherRequest(id);
     if (known) return { turn: turnFromRow(known), isNew: false };
+    refuseKeysIn(request, secrets);
 
-    const { threadId, ordinal, ...thread } = request.resume
+    const {
+      threadId,
+      ordinal,
+      labels: inherited,
+      ...thread
+    } = request.resume
       ? await joinThread(db, request.resume, request.ifBusy, agent !== undefined)
       : await startThread(db, id, request);
     const now = await store.now(db);
     const details: TurnDetails = {
       ...thread,
-      startsAt: now + delayMs,
+      startsAt: now + (parseDuration(scheduling?.startDelay ?? '') ?? 0),
       options: optionsOf(request),
-      labels: request.labels ?? {},
+      labels: mergeLabels(inherited, request.labels),
+      namespaceId,
       title: titleOf(request),
       hasPrompt: request.prompt !== undefined,
       parent: agent?.parent ?? null,
     };
     const parts = initialParts(now);
     parts.lifecycle.settings = agent?.settings ?? null;
+    parts.lifecycle.pendingStart = scheduling ?? null;
+    parts.lifecycle.verbatimCommands = commandsIn(request).filter((command) => command.includes(REDACTED));
     parts.placement.current = agent?.placement ?? null;
     const row = {
       id,
@@ -101,7 +122,7 @@ async function startThread(db: Database, id: string, { workspace }: TurnRequest)
   if (!workspace) throw new UsageError('A new thread needs a workspace.');
   const threadUid = randomUUID();
   await db.insertInto('threads').values({ id, uid: threadUid, turns: 1 }).execute();
-  return { threadId: id, threadUid, ordinal: 1, workspace };
+  return { threadId: id, threadUid, ordinal: 1, workspace, labels: {} };
 }
 
 async function joinThread(db: Database, resumedId: string, ifBusy: TurnRequest['ifBusy'], isAgent: boolean) {
@@ -115,7 +136,28 @@ async function joinThread(db: Database, resumedId: string, ifBusy: TurnRequest['
     .where('id', '=', threadId)
     .returning('turns')
     .executeTakeFirstOrThrow(() => new UsageError(`The thread of ${resumedId} has just been pruned.`, 'notFound'));
-  const busy = (await turnsOf({ db }, threadId)).findLast(isRunning);
+  const earlier = await turnsOf({ db }, threadId);
+  const busy = earlier.findLast(isRunning);
   if (busy && (ifBusy ?? 'reject') === 'reject') throw new ThreadBusy(busy.id);
-  return { threadId, threadUid, ordinal, workspace };
+  return { threadId, threadUid, ordinal, workspace, labels: earlier.at(-1)?.labels ?? {} };
+}
+
+/** A turn's own labels win, and push out the oldest inherited ones where there would be too many. */
+function mergeLabels(inherited: Record<string, string>, own: Record<string, string> = {}): Record<string, string> {
+  const kept = Object.entries(inherited).filter(([name]) => !Object.hasOwn(own, name));
+  return Object.fromEntries([...kept, ...Object.entries(own)].slice(-MOST_LABELS));
+}
+
+export function confirmStart(ledger: Ledger, turnId: string): Promise<void> {
+  return ledger.update(turnId, (tx) => void (tx.edit('lifecycle').pendingStart = null));
+}
+
+/** Takes back the admission of a turn whose workflow Temporal refused, so that its id is free again. */
+export function withdrawTurn(ledger: Ledger, { id, threadId }: Turn): Promise<void> {
+  return ledger.update(id, async ({ db, turn }) => {
+    if (!turn.lifecycle.pendingStart || !isRunning(turn)) return;
+    await db.deleteFrom('turns').where('id', '=', id).execute();
+    const others = db.selectFrom('turns').select('thread_id').where('thread_id', '=', threadId);
+    await db.deleteFrom('threads').where('id', '=', threadId).where('id', 'not in', others).execute();
+  });
 }

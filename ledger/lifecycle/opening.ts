@@ -10,6 +10,7 @@ import { queueMessage } from '../inbox.ts';
 import type { Ledger, TurnTransaction } from '../ledger.ts';
 import { assignHost, inheritRevision, touchFiles } from '../placement.ts';
 import { requestOf, turnsBefore } from '../queries.ts';
+import { commandsIn, refuseAltered } from '../redaction.ts';
 import { countItems } from '../rollout.ts';
 import { assertLive, isRunning, settingsOf, type Turn } from '../turn.ts';
 
@@ -27,14 +28,29 @@ export function fixSettings(
 ): Promise<Turn> {
   return ledger.update(turnId, async (tx) => {
     const { turn } = tx;
+    const lifecycle = tx.edit('lifecycle');
+    lifecycle.pendingStart = null;
     const earlier = await takeThread(tx);
-    if (turn.timeline.nextItem === null || turn.lifecycle.settings) return turn;
-    const inherited = optionsAfter(earlier);
-    // With no prompt of its own, a turn owes the answer that the one before it did.
-    const outputSchema = turn.hasPrompt ? undefined : inherited.outputSchema;
-    tx.edit('lifecycle').settings = withDefaults({ outputSchema, ...inheritOptions(inherited, turn.options) });
+    if (turn.timeline.nextItem !== null) lifecycle.settings ??= withDefaults(optionsFor(tx, earlier));
     return turn;
   });
+}
+
+/** The options that a turn would get if the earlier turns of its thread ended now. */
+export function previewOptions(ledger: Ledger, turnId: string): Promise<TurnOptions> {
+  return ledger.update(turnId, async (tx) => optionsFor(tx, await turnsBefore(tx, tx.turn)));
+}
+
+function optionsFor(tx: TurnTransaction, earlier: Turn[]): TurnOptions {
+  const { turn } = tx;
+  const inherited = optionsAfter(earlier);
+  // With no prompt of its own, a turn owes the answer that the one before it did.
+  const outputSchema = turn.hasPrompt ? undefined : inherited.outputSchema;
+  const options = { outputSchema, ...inheritOptions(inherited, turn.options) };
+  const verbatim = [...earlier, turn].flatMap(({ lifecycle }) => lifecycle.verbatimCommands);
+  tx.edit('lifecycle').verbatimCommands = commandsIn(options).filter((command) => verbatim.includes(command));
+  refuseAltered(tx, options);
+  return options;
 }
 
 /** The options in force after these turns of a thread. Those of a resume that was refused are not passed on. */

@@ -35,10 +35,15 @@ function budgetsOf(turn: Turn, root: Turn, steps: number, now: number) {
   ] as const;
 }
 
-/** The one place where budgets are checked: before each request, when the turn has done `ownSteps`. */
-export async function checkBudgets(tx: TurnTransaction, ownSteps: number): Promise<void> {
-  const { turn: root } = await tx.root();
-  const steps = root.sampling.agentSteps + (root === tx.turn ? ownSteps : root.sampling.step.number);
+/**
+ * The one place where budgets are checked: before each request. A sub-agent's step counts from here, under the root's
+ * lock, so that those which run side by side cannot all take the last one.
+ */
+export async function spendStep(tx: TurnTransaction, step: number): Promise<void> {
+  const rootTx = await tx.root();
+  const { turn: root } = rootTx;
+  if (rootTx !== tx && step > tx.turn.sampling.step.number) rootTx.edit('sampling').agentSteps++;
+  const steps = root.sampling.agentSteps + (rootTx === tx ? step : root.sampling.step.number) - 1;
   for (const { budget, flag, used, limit, show } of budgetsOf(tx.turn, root, steps, tx.now)) {
     const left = limit - used;
     if (left <= 0) {

@@ -67,7 +67,6 @@ async function applyOutcome(
       if (contextTokens) tx.append({ type: 'contextSize', tokens: contextTokens });
       if (!isWindowFull) sampling.compaction = { ...sampling.compaction, inARow: 0 };
       if (cut && !calls.length) tx.append(runtimeNote(CUT_NOTE));
-      if (tx.turn.parent) (await tx.root()).edit('sampling').agentSteps++;
       const verdict = cut || calls.length || output.fingerprints.length ? {} : judgeAnswer(tx, output.items);
       return finish(tx, { step, calls: verdict.answered ? await enterChecks(tx, step) : calls, ...verdict });
     }

@@ -2,13 +2,13 @@ import { formatDuration } from '../../protocol/duration.ts';
 import { turnError, type TurnError } from '../../protocol/errors.ts';
 import type { Transport } from '../../protocol/events.ts';
 import type { Attempt } from '../../protocol/sampling.ts';
-// A step is claimed as a call is, but the latest attempt wins: asking a model twice is safe, and recording twice is not.
 import type { Sampled } from '../../protocol/workflow.ts';
 import { deliverInbox } from '../inbox.ts';
 import type { Ledger, TurnTransaction } from '../ledger.ts';
 import { releaseSlot } from '../placement.ts';
 import { assertLive, isRunning, type Turn } from '../turn.ts';
-import { checkBudgets, timeLeftOf } from './budget.ts';
+import { spendStep, timeLeftOf } from './budget.ts';
+// A step is claimed as a call is, but the latest attempt wins: asking a model twice is safe, and recording twice is not.
 
 type StepClaim = { type: 'recorded'; sampled: Sampled } | { type: 'claimed'; turn: Turn; timeLeftMs: number };
 
@@ -27,7 +27,7 @@ export function claimStep(
     const sampling = tx.edit('sampling');
     if (sampling.step.sampler && sampling.step.sampler !== attempt.token) takeOver(tx, attempt, transportOf(turn));
     deliverInbox(tx);
-    await checkBudgets(tx, attempt.step - 1);
+    await spendStep(tx, attempt.step);
     sampling.step = { number: attempt.step, sampler: attempt.token, result: null };
     sampling.retryAt = null;
     tx.waitOn('model');

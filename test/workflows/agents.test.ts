@@ -1,6 +1,6 @@
 import { stopTurn } from '../../ledger/lifecycle/closing.ts';
 import { callTool, exec, reply, say, withUsage } from '../../testing/index.ts';
-import { callFreeform } from '../../testing/replies.ts';
+import { callFreeform, pause } from '../../testing/replies.ts';
 import { keepHistory } from '../support/histories.ts';
 import { Lab } from '../support/lab.ts';
 import { LONG_COMMAND, until } from '../support/scratch.ts';
@@ -90,4 +90,13 @@ test("the guardian's refusals count across sub-agents, and end the root turn", a
   const lab = await Lab.start([...refused('c1'), reply(spawn('c2', 'Work.')), ...refused('k1'), ...refused('k2')]);
   const turn = await lab.run({ approval: 'always', reviewer: 'guardian' });
   expect([turn.last.error.kind, lab.requests.length]).toEqual(['GuardianDenied', 7]);
+});
+
+test('sub-agents that run side by side do not overshoot the steps', async () => {
+  const agents = [1, 2, 3, 4].map((n) => spawn(`c${n}`, `Task ${n}.`));
+  const lab = await Lab.start((request) =>
+    request.index ? reply(pause(300), exec(`k${request.index}`, 'true')) : reply(...agents),
+  );
+  const turn = await lab.run({ maxSteps: 3 });
+  expect([turn.last.error.budget, lab.requests.length]).toEqual(['steps', 3]);
 });

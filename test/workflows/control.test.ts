@@ -163,3 +163,16 @@ test('a resume with a mistyped provider does not spoil the next one', async () =
   expect((await lab.run({ resume: id, provider: 'mistyped' })).last.error.code).toBe('BadRequest');
   expect((await lab.run({ resume: id })).last.error).toBeNull();
 });
+
+test.each([
+  ['an unknown provider', { provider: 'nobody' }, 'BadRequest'],
+  ['a provider with no key', { provider: 'anthropic' }, 'Unauthorized'],
+  ['more rights than the worker allows', { sandbox: 'danger-full-access' }, 'BadRequest'],
+])('a replacement with %s fails, and leaves the running turn alone', async (_, fields, code) => {
+  const lab = await Lab.start([reply(exec('c1', 'until test -e go; do sleep 0.05; done')), reply(say('Done.'))]);
+  const first = await lab.begin();
+  await until('the call', () => first.all('ToolCallBegin')[0]);
+  expect((await lab.run({ resume: first.id, ifBusy: 'replace', ...fields })).last.error.code).toBe(code);
+  lab.write('go', '');
+  expect((await first.ended).last).toMatchObject({ type: 'TurnComplete', error: null });
+});

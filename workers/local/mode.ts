@@ -3,7 +3,7 @@ import { rmSync } from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import { Ledger, workflowState } from '../../ledger/index.ts';
+import { Ledger, Reconciler } from '../../ledger/index.ts';
 import type { TurnOptions } from '../../protocol/request.ts';
 import { tryLock } from '../../sandbox/index.ts';
 import { pawlHome } from '../../store/index.ts';
@@ -107,8 +107,8 @@ export class LocalMode {
 
   /** The envelope is stored a moment before the workflow ends, and no other worker would ever end it. */
   async #workflowEnd(turnId: string): Promise<void> {
-    const client = await this.temporal();
-    const isRunning = async () => (await workflowState(client, turnId).catch(() => 'missing')) === 'running';
+    const reconciler = new Reconciler(await this.#ledger(), this.temporal);
+    const isRunning = async () => (await reconciler.stateOf(turnId).catch(() => 'missing')) === 'running';
     for (const until = performance.now() + WORKFLOW_END_MS; performance.now() < until && (await isRunning());)
       await sleep(10);
   }

@@ -73,12 +73,18 @@ test('no text can command the terminal', () => {
 });
 
 test('the table lines up, and clips only the prompt', () => {
-  const running = recordOf([], { turnId: 'nightly-2030-01-01', waitingOn: 'model', step: 12 }).turn;
+  const running = recordOf([], {
+    turnId: 'nightly-2030-01-01',
+    waitingOn: 'model',
+    step: 12,
+    usage: { costUsd: 1.5 },
+    workspace: { git: { url: 'git@git.test:acme/web.git' } },
+  }).turn;
   const lines = tableLines([running, fatal.turn], START + 3 * 86_400_000);
-  expect(drawn(lines, sink({ isTTY: true, columns: 64 })).split('\n')).toEqual([
-    'TURN                STATUS           AGE  STEPS  PROMPT',
-    'nightly-2030-01-01  running (model)  3d   12     Fix the failin…',
-    'fix-1               failed (Fatal)   3d   1      Fix the failin…',
+  expect(drawn(lines, sink({ isTTY: true, columns: 82 })).split('\n')).toEqual([
+    'TURN                STATUS           AGE  STEPS  COST   WORKSPACE  PROMPT',
+    'nightly-2030-01-01  running (model)  3d   12     $1.50  acme/web   Fix the failin…',
+    'fix-1               failed (Fatal)   3d   1      -      acme/shop  Fix the failin…',
     '',
   ]);
 });
