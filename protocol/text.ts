@@ -41,6 +41,9 @@ export function oneLine(text: string, bytes: number): string {
   return headOf(line, bytes) === line ? line : `${headOf(line, bytes - 3)}...`;
 }
 
+/** Providers refuse a NUL, or end the text at it. Its visible sign takes its place, one UTF-16 unit for one. */
+export const showNul = (text: string): string => text.replaceAll('\0', '\u2400');
+
 /** The rule of thumb used wherever no tokenizer's count is at hand. */
 export const BYTES_PER_TOKEN = 4;
 

@@ -5,7 +5,7 @@ import os from 'node:os';
 import { join } from 'node:path';
 import { StringDecoder } from 'node:string_decoder';
 import type { Secrets } from '../protocol/secrets.ts';
-import { escapeRegExp, headOf, tailOf } from '../protocol/text.ts';
+import { escapeRegExp, headOf, showNul, tailOf } from '../protocol/text.ts';
 import type { Progress } from './messages.ts';
 
 const PROGRESS_INTERVAL_MS = 100;
@@ -100,10 +100,12 @@ export class BoundedText {
   }
 
   toString(): string {
-    if (this.#bytes <= this.#limit) return this.#start;
-    const head = headOf(this.#start, this.#limit >> 1);
-    const tail = tailOf(this.#end, this.#limit >> 1);
-    const dropped = this.#bytes - Buffer.byteLength(head + tail);
+    const start = showNul(this.#start);
+    if (this.#bytes <= this.#limit && Buffer.byteLength(start) <= this.#limit) return start;
+    const head = headOf(start, this.#limit >> 1);
+    const tail = tailOf(showNul(this.#end.slice(-this.#limit)), this.#limit >> 1);
+    const kept = this.#start.slice(0, head.length) + this.#end.slice(this.#end.length - tail.length);
+    const dropped = this.#bytes - Buffer.byteLength(kept);
     return `${head}\n[... ${dropped} bytes of output dropped ...]\n${tail}`;
   }
 }

@@ -1,13 +1,13 @@
 import { parametersOf, RespondToModel, type CustomTool } from '../protocol/custom-tools.ts';
 import { describeError } from '../protocol/errors.ts';
 import type { Secrets } from '../protocol/secrets.ts';
-import { cutMiddle } from '../protocol/text.ts';
+import { cutMiddle, showNul } from '../protocol/text.ts';
 import { MAX_OUTPUT_BYTES, type Tool } from './tool.ts';
 
 export function toTool(custom: CustomTool, secrets: Secrets): Tool {
   const parameters = parametersOf(custom);
   const { name, description, input, readOnly = false } = custom;
-  const bounded = (text: string) => cutMiddle(secrets.redact(text), MAX_OUTPUT_BYTES);
+  const bounded = (text: string) => cutMiddle(showNul(secrets.redact(text)), MAX_OUTPUT_BYTES);
   return {
     name,
     description,

@@ -23,8 +23,7 @@ export async function readAgentsFiles(root: string, folder: string, hiddenPaths:
     if (!(await lstat(file).catch(() => undefined))) continue;
     try {
       const bytes = await readStart(file, left + 1, root, hiddenPaths);
-      // Streaming mode leaves out a character that the cut has split.
-      const text = new TextDecoder().decode(bytes.subarray(0, left), { stream: true }).replaceAll('\r\n', '\n').trim();
+      const text = textOf(bytes.subarray(0, left), bytes.length > left);
       if (text) files.push({ file, text });
       if (bytes.length > left) {
         warnings.push(
@@ -37,6 +36,13 @@ export async function readAgentsFiles(root: string, folder: string, hiddenPaths:
     }
   }
   return { files, warnings };
+}
+
+function textOf(bytes: Buffer, isCut: boolean): string {
+  // Streaming mode leaves out a character that the cut has split.
+  const text = new TextDecoder('utf-8', { fatal: true }).decode(bytes, { stream: isCut });
+  if (text.includes('\0')) throw new Error('it holds NUL bytes, so it is not UTF-8 text');
+  return text.replaceAll('\r\n', '\n').trim();
 }
 
 /** The worker reads outside the sandbox, so a link must not lead it to a file that a command could not read. */

@@ -1,7 +1,7 @@
 import type { CallResult, RecordedCall } from '../../protocol/calls.ts';
 import { turnError } from '../../protocol/errors.ts';
 import { inputOf, runtimeNote, summaryOf } from '../../protocol/items.ts';
-import { pawlCommand, tailOf } from '../../protocol/text.ts';
+import { pawlCommand, showNul, tailOf } from '../../protocol/text.ts';
 import type { CallEnded } from '../../protocol/workflow.ts';
 import { queueMessage } from '../inbox.ts';
 import type { TurnTransaction } from '../ledger.ts';
@@ -30,7 +30,7 @@ export async function endCall(tx: TurnTransaction, row: CallRow, given: CallResu
   const call = callOf(row);
   const { callId, tool, payload } = call;
   const suspended = suspensionOf(row);
-  const result = withFirstAttempt(given, suspended?.deniedOutput);
+  const result = withFirstAttempt({ ...given, text: showNul(given.text) }, suspended?.deniedOutput);
   const { outcome, executed, exitCode, text, images, session, plan } = result;
   const success = outcome === 'completed';
   const durationMs = row.state === 'claimed' || suspended?.agent ? tx.now - (row.claimed_at ?? tx.now) : 0;

@@ -83,3 +83,17 @@ test('a tools file gives each tool once, and one with nothing in it is refused',
   await expect(loadToolsFile(scratch.write('empty.mjs', 'export default 1;'))).rejects.toThrow('exports no tool');
   await expect(loadToolsFile(scratch.file('missing.mjs'))).rejects.toThrow('--tools');
 });
+
+test('no NUL reaches the model, from a command, a tool or a hook, and outputs keep their bounds', async () => {
+  const calls = [
+    callTool('command', 'exec_command', { cmd: String.raw`printf 'a\0b'` }),
+    callTool('flood', 'exec_command', { cmd: 'head -c 300 /dev/zero', max_output_tokens: 75 }),
+    callTool('tool', 'zero', {}),
+  ];
+  const hookFunctions = { PostToolUse: [{ matcher: 'zero', run: () => ({ decision: 'block', reason: 'e\0f' }) }] };
+  const customTools = [tool('zero', () => ''), tool('raw', () => 'c\0d')];
+  const lab = await Lab.start([reply(...calls, callTool('raw', 'raw', {})), done], { customTools, hookFunctions });
+  await lab.run();
+  const outputs = ['command', 'raw', 'tool', 'flood'].map((id) => lab.requests[1].outputOf(id));
+  expect(outputs.join()).toMatch(/a␀b,c␀d,.*e␀f,.*\n␀{50}\n.*200 bytes of output dropped/s);
+});

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { Secrets } from '../../protocol/secrets.ts';
+import { showNul } from '../../protocol/text.ts';
 import { BoundedText, Capture } from '../../sandbox/output.ts';
 
 const anyText = fc.string({ unit: 'binary', maxLength: 40 });
@@ -18,7 +19,8 @@ test('bounded text is the whole text, or its head and tail with an exact count o
     fc.property(fc.array(anyText), fc.integer({ min: 2, max: 200 }), (pieces, limit) => {
       const bounded = new BoundedText(limit);
       for (const piece of pieces) bounded.append(piece);
-      const whole = pieces.join('');
+      const raw = pieces.join('');
+      const whole = showNul(raw);
       const [head, dropped = 0, tail = ''] = String(bounded).split(
         /\n\[\.\.\. (\d+) bytes of output dropped \.\.\.]\n/,
       );
@@ -28,7 +30,7 @@ test('bounded text is the whole text, or its head and tail with an exact count o
         true,
         true,
       ]);
-      expect(kept + Number(dropped)).toBe(total);
+      expect(Number(dropped)).toBe(Buffer.byteLength(raw.slice(head.length, raw.length - tail.length)));
       expect(kept).toBeLessThanOrEqual(limit);
       expect(kept).toBeGreaterThanOrEqual(total <= limit ? total : limit - 7);
     }),
@@ -39,7 +41,7 @@ test('characters and secrets survive any split of the bytes, the secrets as reda
   fc.assert(
     fc.property(anyText, anyText, cuts, (before, after, cutsAt) => {
       const { output } = captured(`${before}sk-sécret-key${after}`, cutsAt, {}, ['sk-sécret-key']);
-      expect(output).toBe(`${before}[redacted]${after}`);
+      expect(output).toBe(showNul(`${before}[redacted]${after}`));
     }),
   );
 });

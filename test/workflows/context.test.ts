@@ -29,6 +29,18 @@ test('past 32 KiB they are cut with a warning, and a link out of the repository 
   ]);
 });
 
+test('one that is not UTF-8 text is left out with a warning', async () => {
+  const lab = await Lab.start(done);
+  lab.write('AGENTS.md', Buffer.from('\uFEFFwide rule', 'utf16le'));
+  lab.write('a/AGENTS.md', Buffer.from('wide rule', 'utf16le'));
+  lab.write('a/b/AGENTS.md', Buffer.from('caf\xE9', 'latin1'));
+  lab.write('a/b/c/AGENTS.md', 'plain rule');
+  const turn = await lab.run({ workspace: { path: lab.file('a/b/c') } });
+  expect(turn.all('Warning')).toMatchObject(Array(3).fill({ message: expect.stringMatching(/left out.*utf-8/i) }));
+  expect(lab.requests[0].text).toContain('plain rule');
+  expect(lab.requests[0].text).not.toMatch(/\0|\\u0000|\uFFFD/);
+});
+
 test('a resumed turn extends the conversation, keeps its settings, and diffs only its own change', async () => {
   const lab = await Lab.start([reply(exec('c1', 'echo 1 > first')), done, reply(exec('c2', 'echo 2 > second')), done]);
   lab.commit();
