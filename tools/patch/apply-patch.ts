@@ -1,10 +1,9 @@
 import { z } from 'zod';
-import { cutMiddle } from '../../protocol/text.ts';
 import { monotonicMs } from '../../sandbox/index.ts';
 import type { Tool, ToolContext, ToolResult } from '../tool.ts';
 import { PatchError, systemReason } from './errors.ts';
 import { parsePatch } from './parse.ts';
-import { planPatch, type Step } from './plan.ts';
+import { planPatch, type PatchPlan, type Step } from './plan.ts';
 
 const description = `Adds, edits, moves and deletes files. The input is one patch, for example:
 
@@ -21,12 +20,14 @@ const description = `Adds, edits, moves and deletes files. The input is one patc
 *** Delete File: unused.txt
 *** End Patch
 
-- Paths are relative to the working folder. Missing folders are created.
+- Paths are relative to the working folder, with no quotes or stars around them. Missing folders are created.
 - An update is a list of chunks in the file's order, each opened by "@@". In a chunk, a line starts with a space \
 (context, kept), "-" (removed) or "+" (added). There are no line numbers.
-- A chunk applies at the first place where it fits, so give about three lines of context on each side. Where that is \
+- A chunk applies at the first place where it fits exactly, so give about three lines of context on each side. Where that is \
 not unique, put a whole earlier line of the file, such as the function's header, after "@@ ". Several "@@" lines in a \
 row narrow it further.
+- Copy lines exactly, with their tabs and spaces. A chunk that differs in spacing or typography applies only if it fits \
+one place, its added lines then take the file's indentation, and the output says so.
 - A chunk of only "+" lines goes right after its "@@" line, or without one at the end of the file. "*** End of File" \
 after a chunk ties it to the end.
 - "*** Move to:" comes right after "*** Update File:", and chunks may follow it.
@@ -35,6 +36,8 @@ after a chunk ties it to the end.
 
 const UNCHANGED = 'No file was changed.';
 const MAX_LIST_BYTES = 16_000;
+/** So few steps take moments, so an abort lets them finish rather than leave half a patch. */
+const STEPS_WORTH_FINISHING = 20;
 
 export const applyPatch: Tool<{ input: string }> = {
   name: 'apply_patch',
@@ -49,38 +52,52 @@ export const applyPatch: Tool<{ input: string }> = {
 /** Applies `patch`, whose paths are relative to `workdir`, itself relative to the workspace. */
 export async function runPatch(patch: string, workdir: string | undefined, context: ToolContext): Promise<ToolResult> {
   try {
-    const steps = await planPatch(parsePatch(patch), workdir ?? '.', context.sandbox);
-    if (context.signal.aborted) return { outcome: 'aborted', text: `The patch was stopped. ${UNCHANGED}` };
-    return await runSteps(steps, context);
+    const plan = await planPatch(parsePatch(patch), workdir ?? '.', context.sandbox, context.signal);
+    return plan ? await runSteps(plan, context) : { outcome: 'aborted', text: `The patch was stopped. ${UNCHANGED}` };
   } catch (error) {
     if (!(error instanceof PatchError)) throw error;
     return { outcome: error.outcome, text: `The patch was not applied. ${UNCHANGED}\n${error.message}` };
   }
 }
 
-/** Writing takes moments, so an abort lets it finish rather than leave half a patch. A lapsed lease does not. */
-async function runSteps(steps: Step[], { lease }: ToolContext): Promise<ToolResult> {
+async function runSteps({ steps, notes }: PatchPlan, { lease, signal }: ToolContext): Promise<ToolResult> {
+  const check = notes.length
+    ? `\n\nCheck that this is what you meant. Line numbers are from before the edit.\n${bounded(notes)}`
+    : '';
+  const progress = (done: number) => (done === 0 ? UNCHANGED : describePart(steps, done) + check);
   for (const [index, step] of steps.entries()) {
-    if (monotonicMs() >= lease.expiresAt) {
-      return { outcome: 'aborted', text: `The patch was stopped. ${describeProgress(steps, index)}` };
+    if (monotonicMs() >= lease.expiresAt || (signal.aborted && steps.length - index > STEPS_WORTH_FINISHING)) {
+      return { outcome: 'aborted', text: `The patch was stopped. ${progress(index)}` };
     }
     try {
       await step.run();
     } catch (error) {
       return {
         outcome: 'failed',
-        text: `The patch failed at ${step.shown}: ${systemReason(error)}. ${describeProgress(steps, index)}`,
+        text: `The patch failed at ${step.shown}: ${systemReason(error)}. ${progress(index)}`,
       };
     }
   }
-  const files = steps.filter((step) => step.action !== 'folder');
-  return { outcome: 'completed', text: `Success. Updated the following files:\n${list(files)}` };
+  return { outcome: 'completed', text: `Success. Updated the following files:\n${list(filesIn(steps))}${check}` };
 }
 
-function describeProgress(steps: Step[], done: number): string {
-  if (done === 0) return UNCHANGED;
-  return `It is partly applied.\nDone:\n${list(steps.slice(0, done))}\nNot done:\n${list(steps.slice(done))}`;
+/** Steps run in the patch's order, so this is exact even where a list is too long to show whole. */
+function describePart(steps: Step[], count: number): string {
+  const [done, left] = [steps.slice(0, count), steps.slice(count)];
+  const counts = `the first ${filesIn(done).length} of its ${filesIn(steps).length} changes to files were made`;
+  return `It is partly applied: ${counts}, in the patch's order.\nDone:\n${list(done)}\nNot done:\n${list(left)}`;
 }
 
-const list = (steps: Step[]) =>
-  cutMiddle(steps.map(({ action, shown }) => `${action} ${shown}`).join('\n'), MAX_LIST_BYTES);
+const filesIn = (steps: Step[]) => steps.filter((step) => step.action !== 'folder');
+
+const list = (steps: Step[]) => bounded(steps.map(({ action, shown }) => `${action} ${shown}`));
+
+/** Drops whole lines from the middle, since half a path would name another file. */
+function bounded(lines: string[]): string {
+  const fitting = (from: string[]) => {
+    let bytes = 0;
+    return from.filter((line) => (bytes += Buffer.byteLength(line) + 1) <= MAX_LIST_BYTES / 2).length;
+  };
+  const [head, tail] = [fitting(lines), lines.length - fitting(lines.toReversed())];
+  return (head < tail ? lines.toSpliced(head, tail - head, `[... ${tail - head} more lines ...]`) : lines).join('\n');
+}

@@ -2,11 +2,12 @@ import { limits, PatchError } from './errors.ts';
 import type { Chunk } from './parse.ts';
 import { placeChunks } from './place-chunks.ts';
 
-/** `content` with the chunks applied. Every line that stays is copied as bytes. */
-export function editContent(path: string, content: Buffer, chunks: Chunk[]): Buffer {
+/** `content` with the chunks applied, and what the model should know of how they matched. Every line that stays is copied as bytes. */
+export function editContent(path: string, content: Buffer, chunks: Chunk[]): { content: Buffer; notes: string[] } {
   const file = new TextFile(path, content);
   const output = new Output(file);
-  for (const { start, lines } of placeChunks(path, file.lines, file.bom.length > 0 ? chunks.map(withoutBom) : chunks)) {
+  const { placed, notes } = placeChunks(path, file.lines, file.bom.length > 0 ? chunks.map(withoutBom) : chunks);
+  for (const { start, lines } of placed) {
     let position = start;
     // The lines just removed: each added line takes the ending of the one that it replaces.
     let replaced = position;
@@ -16,7 +17,7 @@ export function editContent(path: string, content: Buffer, chunks: Chunk[]): Buf
       else replaced = ++position;
     }
   }
-  return output.finish();
+  return { content: output.finish(), notes };
 }
 
 /** A model that saw the BOM repeats it in the first line, and the file keeps its own. */

@@ -18,6 +18,8 @@ export type Operation =
   | { type: 'update'; path: string; moveTo: string | undefined; chunks: Chunk[] };
 
 const UNIFIED_DIFF_RANGE = /^@@ -\d+(,\d+)? \+\d+(,\d+)? @@/;
+/** Stars that close the marker, or the quotes and emphasis of prose. */
+const DECORATED = /^\*\*|[\s*]\*$|\s\*{3}\s|^(["'`*]).*\1$/;
 const NO_NEWLINE_NOTE = '\\ No newline at end of file';
 
 /** Throws nothing but a `rejected` PatchError. */
@@ -37,13 +39,13 @@ export function parsePatch(text: string): Operation[] {
 }
 
 function parseOperation(reader: PatchReader): Operation {
-  const added = reader.takePath('*** Add File:');
+  const added = reader.takeNewPath('*** Add File:');
   if (added) return { type: 'add', path: added, content: parseContent(reader) };
   const deleted = reader.takePath('*** Delete File:');
   if (deleted) return { type: 'delete', path: deleted };
   const path = reader.takePath('*** Update File:');
   if (!path) throw reader.expected('"*** Add File: ", "*** Update File: " or "*** Delete File: " and a path');
-  const moveTo = reader.takePath('*** Move to:');
+  const moveTo = reader.takeNewPath('*** Move to:');
   const chunks: Chunk[] = [];
   while (!atMarker(reader)) {
     const chunk = parseChunk(reader);
@@ -151,6 +153,15 @@ class PatchReader {
     if (!namesFile || Buffer.byteLength(path) > limits.pathBytes) throw this.expected('the path of a file');
     this.advance();
     return path;
+  }
+
+  /** For a file to be made, whose name no existing file can confirm. */
+  takeNewPath(marker: string): string | undefined {
+    const line = this.line?.trim();
+    if (line?.startsWith(marker) && DECORATED.test(line.slice(marker.length).trim())) {
+      throw this.expected('a bare path, with no stars or quotes around it');
+    }
+    return this.takePath(marker);
   }
 
   expected(what: string): PatchError {

@@ -1,4 +1,6 @@
-import { excerpt, limits, PatchError } from './errors.ts';
+// Decides where each chunk goes. What could mean two things is refused, and any other liberty is told to the model.
+import { excerpt, PatchError } from './errors.ts';
+import { indentOf, LineSearch, type Match } from './line-search.ts';
 import type { Chunk, ChunkLine } from './parse.ts';
 
 interface PlacedChunk {
@@ -7,47 +9,191 @@ interface PlacedChunk {
   lines: ChunkLine[];
 }
 
+/** Lines of a chunk, or its anchor, and where they were found. */
+type Found = Match & { wanted: string[] };
+
 const MAX_QUOTED_LINES = 12;
 
 const oldLinesOf = (lines: ChunkLine[]) => lines.filter((line) => line.sign !== '+').map((line) => line.text);
 
-/** Finds each chunk after the one before it. The result is in the file's order. */
-export function placeChunks(path: string, fileLines: string[], chunks: Chunk[]): PlacedChunk[] {
-  const search = new LineSearch(path, fileLines);
-  let cursor = 0;
-  const placed = chunks.map((chunk, index) => {
-    const misfit = (wanted: string[], what: string) =>
-      new PatchError('failed', `Chunk ${index + 1} does not fit ${path}. ${explain(search, fileLines, wanted, what)}`);
-    const where = () => (cursor === 0 ? 'in the file' : `after line ${cursor}`);
-    for (const anchor of chunk.anchors) {
-      const found = search.find([anchor], cursor);
-      if (found === undefined) throw misfit([anchor], `this whole anchor line ${where()}`);
-      cursor = found + 1;
-    }
-    const wanted = oldLinesOf(chunk.lines);
-    if (wanted.length === 0) {
-      return { start: chunk.anchors.length > 0 && !chunk.atEndOfFile ? cursor : fileLines.length, lines: chunk.lines };
-    }
-    const place = locate(search, chunk, cursor, fileLines.length);
-    if (!place) throw misfit(wanted, `these lines ${chunk.atEndOfFile ? 'at the end of the file' : where()}`);
-    cursor = place.start + oldLinesOf(place.lines).length;
-    return place;
-  });
-  return placed.sort((a, b) => a.start - b.start);
+/** Finds each chunk after the one before it. `placed` is in the file's order, and `notes` are for the model. */
+export function placeChunks(path: string, fileLines: string[], chunks: Chunk[]) {
+  const placer = new Placer(path, fileLines);
+  const placed = chunks.map((chunk) => placer.place(chunk));
+  placer.noteRepeat(Infinity);
+  return { placed: placed.sort((a, b) => a.start - b.start), notes: placer.notes };
 }
 
-function locate(search: LineSearch, chunk: Chunk, cursor: number, lineCount: number): PlacedChunk | undefined {
-  // Models end a chunk with blank context that the file lacks, and repeat the anchor as its first line.
-  const trimmed = chunk.lines.slice(0, chunk.lines.findLastIndex((line) => line.sign !== ' ' || line.text !== '') + 1);
-  for (const from of chunk.anchors.length > 0 ? [cursor, cursor - 1] : [cursor]) {
-    for (const lines of [chunk.lines, trimmed]) {
+class Placer {
+  readonly notes: string[] = [];
+  readonly #path: string;
+  readonly #fileLines: string[];
+  readonly #search: LineSearch;
+  #number = 0;
+  #cursor = 0;
+  /** The line of the chunk's latest anchor. */
+  #anchor: number | undefined;
+  /** The latest chunk that took the first exact fit, with nothing else to narrow it down. */
+  #firstFit: (Found & { number: number }) | undefined;
+
+  constructor(path: string, fileLines: string[]) {
+    this.#path = path;
+    this.#fileLines = fileLines;
+    this.#search = new LineSearch(path, fileLines);
+  }
+
+  place(chunk: Chunk): PlacedChunk {
+    this.#number++;
+    this.#anchor = undefined;
+    const wanted = oldLinesOf(chunk.lines);
+    const anchor = chunk.anchors.map((line) => this.#passAnchor(line, wanted)).at(-1);
+    if (wanted.length > 0) return this.#placeEdit(chunk);
+    if (anchor && !chunk.atEndOfFile) {
+      this.#take(anchor, !anchor.pass.ignores && chunk.anchors.length === 1);
+      return { start: this.#cursor, lines: chunk.lines };
+    }
+    if (!chunk.atEndOfFile && this.#fileLines.length > 0)
+      this.#note('has no context, so it went at the end of the file');
+    return { start: this.#fileLines.length, lines: chunk.lines };
+  }
+
+  /** Chunks come in the file's order, so only a repeat before the next chunk could have been meant. */
+  noteRepeat(before: number): void {
+    const first = this.#firstFit;
+    const repeat = first && this.#search.findNext(first.wanted, first, before);
+    if (!first || repeat === undefined) return;
+    this.#note(`fits at line ${first.start + 1} and again at line ${repeat + 1}. It went to the first`, first.number);
+  }
+
+  #passAnchor(line: string, chunkLines: string[]): Found {
+    const match = this.#search.find([line], this.#cursor);
+    if (!match) throw this.#misfit([line], `this whole anchor line ${this.#where()}`);
+    const found = { ...match, wanted: [line] };
+    if (match.pass.ignores) {
+      const rival = this.#rivalOf(found);
+      // The chunk's own lines may still tell the two apart.
+      if (rival !== undefined && (chunkLines.length === 0 || this.#search.find(chunkLines, rival))) {
+        throw this.#ambiguous(`Its anchor "${excerpt(line)}" is inexact, and fits`, match.start, rival);
+      }
+      this.#note(`has an inexact anchor, which matched line ${match.start + 1} by ignoring ${match.pass.ignores}`);
+    }
+    this.#anchor = match.start;
+    this.#cursor = match.start + 1;
+    return found;
+  }
+
+  #placeEdit(chunk: Chunk): PlacedChunk {
+    const { lines, ...found } = this.#locate(chunk);
+    const { start, pass, wanted } = found;
+    const ignored = pass.ignores ?? (lines.length < chunk.lines.length ? 'its blank last lines' : undefined);
+    const rival = ignored ? this.#rivalOf(found) : undefined;
+    if (rival !== undefined) throw this.#ambiguous(`It is inexact. Ignoring ${ignored}, it fits`, start, rival);
+    const nearer = chunk.atEndOfFile ? undefined : this.#looserFitUnderAnchor(found);
+    if (nearer !== undefined) {
+      throw this.#ambiguous('It fits inexactly under its anchor, and better beyond that block:', nearer, start);
+    }
+
+    if (ignored) this.#note(`is inexact, and matched at line ${start + 1} by ignoring ${ignored}`);
+    this.#take(found, !ignored && chunk.anchors.length === 0);
+    this.#cursor = start + wanted.length;
+    return { start, lines: pass.ignores ? this.#indentLikeFile(lines, start) : lines };
+  }
+
+  #locate(chunk: Chunk): Found & { lines: ChunkLine[] } {
+    // Models end a chunk with blank context that the file lacks, and repeat the anchor as its first line.
+    const trimmed = chunk.lines.slice(
+      0,
+      chunk.lines.findLastIndex(({ sign, text }) => sign !== ' ' || text !== '') + 1,
+    );
+    const from = this.#anchor ?? this.#cursor;
+    for (const lines of trimmed.length < chunk.lines.length ? [chunk.lines, trimmed] : [chunk.lines]) {
       const wanted = oldLinesOf(lines);
       if (wanted.length === 0) continue;
-      const start = search.find(wanted, chunk.atEndOfFile ? Math.max(from, lineCount - wanted.length) : from);
-      if (start !== undefined) return { start, lines };
+      const last = chunk.atEndOfFile ? this.#fileLines.length - wanted.length : 0;
+      const match =
+        this.#search.find(wanted, Math.max(this.#cursor, last)) ??
+        this.#search.find(wanted, Math.max(from, last), this.#cursor);
+      if (match) return { ...match, wanted, lines };
     }
+    const where = chunk.atEndOfFile ? 'at the end of the file' : this.#where();
+    throw this.#misfit(oldLinesOf(chunk.lines), `these lines ${where}`);
   }
-  return undefined;
+
+  #take(found: Found, isFirstFit: boolean): void {
+    this.noteRepeat(found.start);
+    this.#firstFit = isFirstFit ? { ...found, number: this.#number } : undefined;
+  }
+
+  /** Another place that fits as well. An anchor that heads a block rules out what lies beyond that block. */
+  #rivalOf(found: Found): number | undefined {
+    const end = this.#anchor === undefined ? 0 : this.#search.endOfBlock(this.#anchor);
+    return this.#search.findNext(found.wanted, found, found.start < end ? end : Infinity);
+  }
+
+  #looserFitUnderAnchor({ wanted, start }: Found): number | undefined {
+    if (this.#anchor === undefined) return undefined;
+    const end = this.#search.endOfBlock(this.#anchor);
+    return start < end ? undefined : this.#search.find(wanted, this.#anchor, end)?.start;
+  }
+
+  /** A chunk that misquotes the file's indentation has that of its added lines wrong too, and it often has a meaning. */
+  #indentLikeFile(lines: ChunkLine[], start: number): ChunkLine[] {
+    const quotes = oldLinesOf(lines).flatMap((text, index) => {
+      const at = start + index;
+      return text.trim() ? { at, quoted: indentOf(text), actual: indentOf(this.#fileLines[at] ?? '') } : [];
+    });
+    const wrong = quotes.find(({ quoted, actual }) => quoted !== actual);
+    if (!wrong) return lines;
+
+    // What each indentation of the patch stands for. Null where the chunk uses it for two different ones.
+    const meanings = new Map<string, string | null>();
+    for (const { quoted, actual } of quotes) {
+      meanings.set(quoted, meanings.has(quoted) && meanings.get(quoted) !== actual ? null : actual);
+    }
+    for (const { quoted, actual } of quotes) {
+      // The file's own stands for itself, unless it could as well mean one level deeper than the quoted line.
+      const looksNested = actual.startsWith(quoted) && actual.length > quoted.length + 1;
+      if (!meanings.has(actual) && !looksNested) meanings.set(actual, actual);
+    }
+    const indented = lines.map(({ sign, text }) => {
+      if (sign !== '+' || !text.trim()) return { sign, text };
+      const indent = meanings.get(indentOf(text));
+      if (typeof indent === 'string') return { sign, text: indent + text.trimStart() };
+      const [actual, quoted] = [wrong.actual, wrong.quoted].map((space) => excerpt(JSON.stringify(space)));
+      throw this.#refusal(
+        `Line ${wrong.at + 1} is indented with ${actual} where the patch has ${quoted}, so it is unclear how to ` +
+          `indent "${excerpt(text.trim())}". Copy the file's indentation exactly.`,
+      );
+    });
+    if (indented.some(({ text }, index) => text !== lines[index]?.text)) {
+      this.#note("had its added lines given the file's indentation");
+    }
+    return indented;
+  }
+
+  #where(): string {
+    return this.#cursor === 0 ? 'in the file' : `after line ${this.#cursor}`;
+  }
+
+  #note(what: string, number = this.#number): void {
+    this.notes.push(`Chunk ${number} of ${this.#path} ${what}.`);
+  }
+
+  #misfit(wanted: string[], what: string): PatchError {
+    return this.#refusal(explain(this.#search, this.#fileLines, wanted, what));
+  }
+
+  #refusal(why: string): PatchError {
+    return new PatchError('failed', `Chunk ${this.#number} does not fit ${this.#path}. ${why}`);
+  }
+
+  #ambiguous(how: string, first: number, second: number): PatchError {
+    return new PatchError(
+      'failed',
+      `Chunk ${this.#number} of ${this.#path} is ambiguous. ${how} at line ${first + 1} and at line ${second + 1}. ` +
+        'Copy the lines exactly, with their tabs and spaces, and give more context.',
+    );
+  }
 }
 
 /** What was expected, and where the file comes closest to it. */
@@ -55,7 +201,7 @@ function explain(search: LineSearch, fileLines: string[], wanted: string[], what
   const quoted = wanted.slice(0, MAX_QUOTED_LINES).map(excerpt);
   if (wanted.length > quoted.length) quoted.push(`[... ${wanted.length - quoted.length} more lines]`);
   const expected = `Expected ${what}:\n${quoted.join('\n')}\n`;
-  const elsewhere = search.find(wanted, 0);
+  const elsewhere = search.find(wanted, 0)?.start;
   if (elsewhere !== undefined) {
     return `${expected}That is at line ${elsewhere + 1}. Chunks must follow the file's order and must not overlap.`;
   }
@@ -63,7 +209,7 @@ function explain(search: LineSearch, fileLines: string[], wanted: string[], what
   let [matched, tooMany, start] = [0, wanted.length, 0];
   while (tooMany - matched > 1) {
     const count = (matched + tooMany) >> 1;
-    const found = search.find(wanted.slice(0, count), 0);
+    const found = search.find(wanted.slice(0, count), 0)?.start;
     if (found === undefined) tooMany = count;
     else [matched, start] = [count, found];
   }
@@ -77,61 +223,4 @@ function explain(search: LineSearch, fileLines: string[], wanted: string[], what
   const actual = fileLines[start + matched];
   const found = actual === undefined ? 'the file ends' : `line ${start + matched + 1} is "${excerpt(actual)}"`;
   return `${expected}The closest match starts at line ${start + 1}, but ${found} where the patch has "${excerpt(missing)}".`;
-}
-
-const foldPunctuation = (line: string) =>
-  line
-    .replace(/[\u2010-\u2015\u2212]/g, '-')
-    .replace(/[\u2018-\u201B]/g, "'")
-    .replace(/[\u201C-\u201F]/g, '"')
-    .replace(/(?! )\p{Zs}/gu, ' ');
-
-const loosest = (line: string): string => foldPunctuation(line).trim();
-
-/** From the strictest comparison to the loosest. */
-const PASSES = [(line: string) => line, (line: string) => line.trimEnd(), (line: string) => line.trim(), loosest];
-
-/** Finds runs of lines in one file. */
-export class LineSearch {
-  readonly #path: string;
-  readonly #lines: string[];
-  /** The lines as each pass sees them, built on first use. */
-  readonly #normalized: string[][] = [];
-  #effort = 0;
-
-  constructor(path: string, lines: string[]) {
-    this.#path = path;
-    this.#lines = lines;
-  }
-
-  /** Where `wanted` first starts at or after `from`, in the strictest pass that finds it. */
-  find(wanted: string[], from: number): number | undefined {
-    for (const [pass, normalize] of PASSES.entries()) {
-      const lines = (this.#normalized[pass] ??= this.#lines.map(normalize));
-      const found = this.#indexOfRun(lines, wanted.map(normalize), from);
-      if (found !== undefined) return found;
-      // A pass that fails reads the rest of the file, and it can do so for every chunk.
-      if (this.#effort > limits.searchEffort) {
-        const remedy = 'Copy the context exactly, or send fewer chunks at a time';
-        throw new PatchError('failed', `Too much of the patch differs from ${this.#path} to search on. ${remedy}.`);
-      }
-    }
-    return undefined;
-  }
-
-  /** Knuth-Morris-Pratt, because a plain search is quadratic in files of repeated lines. */
-  #indexOfRun(lines: string[], run: string[], from: number): number | undefined {
-    const fallback = new Int32Array(run.length);
-    const extend = (matched: number, next = '') => {
-      this.#effort += 1 + (next.length >> 6);
-      while (matched > 0 && run[matched] !== next) matched = fallback[matched - 1] ?? 0;
-      return run[matched] === next ? matched + 1 : 0;
-    };
-    for (let index = 1; index < run.length; index++) fallback[index] = extend(fallback[index - 1] ?? 0, run[index]);
-    for (let index = from, matched = 0; index < lines.length; index++) {
-      matched = extend(matched, lines[index]);
-      if (matched === run.length) return index + 1 - matched;
-    }
-    return undefined;
-  }
 }

@@ -24,15 +24,27 @@ interface Target {
   entry: Entry;
 }
 
-/** Checks every operation and writes nothing. Throws a PatchError if any of them cannot be done. */
-export async function planPatch(operations: Operation[], workdir: string, policy: SandboxPolicy): Promise<Step[]> {
+export interface PatchPlan {
+  steps: Step[];
+  /** Where a chunk was not taken to the letter. */
+  notes: string[];
+}
+
+/** Checks every operation and writes nothing. Throws a PatchError if any of them cannot be done. Undefined if stopped. */
+export async function planPatch(
+  operations: Operation[],
+  workdir: string,
+  policy: SandboxPolicy,
+  signal: AbortSignal,
+): Promise<PatchPlan | undefined> {
   const planner = new Planner(policy, hostPathOf(policy, policy.workspace, workdir), await writeRuleOf(policy));
   for (const operation of operations) {
     // Edits are synchronous, and leases must be renewed between them.
     await setImmediate();
+    if (signal.aborted) return undefined;
     await planner.plan(operation);
   }
-  return planner.steps;
+  return signal.aborted ? undefined : planner;
 }
 
 const cannot = (verb: string, shown: string, reason: string) =>
@@ -43,8 +55,9 @@ function whyNotAFile(entry: Entry): string {
   return entry.type === 'folder' ? 'it is a folder' : 'there is no such file';
 }
 
-class Planner {
+class Planner implements PatchPlan {
   readonly steps: Step[] = [];
+  readonly notes: string[] = [];
   readonly #tree = new DraftTree();
   readonly #policy: SandboxPolicy;
   readonly #folder: string;
@@ -97,7 +110,8 @@ class Planner {
     const source = await this.#target(written, 'follow');
     const { shown, entry } = source;
     if (entry.type !== 'file') throw cannot('update', shown, whyNotAFile(entry));
-    const content = editContent(shown, await this.#read(source, entry), chunks);
+    const { content, notes } = editContent(shown, await this.#read(source, entry), chunks);
+    this.notes.push(...notes);
     const name = await this.#target(written, 'keep');
     if (moveTo === undefined || (await this.#target(moveTo, 'keep')).realPath === name.realPath) {
       return this.#write('M', source, content, entry.attributes);

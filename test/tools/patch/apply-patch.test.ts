@@ -92,7 +92,7 @@ function beforeWrite(context, count, interfere) {
 test('a write that fails says what changed and what did not', async () => {
   const { apply, context, write, read } = scratch({ a: '1\n' });
   beforeWrite(context, 2, () => write('b', 'theirs'));
-  const { outcome, text } = await apply('*** Update File: a', '+2', '*** Add File: b', '*** Delete File: a');
+  const { outcome, text } = await apply('*** Update File: a', ' 1', '+2', '*** Add File: b', '*** Delete File: a');
   expect([outcome, read('a'), read('b')]).toEqual(['failed', '1\n2\n', 'theirs']);
   expect(text).toMatch(/at b: EEXIST: file already exists\. .*\nDone:\nM a\nNot done:\nA b\nD a$/);
 });
@@ -114,6 +114,39 @@ test.each([{ signal: AbortSignal.abort() }, { lease: { expiresAt: 0 } }])(
     expect([(await apply('*** Add File: a')).outcome, fs.readdirSync(file('.'))]).toEqual(['aborted', []]);
   },
 );
+
+test('an abort stops a long patch, which says how far it came, and lets a short one finish', async () => {
+  const abortedAt = async (count, length) => {
+    const { apply, context, file } = scratch();
+    const stop = new AbortController();
+    context.signal = stop.signal;
+    beforeWrite(context, count, () => stop.abort());
+    const result = await apply(...Array.from({ length }, (_, index) => `*** Add File: long-file-name-${index}`));
+    return { ...result, written: fs.readdirSync(file('.')).length };
+  };
+  const { outcome, text, written } = await abortedAt(31, 1000);
+  expect([outcome, written]).toEqual(['aborted', 30]);
+  expect(text).toMatch(/first 30 of its 1000 .*-29\nNot done:\nA long-file-name-30\n.*\d more lines.*-999$/s);
+  expect(await abortedAt(2, 5)).toMatchObject({ outcome: 'completed', written: 5 });
+});
+
+test('an abort stops the planning', async () => {
+  const { apply, context } = scratch();
+  context.signal = AbortSignal.abort();
+  expect((await apply('*** Delete File: absent')).outcome).toBe('aborted');
+});
+
+test('the output says when a match was inexact', async () => {
+  const { apply, read } = scratch({ Makefile: 'all:\n\techo a\n' });
+  const { text } = await apply('*** Update File: Makefile', ' all:', '-    echo a', '+    echo b');
+  expect([read('Makefile'), text]).toEqual(['all:\n\techo b\n', expect.stringMatching(/1 of Makefile is inexact/)]);
+});
+
+test.each(['b ***', 'b***', '**b**', '"b"', '`b`'])('no file is made with the name %s', async (name) => {
+  const { apply, file } = scratch({ a: '' });
+  const ends = [await apply(`*** Add File: ${name}`), await apply('*** Update File: a', `*** Move to: ${name}`)];
+  expect([...ends.map(({ outcome }) => outcome), ...fs.readdirSync(file('.'))]).toEqual(['rejected', 'rejected', 'a']);
+});
 
 test('a refused patch changes nothing', async () => {
   const name = fc.constantFrom('a', 'b', 'dir', 'dir/c', 'a/x', 'new/y', '../outside/z', '.git/config');

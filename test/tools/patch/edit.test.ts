@@ -1,11 +1,12 @@
 import fc from 'fast-check';
 import { editContent } from '../../../tools/patch/edit.ts';
+import { LineSearch } from '../../../tools/patch/line-search.ts';
 import { parsePatch } from '../../../tools/patch/parse.ts';
-import { LineSearch } from '../../../tools/patch/place-chunks.ts';
 import { patchOf } from './scratch.ts';
 
-const edit = (content, lines) =>
+const editWithNotes = (content, lines) =>
   editContent('f', Buffer.from(content), parsePatch(patchOf('*** Update File: f', ...lines))[0].chunks);
+const edit = (content, lines) => editWithNotes(content, lines).content;
 
 test.each([
   ['CRLF, a BOM and no last newline', '\uFEFFa\r\nb\r\nc', '@@|-a|+x| b', '\uFEFFx\r\nb\r\nc'],
@@ -46,10 +47,44 @@ test.each([
   expect(() => edit('one\ntwo\nthree\n', patch.split('|'))).toThrow(message);
 });
 
+const TWINS = 'def f():\n\tif a:\n\t\tsave()\ndef g():\n\tif b:\n\t\t\tsave()\n';
+const METHODS = 'class A:\n  def f():\n    x\nclass B:\n  def f():\n    x\n';
+
+test.each([
+  ['indentation', TWINS, '-    save()', /ambiguous.* line 3 and at line 6/],
+  ['trailing space', 'a \nb\na\t\n', '-a', /ambiguous.* line 1 and at line 3/],
+  ['typography', '“a”\n”a”\n', '-"a"', /ambiguous.* line 1 and at line 2/],
+  ['blank context that the file lacks', 'a\nb\na\nc\n', '-a|+x||', /ambiguous.* line 1 and at line 3/],
+  ['two fits under one anchor', METHODS + '  def g():\n    x\n', '@@ class B:|-x', /line 6 and at line 8/],
+  ['an inexact anchor', METHODS, '@@ def f():|-    x', /anchor.* line 2 and at line 5/],
+  ['a better fit beyond the anchor', TWINS, '@@ def f():|-\t\t\tsave()', /ambiguous.* line 3 and at line 6/],
+  ['an added line at an unknown depth', 'a:\n\tb\n', '   b|+    c', /Line 2 is indented with "\\t"/],
+  ['an added line that may be nested', '    if a:\n', ' if a:|+    b', /unclear how to indent "b"/],
+  ['one indentation for two', '\ta\n\t\tb\n', '   a|   b|+  c', /unclear how to indent "c"/],
+])('what could mean two things is refused: %s', (_name, before, patch, message) => {
+  expect(() => edit(before, patch.split('|'))).toThrow(message);
+});
+
+test.each([
+  ["a Makefile's tab", 'all:\n\ta\n', ' all:|-    a|+    b', 'all:\n\tb\n', /inexact.*line 1.*\n.*file's indentation/],
+  ["added lines in the file's own style", '\ta\n', '-  a|+\tb', '\tb\n', /ignoring indentation\.$/],
+  ['context that lacks its sign', '    a\n', '    a|+    b', '    a\n    b\n', /ignoring indentation\.$/],
+  ['an anchor that settles it', TWINS, '@@ def f():|-  save()', TWINS.replace('\t\tsave()\n', ''), /line 3/],
+  ['stacked anchors', METHODS, '@@ class A:|@@ def f():|-    x', METHODS.replace('    x\n', ''), /inexact anchor/],
+  ['two exact fits', 'a\nb\na\n', '-a|+x', 'x\nb\na\n', /line 1 and again at line 3/],
+  ['an addition with no place', 'a\n', '@@ -0,0 +1 @@|+x', 'a\nx\n', /end of the file/],
+  ['a NUL as output shows it', 'a\0\n', ' a␀|+b', 'a\0\nb\n', /inexact/],
+  ['none, where the order decides', 'a\na\n', '@@|-a|+x|@@|-a|+y', 'x\ny\n', /^$/],
+])('a liberty is told to the model: %s', (_name, before, patch, after, told) => {
+  const { content, notes } = editWithNotes(before, patch.split('|'));
+  expect([content.toString(), notes.join('\n')]).toEqual([after, expect.stringMatching(told)]);
+});
+
 test('the work on one file is bounded', () => {
   expect(() => edit('\n'.repeat(500_001), ['+x'])).toThrow(/over 500000 lines/);
-  const file = ` ${'a'.repeat(6400)}\n`.repeat(1000);
-  expect(() => edit(file, Array(300).fill(`@@\n-${'a'.repeat(6400)}`))).toThrow(/fewer chunks/);
+  const lines = Array.from({ length: 1000 }, (_, index) => `${index}${'a'.repeat(6400)}`);
+  const chunks = lines.slice(0, 300).map((line) => `@@\n-${line}`);
+  expect(() => edit(lines.map((line) => ` ${line}\n`).join(''), chunks)).toThrow(/fewer chunks/);
 });
 
 test('a generated edit round-trips byte for byte', () => {
@@ -83,7 +118,9 @@ test('the search finds what a plain one finds', () => {
   const lines = (minLength, maxLength) => fc.array(fc.constantFrom('a', 'b'), { minLength, maxLength, size: 'max' });
   fc.assert(
     fc.property(lines(0, 40), lines(1, 6), fc.nat(10), (file, wanted, from) => {
-      expect(new LineSearch('f', file).find(wanted, from) ?? -1).toBe(file.join('').indexOf(wanted.join(''), from));
+      expect(new LineSearch('f', file).find(wanted, from)?.start ?? -1).toBe(
+        file.join('').indexOf(wanted.join(''), from),
+      );
     }),
     { numRuns: 500 },
   );
