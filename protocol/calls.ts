@@ -24,6 +24,8 @@ export interface CallResult {
   exitCode?: number;
   session?: { id: number; isRunning: boolean };
   plan?: PlanStep[];
+  /** Its worker shut down or lost its lease, so the outcome says nothing of the call itself. */
+  isWorkersFault?: boolean;
   /** Ends the turn. */
   fatal?: TurnError;
 }

@@ -30,12 +30,17 @@ const INTERNAL_OUTPUT_TOKENS = 5000;
 const A_KEY = "one of the worker's keys or passwords";
 const PARTLY = 'It may have partly run.';
 
-const earlyEnds: Record<StopReason | 'lapsed', Pick<CallResult, 'outcome' | 'text'>> = {
+const earlyEnds: Record<StopReason | 'lapsed', Pick<CallResult, 'outcome' | 'text' | 'isWorkersFault'>> = {
   stopped: { outcome: 'aborted', text: `Aborted: the turn was stopped during this call. ${PARTLY}` },
   timeUp: { outcome: 'timedOut', text: `Timed out: the turn's time budget ran out during this call. ${PARTLY}` },
-  drained: { outcome: 'failed', text: `Failed: the call was stopped because its worker shut down. ${PARTLY}` },
+  drained: {
+    outcome: 'failed',
+    isWorkersFault: true,
+    text: `Failed: the call was stopped because its worker shut down. ${PARTLY}`,
+  },
   lapsed: {
     outcome: 'failed',
+    isWorkersFault: true,
     text: `Failed: the call was stopped because its worker lost touch with the store. ${PARTLY}`,
   },
 };
@@ -168,7 +173,9 @@ async function attempt(job: Job, handler: (context: ToolContext) => Promise<Tool
   const { call, lease } = job;
   const signal = AbortSignal.any([job.signal, lease.lapsed]);
   // After a freeze the lease may be over, and the row fenced, before the timer that says so has fired.
-  if (signal.aborted || monotonicMs() >= lease.expiresAt) return ended(NOT_STARTED);
+  if (signal.aborted || monotonicMs() >= lease.expiresAt) {
+    return ended({ ...NOT_STARTED, isWorkersFault: earlyEndOf(job).isWorkersFault });
+  }
 
   let result: ToolResult | undefined;
   try {
@@ -180,9 +187,11 @@ async function attempt(job: Job, handler: (context: ToolContext) => Promise<Tool
   }
   if (!result) return { type: 'lost', cause: 'its handler returned nothing' };
   if (result.outcome !== 'aborted') return ended({ ...result, executed: result.outcome !== 'rejected' });
-  const { outcome, text } = earlyEnds[job.signal.aborted ? (job.signal.reason as StopReason) : 'lapsed'];
-  return ended({ ...result, outcome, executed: true, text: `${text}\n${result.text}` });
+  const early = earlyEndOf(job);
+  return ended({ ...result, ...early, executed: true, text: `${early.text}\n${result.text}` });
 }
+
+const earlyEndOf = ({ signal }: Job) => earlyEnds[signal.aborted ? (signal.reason as StopReason) : 'lapsed'];
 
 /** Gives up on a handler that is still running one lease after it was told to stop. */
 function unlessUnresponsive<Result>(

@@ -55,7 +55,7 @@ export async function enterChecks(tx: TurnTransaction, step: number): Promise<Ca
 export function settleInternalCall(
   tx: TurnTransaction,
   call: RecordedCall,
-  { outcome, text, fatal }: CallResult,
+  { outcome, text, fatal, isWorkersFault }: CallResult,
 ): TurnError | undefined {
   const calls = tx.edit('calls');
   const cmd = inputOf(call)?.cmd as string | undefined;
@@ -69,6 +69,10 @@ export function settleInternalCall(
   if (outcome === 'lost') queueMessage(tx, runtimeNote(`${name} was lost. ${text}`));
   if (fatal || !isLive(tx.turn)) return undefined;
   const quoted = tailOf(text, QUOTED_BYTES);
+  // It may have had effects, so only a resume runs it again.
+  if (isWorkersFault) {
+    return turnError('WorkerLost', `${name} was cut short by its worker. Resume the turn to run it again.\n${quoted}`);
+  }
   if (isSetup) return turnError('SetupFailed', `${name} failed. Fix it, then resume the turn.\n${quoted}`);
 
   // The check and a hook may both object to one answer, which is one repair.

@@ -31,6 +31,19 @@ describe('a draining worker', () => {
     expect([turn.last.type, turn.last.error, lab.lines('marks')]).toEqual(['TurnComplete', null, 1]);
   });
 
+  test.each(['setup', 'check'])('does not blame a --%s that it stops, and a resume runs it again', async (flag) => {
+    const lab = await Lab.start(done);
+    const turn = await lab.begin({ [flag]: 'echo x >> marks; until [ -e go ]; do sleep 0.05; done' });
+    await marked(lab);
+    await lab.worker.drain({ graceMs: 100 });
+    await lab.startWorker();
+    expect((await turn.ended).last.error).toMatchObject({ kind: 'WorkerLost' });
+    expect([lab.lines('marks'), lab.requests.length]).toEqual([1, flag === 'check' ? 1 : 0]);
+    lab.write('go', '');
+    expect([(await lab.run({ resume: turn.id })).last.error, lab.lines('marks')]).toEqual([null, 2]);
+    expect(lab.requests.at(-1).text).not.toContain('check_failed');
+  });
+
   test('hands sampling over without spending a retry', async () => {
     const lab = await Lab.start([fault.stall(), done], { provider: { max_retries: 0 } });
     const first = lab.worker;
