@@ -86,8 +86,7 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
     const { restored, ...prepared } = await workspaces.prepare(filesOf(turn), history, signal);
     const placement = {
       ...prepared.placement,
-      hasStopHooks: toolbox.hooks.hasStop,
-      hasMcpServers: toolbox.hasMcpServers,
+      ...hostedTurns.traits,
     };
     const context = await ledger.throughOutage(() => contextFor(turn, placement, signal), signal);
 
@@ -110,7 +109,7 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
     const root = (await repositoryRoot(policy.workspace)) ?? policy.workspace;
     const { files, warnings } = await readAgentsFiles(root, policy.workspace, policy.hiddenPaths);
     const known = await conversations.of(turn);
-    const offered = await toolbox.of(turn.id, signal);
+    const offered = await hostedTurns.startTools(turn, signal);
     signal.throwIfAborted();
 
     const tools = offered.tools.map(specOf);

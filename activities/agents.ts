@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   admitAgent,
@@ -20,10 +21,15 @@ const POLL_MS = 500;
 /** What `spawn_agent` does. One at a time for a user's turn, so that its limit on sub-agents holds. */
 export function agentStarter(ledger: Ledger, workspaces: Workspaces): StartAgent {
   const byRoot = new SerialQueues();
-  return async (parentId, task) => {
+  return async (parentId, task, signal) => {
     const parent = await ledger.throughOutage(() => ledger.turn(parentId));
     if (!parent) throw new Error(`Turn ${parentId} is gone.`);
-    const startTree = () => workspaces.snapshot(filesOf(parent));
+    // A snapshot of many files takes long and changes none of them, so a stop does not wait for it.
+    const startTree = async () => {
+      signal.throwIfAborted();
+      const stopped = once(signal, 'abort').then(() => Promise.reject(signal.reason as Error));
+      return Promise.race([workspaces.snapshot(filesOf(parent)), stopped]);
+    };
     return byRoot.run(rootIdOf(parent), () =>
       ledger.throughOutage(() => admitAgent(ledger, parent, { ...task, startTree })),
     );

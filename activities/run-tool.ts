@@ -13,8 +13,9 @@ import {
   type ClaimedCall,
   type Ledger,
 } from '../ledger/index.ts';
+import { claimLength } from '../protocol/hosts.ts';
 import { encodeCallStatus, type CallKey, type CallStatus, type CallStatusPayload } from '../protocol/workflow.ts';
-import { claimLength, monotonicMs } from '../sandbox/index.ts';
+import { monotonicMs } from '../sandbox/index.ts';
 import { runCall, type Job, type Toolbox } from '../tools/index.ts';
 import type { Workspaces } from '../workspace/index.ts';
 import type { DiffSaver } from './host/diff-saver.ts';

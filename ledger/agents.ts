@@ -39,7 +39,8 @@ export async function admitAgent(
   const agent = {
     parent: { turnId: parent.id, threadId: parent.threadId, rootId, depth: depth + 1, files: { threadUid, ordinal } },
     settings: { ...inherited, timeout: `${Math.max(1, timeLeftOf(parent, await ledger.now()))}ms` },
-    placement: { ...placement, startTree: await startTree() },
+    // It has no MCP servers until it starts its own, so closing it before then does not wait for the host.
+    placement: { ...placement, hasMcpServers: false, startTree: await startTree() },
   };
   const request = resume ? { prompt, resume } : { prompt, workspace: parent.workspace };
   try {

@@ -1,7 +1,7 @@
 import type { Placement } from '../protocol/hosts.ts';
 import type { Ledger, Readable, TurnTransaction } from './ledger.ts';
 import { turnsOf } from './queries.ts';
-import { assertLive, type Turn } from './turn.ts';
+import { assertLive, turnFromRow, type Turn } from './turn.ts';
 
 /** Where the thread's files were last. */
 export async function lastPlacement(from: Readable, turn: Turn): Promise<Placement | undefined> {
@@ -16,7 +16,22 @@ export function inheritRevision(tx: TurnTransaction, earlier: Turn[]): void {
 
 /** Gives the turn to a host. A sub-agent shares its parent's slot. */
 export function assignHost(tx: TurnTransaction, current: Placement): void {
-  Object.assign(tx.edit('placement'), { current, host: current.hostId, hasSlot: !tx.turn.parent });
+  Object.assign(tx.edit('placement'), { current, startingOn: null, host: current.hostId, hasSlot: !tx.turn.parent });
+}
+
+/** From now on the turn has processes on this host, so it cannot close without them. */
+export function beginStartingServers(ledger: Ledger, seen: Turn, host: Turn['placement']['startingOn']): Promise<void> {
+  return ledger.update(seen.id, (tx) => {
+    assertLive(tx.turn);
+    // Otherwise another host has taken the turn meanwhile, and this one will be refused.
+    if (tx.turn.placement.current?.copy === seen.placement.current?.copy) tx.edit('placement').startingOn = host;
+  });
+}
+
+export async function turnsStartingOn({ db }: Readable, hostQueue: string): Promise<Turn[]> {
+  const running = db.selectFrom('turns').selectAll().where('status', '=', 'running');
+  const rows = await running.where('state', 'like', '%"startingOn":{%').execute();
+  return rows.map((row) => turnFromRow(row)).filter(({ placement }) => placement.startingOn?.hostQueue === hostQueue);
 }
 
 export function releaseSlot(tx: TurnTransaction): void {

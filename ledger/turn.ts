@@ -66,6 +66,8 @@ interface PlacementState {
   /** It counts against its host's `max_active_turns`. */
   hasSlot: boolean;
   current: Readonly<Placement> | null;
+  /** A host that is starting the turn's MCP servers, which it does before the turn is given to it. */
+  startingOn: Readonly<Pick<Placement, 'hostQueue' | 'leaseMs'>> | null;
   /** Rises whenever the files may have changed, so that a snapshot can tell if it is behind. */
   revision: number;
   startRevision: number;
@@ -135,7 +137,7 @@ export const initialParts = (now: number): TurnParts => ({
     budgetNote: undefined,
   },
   calls: { hasFailedCall: false, fatal: null, sessions: [], internalCalls: 0, dueSetup: null, checkRepairs: 0 },
-  placement: { host: null, hasSlot: false, current: null, revision: 0, startRevision: 0 },
+  placement: { host: null, hasSlot: false, current: null, startingOn: null, revision: 0, startRevision: 0 },
   approvals: { pending: [], unsignalled: [], approvalCount: 0, threadAnswers: {}, guardianRefusals: 0 },
   inbox: { messages: [], steerIds: [] },
   timeline: { nextItem: null, lastSeq: 0, controlSeq: 0, warned: [], waitingOn: 'worker', since: now, activeMs: 0 },

@@ -41,6 +41,8 @@ export interface Placement {
   startTree: string;
   hasStopHooks?: boolean;
   hasMcpServers?: boolean;
+  /** The host's `lease_ms`. The first release did not record it. */
+  leaseMs?: number;
   /** The `--setup` command that has succeeded on these files. */
   setUpWith?: string;
 }
@@ -81,3 +83,6 @@ export interface Checkpoint {
   earlier: Buffer;
   own: Buffer;
 }
+
+/** An outage may begin just before a renewal is due, so a claim must last longer than the outage it is to survive. */
+export const claimLength = (leaseMs: number) => Math.round(leaseMs * 1.3);

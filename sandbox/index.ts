@@ -1,5 +1,5 @@
 // Runs a turn's processes, and leaves none behind. It knows nothing of Temporal or the store.
-export { claimLength, monotonicMs, type Lease } from './lease.ts';
+export { hasLapsed, monotonicMs, untilHeld, type Lease } from './lease.ts';
 export { tryLock, waitForLock, type Lock } from './lock.ts';
 export type { Argv, CommandResult, Progress } from './messages.ts';
 export { builtFile, isWithin, realHome, realPath, realPathOr } from './paths.ts';

@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
 /** The right to keep a side effect going. It lapses unless the worker keeps renewing it. */
 export interface Lease {
   /** On the clock of `monotonicMs`. */
@@ -9,5 +11,9 @@ export interface Lease {
 /** A clock that never jumps and that all processes of a machine share. */
 export const monotonicMs = (): number => Number(process.hrtime.bigint() / 1_000_000n);
 
-/** An outage may begin just before a renewal is due, so a claim must last longer than the outage it is to survive. */
-export const claimLength = (leaseMs: number) => Math.round(leaseMs * 1.3);
+export const hasLapsed = (lease: Lease): boolean => monotonicMs() >= lease.expiresAt;
+
+/** Waits for the renewal of a lease that has lapsed, or for `signal`. What started before it would be ended at once. */
+export async function untilHeld(lease: Lease, signal: AbortSignal): Promise<void> {
+  while (hasLapsed(lease) && !signal.aborted) await sleep(50);
+}

@@ -5,6 +5,8 @@ import type { Block } from './proxy.ts';
 export type Request =
   /** `expiresAt` is when the command's lease lapses, on the clock of `monotonicMs`. */
   | { type: 'start'; id: string; spec: CommandSpec; expiresAt: number }
+  /** Takes charge of ending a program that the worker started itself, with `id` as its marker. */
+  | { type: 'guard'; id: string; pid: number; expiresAt: number }
   | { type: 'renew'; id: string; expiresAt: number }
   | { type: 'write'; id: string; text: string }
   | { type: 'read'; id: string }
@@ -18,6 +20,7 @@ export type Report =
   | { type: 'progress'; id: string; progress: Progress }
   | { type: 'output'; id: string; output: string }
   | { type: 'ended'; id: string; result: CommandResult }
+  | { type: 'guardEnded'; id: string }
   | { type: 'fileEnded'; id: string; result: FileResult };
 
 export type Argv = [string, ...string[]];

@@ -6,7 +6,9 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { execa } from 'execa';
 import { describeError } from '../protocol/errors.ts';
-import { markedTree, MARKER, signalProcess, stopTree } from './processes.ts';
+import type { Lease } from './lease.ts';
+import { MARKER, signalProcess } from './processes.ts';
+import { guardProgram } from './supervisor.ts';
 
 const MAX_STDOUT = 1024 * 1024;
 const MAX_STDERR = 64 * 1024;
@@ -102,11 +104,11 @@ export interface RunningProgram {
   stop: () => Promise<void>;
 }
 
-/** Starts a program to talk to over its stdin and stdout. The shell's own errors begin with `name`. */
-export function startProgram(name: string, argv: string[], { cwd, env }: ProgramOptions): RunningProgram {
+/** Starts a program to talk to over its stdin and stdout, for as long as `lease` holds. The shell's own errors begin with `name`. */
+export function startProgram(name: string, argv: string[], { cwd, env }: ProgramOptions, lease: Lease): RunningProgram {
   const id = randomUUID();
   const { child, started } = spawnProgram(name, argv, { cwd, env: { ...env, [MARKER]: id } }, 'pipe');
-  return { child, started, stop: () => stopTree(markedTree(id, child.pid)) };
+  return { child, started, stop: child.pid === undefined ? async () => {} : guardProgram(id, child.pid, lease) };
 }
 
 /** The worker holds the other end of descriptor 3, so the process group dies with it, even by SIGKILL. */

@@ -42,6 +42,7 @@ const LAST_DRAIN_MS = 250;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 const running = new Map<string, Command>();
+const guards = new Map<string, Guard>();
 const closing = new AbortController();
 let unsentReports = 0;
 
@@ -58,13 +59,16 @@ function handle(request: Request): void {
   switch (request.type) {
     case 'start':
       return start(request.id, request.spec, request.expiresAt);
+    case 'guard':
+      return void guards.set(request.id, new Guard(request.id, request.pid, request.expiresAt));
     case 'renew':
-      return running.get(request.id)?.renew(request.expiresAt);
+      return (running.get(request.id) ?? guards.get(request.id))?.renew(request.expiresAt);
     case 'write':
       return running.get(request.id)?.write(request.text);
     case 'read':
       return report({ type: 'output', id: request.id, output: running.get(request.id)?.read() ?? '' });
     case 'stop':
+      guards.get(request.id)?.end();
       return running.get(request.id)?.interrupt('stopped');
     case 'execFile':
       return runFile(request.id, request.spec);
@@ -96,11 +100,34 @@ function report(message: Report): void {
 function close(): void {
   closing.abort();
   for (const command of running.values()) command.interrupt('stopped');
+  for (const guard of guards.values()) guard.end();
   exitWhenDone();
 }
 
 function exitWhenDone(): void {
-  if (closing.signal.aborted && running.size === 0 && (unsentReports === 0 || !process.connected)) process.exit(0);
+  if (closing.signal.aborted && running.size + guards.size === 0 && (unsentReports === 0 || !process.connected))
+    process.exit(0);
+}
+
+/** Ends the processes of a program that the worker talks to itself, when the worker cannot. */
+class Guard {
+  end: () => void = () => {};
+  #leaseTimer: NodeJS.Timeout | undefined;
+
+  constructor(id: string, pid: number, expiresAt: number) {
+    this.renew(expiresAt);
+    void new Promise<void>((resolve) => (this.end = resolve)).then(async () => {
+      await stopTree(markedTree(id, pid));
+      clearTimeout(this.#leaseTimer);
+      guards.delete(id);
+      report({ type: 'guardEnded', id });
+    });
+  }
+
+  renew(expiresAt: number): void {
+    clearTimeout(this.#leaseTimer);
+    this.#leaseTimer = after(expiresAt - monotonicMs(), () => this.end());
+  }
 }
 
 /** `setupFailed`: bubblewrap gave up before the command. The exit code is as a shell gives it. */

@@ -104,6 +104,20 @@ export class Supervisor {
     };
   }
 
+  guard(id: string, pid: number, lease: Lease): () => Promise<void> {
+    const ended = new Promise<void>((resolve) => {
+      this.#pending.set(id, {
+        receive: () => resolve(),
+        // Nothing may run on with nobody to end it.
+        onSupervisorDeath: () => killTree(markedTree(id, pid)).then(resolve),
+      });
+    });
+    this.#send({ type: 'guard', id, pid, expiresAt: lease.expiresAt });
+    const unsubscribe = lease.onRenew(() => this.#send({ type: 'renew', id, expiresAt: lease.expiresAt }));
+    const gone = this.#track(id, ended.finally(unsubscribe));
+    return () => (this.#send({ type: 'stop', id }), gone);
+  }
+
   execFile(spec: FileSpec): Promise<FileResult> {
     const id = randomUUID();
     const failure = { message: 'the process that started it has died', timedOut: false };
@@ -146,11 +160,20 @@ export class Supervisor {
 
 let shared: Supervisor | undefined;
 
+const sharedSupervisor = () => (shared?.isAlive ? shared : (shared = new Supervisor()));
+
 /**
  * Runs a short program, such as git for a snapshot, since forking a worker stalls all its turns for longer than git
  * takes. Its supervisor is no sandbox's: a turn's last diff is taken while the sandbox closes, or has lost its own.
  */
 export function execFile(spec: FileSpec): Promise<FileResult> {
-  if (!shared?.isAlive) shared = new Supervisor();
-  return shared.execFile(spec);
+  return sharedSupervisor().execFile(spec);
+}
+
+/**
+ * Has the processes of a running program, marked with `id`, ended when `lease` lapses or the worker dies.
+ * Returns a function that ends them now, and waits until they are gone.
+ */
+export function guardProgram(id: string, pid: number, lease: Lease): () => Promise<void> {
+  return sharedSupervisor().guard(id, pid, lease);
 }

@@ -12,10 +12,11 @@ const input = z.object({
   thread_id: z.string().max(1000).nullish().describe('Continues an earlier sub-agent, which remembers its work.'),
 });
 
-/** Admits a sub-agent's turn, or throws `RespondToModel`. Asking again with the same `id` gives the same one. */
+/** Admits a sub-agent's turn, or throws `RespondToModel` or the signal's reason. Asking again with the same `id` gives the same one. */
 export type StartAgent = (
   parentId: string,
   task: { id: string; prompt: string; resume?: string },
+  signal: AbortSignal,
 ) => Promise<RunningAgent>;
 
 export function spawnAgent(startAgent: StartAgent): Tool<z.infer<typeof input>> {
@@ -28,10 +29,15 @@ export function spawnAgent(startAgent: StartAgent): Tool<z.infer<typeof input>> 
     overlaps: true,
     // Each of its own calls is judged when it makes it.
     intentOf: () => ({ canWrite: false }),
-    async run({ message, thread_id }, { turnId, idempotencyKey }) {
+    async run({ message, thread_id }, { turnId, idempotencyKey, signal }) {
       const id = `${turnId}/agent-${idempotencyKey.split(':').slice(-2).join('-')}`;
-      const agent = await startAgent(turnId, { id, prompt: message, resume: thread_id ?? undefined });
-      return { outcome: 'completed', text: '', agent };
+      try {
+        const agent = await startAgent(turnId, { id, prompt: message, resume: thread_id ?? undefined }, signal);
+        return { outcome: 'completed', text: '', agent };
+      } catch (error) {
+        if (signal.aborted && error === signal.reason) return { outcome: 'aborted', text: 'No sub-agent was started.' };
+        throw error;
+      }
     },
   };
 }

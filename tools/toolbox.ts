@@ -29,7 +29,7 @@ export interface ToolboxOptions {
   env: NodeJS.ProcessEnv;
   sandbox: Sandbox;
   limits: Limits;
-  /** What outlives a call, as a session does, runs under this lease. */
+  /** What outlives a call, as a session or an MCP server does, runs under this lease. */
   hostLease: Lease;
   startAgent: StartAgent;
   /** Beside the built-in ones. */
@@ -55,7 +55,13 @@ export class Toolbox {
     this.limits = options.limits;
     this.hooks = new Hooks({ commands: config.hooks, functions: options.hooks, folder, env, sandbox });
     this.#rules = new ShellRules(config.approval);
-    this.#mcp = new McpServers({ servers: config.mcp_servers, folder, env, secrets: sandbox.secrets });
+    this.#mcp = new McpServers({
+      servers: config.mcp_servers,
+      folder,
+      env,
+      secrets: sandbox.secrets,
+      lease: hostLease,
+    });
     const sessions = (this.#sessions = new Sessions(sandbox, hostLease));
     this.#own = [
       withPatches(execCommand(sandbox, sessions)),

@@ -68,7 +68,7 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
   });
 
   const diffs = new DiffSaver(ledger, workspaces, log);
-  const hostedTurns = new HostedTurns({ ledger, monitor, toolbox, workspaces, diffs });
+  const hostedTurns = new HostedTurns({ ledger, monitor, toolbox, workspaces, diffs, leaseMs });
   const defaults = {
     taskQueue: host.taskQueue,
     maxSandbox: host.limits.maxSandbox,

@@ -5,8 +5,12 @@ import {
   recordHostCleanup,
   runningTurnsOn,
   turnsByThreadUid,
+  beginStartingServers,
+  turnsStartingOn,
   type Ledger,
+  type Turn,
 } from '../../ledger/index.ts';
+import type { Placement } from '../../protocol/hosts.ts';
 import type { Toolbox } from '../../tools/index.ts';
 import type { Workspaces } from '../../workspace/index.ts';
 import type { ActivityMonitor } from '../monitor.ts';
@@ -18,6 +22,7 @@ interface HostedTurnsParts {
   toolbox: Toolbox;
   workspaces: Workspaces;
   diffs: DiffSaver;
+  leaseMs: number;
 }
 
 /** Watches the turns whose files are on this host, and does the host's part when one ends, whoever ends it. */
@@ -41,6 +46,26 @@ export class HostedTurns {
       if (turn.placement.current?.hostQueue !== host.queue) continue;
       this.add(turn.id);
       diffs.schedule(turn.id);
+    }
+    for (const turn of await turnsStartingOn(ledger, host.queue)) this.add(turn.id);
+  }
+
+  /** What a turn's placement says of how this host runs it. */
+  get traits(): Pick<Placement, 'hasStopHooks' | 'hasMcpServers' | 'leaseMs'> {
+    const { toolbox, leaseMs } = this.#parts;
+    return { hasStopHooks: toolbox.hooks.hasStop, hasMcpServers: toolbox.hasMcpServers, leaseMs };
+  }
+
+  /** The turn's tools. The ledger hears of MCP servers before they start, so that no end of the turn overlooks them. */
+  async startTools(turn: Turn, signal: AbortSignal): ReturnType<Toolbox['of']> {
+    const { ledger, toolbox, workspaces, leaseMs } = this.#parts;
+    if (!toolbox.hasMcpServers) return toolbox.of(turn.id, signal);
+    try {
+      await beginStartingServers(ledger, turn, { hostQueue: workspaces.host.queue, leaseMs });
+      // Not awaited: the turn must be watched while they start.
+      return toolbox.of(turn.id, signal);
+    } finally {
+      this.add(turn.id);
     }
   }
 
@@ -71,7 +96,9 @@ export class HostedTurns {
   async #look(turnId: string): Promise<void> {
     const { ledger, toolbox, workspaces, diffs } = this.#parts;
     const turn = await ledger.throughOutage(() => ledger.turn(turnId));
-    if (!turn || !isRunning(turn) || turn.placement.host !== workspaces.host.id) {
+    const { id, queue } = workspaces.host;
+    const isHere = turn?.placement.host === id || turn?.placement.startingOn?.hostQueue === queue;
+    if (!turn || !isRunning(turn) || !isHere) {
       this.#unwatch.get(turnId)?.();
       this.#cleaningUp.delete(turnId);
       if (!this.#unwatch.delete(turnId)) return;

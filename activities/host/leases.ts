@@ -1,8 +1,8 @@
 import { announceHost, forgetHost, renewClaim, type CallClaim, type Ledger } from '../../ledger/index.ts';
 import { describeError } from '../../protocol/errors.ts';
-import type { Host } from '../../protocol/hosts.ts';
+import { claimLength, type Host } from '../../protocol/hosts.ts';
 import type { Log } from '../../protocol/operations.ts';
-import { claimLength, monotonicMs, type Lease } from '../../sandbox/index.ts';
+import { monotonicMs, type Lease } from '../../sandbox/index.ts';
 
 /** The lease ends here a little before it does in the store, so a command is dead before its row can be fenced. */
 const MARGIN = 0.05;
@@ -98,7 +98,7 @@ export class CallLease implements Lease {
 
 /** Keeps telling the store that this host is there. */
 export class HostLease implements Lease {
-  /** What outlives a call, as a session does, runs under this lease. */
+  /** What outlives a call, as a session or an MCP server does, runs under this lease. */
   expiresAt = 0;
   readonly #listeners = new Set<() => void>();
   readonly #ledger: Ledger;

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { AbortReason, Envelope } from '../../protocol/events.ts';
+import { claimLength } from '../../protocol/hosts.ts';
 import { runtimeNote } from '../../protocol/items.ts';
 import { readAnswer } from '../../protocol/output-schema.ts';
 import { headOf } from '../../protocol/text.ts';
@@ -20,6 +21,10 @@ import { startTurn } from './opening.ts';
 
 const TURN_DIFF_BYTES = 1024 * 1024;
 const HOST_PATIENCE_MS = 60_000;
+/** What a supervisor gets to end a turn's processes, once their lease has lapsed. */
+const KILL_MS = 1000;
+/** The default, for a placement that does not say. */
+const RELEASED_LEASE_MS = 5000;
 
 const ABORT_MARKER = `<turn_aborted>
 The previous turn was cut short before it finished. Its commands were stopped, and tools may have partly run.
@@ -85,11 +90,19 @@ async function runningAgents(tx: TurnTransaction): Promise<string[]> {
 
 /** Asks the host to stop the turn's processes and take its last diff. True while that is worth waiting for. */
 async function awaitsHost(tx: TurnTransaction, closing: NonNullable<Turn['lifecycle']['closing']>): Promise<boolean> {
-  const { current, revision, startRevision } = tx.turn.placement;
-  if (!current || (revision === startRevision && !current.hasMcpServers) || closing.host === 'done') return false;
+  const { current, startingOn, revision, startRevision } = tx.turn.placement;
+  const host = startingOn ?? current;
+  const hasServers = startingOn !== null || current?.hasMcpServers;
+  if (!host || (revision === startRevision && !hasServers) || closing.host === 'done') return false;
   if (!closing.host) tx.wakeWatchers();
   tx.edit('lifecycle').closing = { ...closing, host: 'asked' };
-  return tx.now - closing.at < HOST_PATIENCE_MS && (await absenceOf(tx, current.hostQueue, tx.now)) === 0;
+
+  const { hostQueue, leaseMs = RELEASED_LEASE_MS } = host;
+  const absence = await absenceOf(tx, hostQueue, tx.now);
+  if (absence === undefined || tx.now - closing.at >= HOST_PATIENCE_MS + claimLength(leaseMs)) return false;
+  // A frozen host's supervisor ends its processes a little after the host counts as away. A lost call may have left a session.
+  const mayHaveProcesses = hasServers || tx.turn.calls.sessions.length > 0 || tx.turn.calls.fatal?.lost;
+  return absence <= (mayHaveProcesses ? claimLength(leaseMs) - leaseMs + KILL_MS : 0);
 }
 
 /** The host's answer to that, with the sessions that it stopped and those that had ended by themselves. */

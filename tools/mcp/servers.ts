@@ -1,8 +1,10 @@
 import { createHash } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
+import type { Tool as McpTool } from '@modelcontextprotocol/client';
 import { z } from 'zod';
 import type { Config, McpServerConfig } from '../../protocol/config.ts';
 import { describeError } from '../../protocol/errors.ts';
+import { showNul } from '../../protocol/text.ts';
 import type { Tool } from '../tool.ts';
 import type { McpConnection, McpOptions } from './connection.ts';
 
@@ -76,8 +78,12 @@ export class McpServers {
     const { McpConnection: Connection } = await import('./connection.ts');
     let connection: McpConnection;
     let reopening: Promise<unknown> | undefined;
-    const open = async (signal: AbortSignal) => (connection = new Connection(config, this.#options)).open(signal);
-    const call = async (tool: string, input: unknown, signal: AbortSignal) => {
+    const open = async (signal: AbortSignal) => {
+      const opened = await Connection.open(config, this.#options, signal);
+      connection = opened.connection;
+      return opened.tools;
+    };
+    const call = async (tool: McpTool, input: unknown, signal: AbortSignal) => {
       try {
         // It died between calls, so nothing is repeated by starting it again.
         if (!connection.isOpen)
@@ -91,14 +97,19 @@ export class McpServers {
       }
       return connection.call(tool, input as Record<string, unknown>, signal);
     };
+    const close = async () => {
+      await reopening?.catch(() => {});
+      await connection.close();
+    };
     try {
       const listed = new Map((await open(ended)).map((tool) => [tool.name, tool]));
-      const tools = [...listed.values()].map(({ name, description = '', inputSchema }): Tool => {
+      const tools = [...listed.values()].map((tool): Tool => {
+        const { name, description = '', inputSchema } = tool;
         const readOnly = config.read_only_tools.includes(name);
-        const run: Tool['run'] = (input, { signal }) => call(name, input, signal);
+        const run: Tool['run'] = (input, { signal }) => call(tool, input, signal);
         return {
           name: toolNameOf(server, name),
-          description,
+          description: showNul(description),
           input: anyArguments,
           // Some providers refuse an object schema without `properties`.
           parameters: { ...inputSchema, properties: inputSchema.properties ?? {} },
@@ -107,7 +118,7 @@ export class McpServers {
           run,
         };
       });
-      return { tools: tools.sort((a, b) => (a.name < b.name ? -1 : 1)), warnings: [], close: () => connection.close() };
+      return { tools: tools.sort((a, b) => (a.name < b.name ? -1 : 1)), warnings: [], close };
     } catch (error) {
       return {
         tools: [],

@@ -1,10 +1,10 @@
 import type { Readable } from 'node:stream';
 import { ReadBuffer, serializeMessage, type JSONRPCMessage, type Transport } from '@modelcontextprotocol/client';
-import { startProgram, type ProgramOptions, type RunningProgram } from '../../sandbox/index.ts';
+import { startProgram, type Lease, type ProgramOptions, type RunningProgram } from '../../sandbox/index.ts';
 
 const STDERR_KEPT = 2000;
 
-/** Like the SDK's own stdio transport, but it leaves no process behind. */
+/** Like the SDK's own stdio transport, but it leaves no process behind, even if the worker freezes. */
 export class StdioTransport implements Transport {
   onclose?: () => void;
   onerror?: (error: Error) => void;
@@ -13,16 +13,18 @@ export class StdioTransport implements Transport {
   stderr = '';
   readonly #argv: string[];
   readonly #options: ProgramOptions;
+  readonly #lease: Lease;
   #program: RunningProgram | undefined;
   #closing: Promise<void> | undefined;
 
-  constructor(argv: string[], options: ProgramOptions) {
+  constructor(argv: string[], options: ProgramOptions, lease: Lease) {
     this.#argv = argv;
     this.#options = options;
+    this.#lease = lease;
   }
 
   async start(): Promise<void> {
-    this.#program = startProgram('mcp', this.#argv, this.#options);
+    this.#program = startProgram('mcp', this.#argv, this.#options, this.#lease);
     const { child, started } = this.#program;
     for (const stream of child.stdio) stream?.on('error', () => {});
     child.stderr

@@ -15,9 +15,13 @@ const journal = (lab) => lab.read('../journal')?.trim().split('\n') ?? [];
 const pids = (lab) => lab.read('../journal.pid')?.trim().split('\n').map(Number) ?? [];
 
 const servers = {
-  stdio: () => ({ command: process.execPath, args: [SERVER, 'stdio', 'journal'], secret_env: ['NOTES_TOKEN'] }),
-  async http(lab) {
-    const child = (lab.server = spawn(process.execPath, [SERVER, 'http', 'journal'], { cwd: lab.root }));
+  stdio: (_, era = 'legacy') => ({
+    command: process.execPath,
+    args: [SERVER, 'stdio', 'journal', era],
+    secret_env: ['NOTES_TOKEN'],
+  }),
+  async http(lab, era = 'legacy') {
+    const child = (lab.server = spawn(process.execPath, [SERVER, 'http', 'journal', era], { cwd: lab.root }));
     afterTest(() => child.kill('SIGKILL'));
     const [port] = await once(child.stdout, 'data');
     return { url: `http://127.0.0.1:${Number(port)}/mcp`, bearer_token_env: 'NOTES_TOKEN' };
@@ -26,10 +30,10 @@ const servers = {
   silent: () => ({ command: 'sh', args: ['-c', 'echo $$ > journal.pid; exec sleep 600'], start_timeout_ms: 600_000 }),
 };
 
-async function start(kind, script, settings) {
+async function start(kind, script, { era, ...settings } = {}) {
   const lab = await Lab.create(script);
   lab.env.NOTES_TOKEN = 'notes-token-1234';
-  lab.configure({ mcp_servers: { notes: { ...(await servers[kind](lab)), ...settings } } });
+  lab.configure({ mcp_servers: { notes: { ...(await servers[kind](lab, era)), ...settings } } });
   await lab.connect();
   await lab.startWorker();
   return lab;
@@ -57,8 +61,17 @@ describe.each(['stdio', 'http'])('over %s', (kind) => {
     expect(journal(lab).slice(8)).toEqual(kind === 'http' ? ['goodbye'] : []);
   });
 
-  test('a server that dies in a call is Fatal, and is not asked again', async () => {
-    const lab = await start(kind, [reply(call('die'), call('record')), done]);
+  test('a server that speaks only revision 2026-07-28 is used like any other', async () => {
+    const calls = [call('record', { text: 'milk' }), call('fail'), call('hang')];
+    const lab = await start(kind, [reply(...calls), done], { era: 'modern', call_timeout_ms: 1000 });
+    const turn = await lab.run();
+    expect([turn.all('Warning'), journal(lab)]).toEqual([[], ['record', 'fail', 'hang']]);
+    expect(calls.map(({ callId }) => turn.end(callId).outcome)).toEqual(['completed', 'failed', 'timedOut']);
+    expect(pids(lab).filter(liveProcess)).toEqual([]);
+  });
+
+  test.each(['legacy', 'modern'])('a %s server that dies in a call is Fatal, and is not asked again', async (era) => {
+    const lab = await start(kind, [reply(call('die'), call('record')), done], { era });
     const turn = await lab.run();
     expect([turn.end('die').outcome, turn.end('record').executed]).toEqual(['lost', false]);
     expect([turn.last.error.code, journal(lab), lab.requests.length]).toEqual(['Fatal', ['die'], 1]);
@@ -103,5 +116,17 @@ test.each([
   await until('the server', () => signs(lab)[0]);
   await turn.workflow.signal('abort');
   expect((await turn.ended).last.type).toBe('TurnAborted');
-  await until('its end', () => !liveProcess(pids(lab)[0]));
+  expect(liveProcess(pids(lab)[0])).toBeUndefined();
+});
+
+test('an abort does not wait out a host that has yet to start a sub-agent', async () => {
+  const spawns = ['a', 'b', 'c'].map((id) => callTool(id, 'spawn_agent', { message: 'Work.' }));
+  // Only the first server starts, so the sub-agents never get further.
+  const once = `[ -e journal.pid ] && echo $$ >> journal.pid && exec sleep 600; exec "$@"`;
+  const args = ['-c', once, 'sh', process.execPath, SERVER, 'stdio', 'journal'];
+  const lab = await start('silent', [reply(...spawns)], { args });
+  const turn = await lab.begin();
+  await until("a sub-agent's server", () => pids(lab)[1]);
+  await turn.workflow.signal('abort');
+  expect([(await turn.ended).last.type, pids(lab).filter(liveProcess)]).toEqual(['TurnAborted', []]);
 });

@@ -1,14 +1,16 @@
 // An MCP server built on the official package. It notes what happens in the file named by its second argument.
+// With `modern` as its third, it speaks only revision 2026-07-28.
 import { randomUUID } from 'node:crypto';
 import { appendFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { Readable } from 'node:stream';
-import { Server, WebStandardStreamableHTTPServerTransport } from '@modelcontextprotocol/server';
-import { StdioServerTransport } from '@modelcontextprotocol/server/stdio';
+import { createMcpHandler, Server, WebStandardStreamableHTTPServerTransport } from '@modelcontextprotocol/server';
+import { serveStdio, StdioServerTransport } from '@modelcontextprotocol/server/stdio';
 import { listed } from './tools.js';
 
-const [transport, journal] = process.argv.slice(2);
+const [transport, journal, era] = process.argv.slice(2);
 const note = (line) => appendFileSync(journal, `${line}\n`);
+const isModern = era === 'modern';
 const text = (said) => ({ content: [{ type: 'text', text: said }] });
 const png = Buffer.concat([Buffer.from('\x89PNG\r\n', 'latin1')], 30).toString('base64');
 
@@ -32,6 +34,7 @@ function notes() {
   return server;
 }
 
+const modern = createMcpHandler(notes, { legacy: 'reject' });
 const sessions = new Map();
 
 async function openSession() {
@@ -47,11 +50,10 @@ async function openSession() {
 async function serve(request, response) {
   const { method, headers } = request;
   if (headers.authorization !== 'Bearer notes-token-1234') return response.writeHead(401).end();
-  const session = sessions.get(headers['mcp-session-id']) ?? (await openSession());
+  const session = isModern ? undefined : (sessions.get(headers['mcp-session-id']) ?? (await openSession()));
   const body = method === 'POST' ? request : undefined;
-  const answer = await session.handleRequest(
-    new Request('http://127.0.0.1/', { method, headers, body, duplex: 'half' }),
-  );
+  const asked = new Request('http://127.0.0.1/', { method, headers, body, duplex: 'half' });
+  const answer = await (session ? session.handleRequest(asked) : modern.fetch(asked));
   response.writeHead(answer.status, Object.fromEntries(answer.headers)).flushHeaders();
   return answer.body ? Readable.fromWeb(answer.body).pipe(response) : response.end();
 }
@@ -59,7 +61,8 @@ async function serve(request, response) {
 if (transport === 'stdio') {
   appendFileSync(`${journal}.pid`, `${process.pid}\n`);
   console.log('a banner that is no message');
-  await notes().connect(new StdioServerTransport());
+  if (isModern) serveStdio(notes, { legacy: 'reject' });
+  else await notes().connect(new StdioServerTransport());
   // It does not exit when its stdin closes.
   setInterval(() => {}, 1000);
 } else {

@@ -3,7 +3,10 @@ export const record = {
   description: 'Records a note.\n\nIt keeps "quotes" and ünïcode.',
   inputSchema: {
     type: 'object',
-    properties: { text: { type: 'string', minLength: 1 }, tags: { type: 'array', items: { $ref: '#/$defs/tag' } } },
+    properties: {
+      text: { type: 'string', minLength: 1, 'x-mcp-header': 'Text' },
+      tags: { type: 'array', items: { $ref: '#/$defs/tag' } },
+    },
     required: ['text'],
     additionalProperties: false,
     $defs: { tag: { anyOf: [{ const: 'urgent' }, { type: 'integer' }], description: 'A tag.' } },
