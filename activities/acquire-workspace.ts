@@ -54,7 +54,7 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
       return turn;
     };
     const first = await liveTurn();
-    checkWorkspace(host, first.workspace);
+    await checkWorkspace(host, first.workspace);
     await toolbox.checkSandbox(settingsOf(first).sandbox);
     const priority = activityInfo().priority?.priorityKey || DEFAULT_PRIORITY;
 
@@ -81,9 +81,9 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
   async function prepareAndRecord(turn: Turn, signal: AbortSignal): Promise<Acquired> {
     const history = {
       last: await ledger.throughOutage(() => lastPlacement(ledger, turn), signal),
-      readCheckpoint: () => ledger.throughOutage(() => readCheckpoint(ledger, turn.threadId), signal),
+      readCheckpoint: () => ledger.throughOutage(() => readCheckpoint(ledger, turn.threadId, ledger.secrets), signal),
     };
-    const { restored, ...prepared } = await workspaces.prepare(filesOf(turn), history, signal);
+    const { restored, losses, ...prepared } = await workspaces.prepare(filesOf(turn), history, signal);
     const placement = {
       ...prepared.placement,
       ...hostedTurns.traits,
@@ -91,7 +91,7 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
     const context = await ledger.throughOutage(() => contextFor(turn, placement, signal), signal);
 
     const setup = await ledger
-      .throughOutage(() => placeTurn(ledger, turn, { placement, restored, ...context }), signal)
+      .throughOutage(() => placeTurn(ledger, turn, { placement, restored, losses, ...context }), signal)
       // Also if the turn was stopped meanwhile, since its MCP servers have started.
       .finally(() => hostedTurns.add(turn.id));
     if (restored !== undefined) await diffs.save(turn.id);

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
 import { EnvHttpProxyAgent, request, type Dispatcher } from 'undici';
 import type { Decision } from '../protocol/approvals.ts';
+import { gapsFromHeaders } from '../protocol/diffs.ts';
 import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
 import { isEnvelope, type TurnEvent } from '../protocol/events.ts';
 import { proxyOptions } from '../protocol/network.ts';
@@ -83,6 +84,7 @@ export class HttpGateway implements Gateway {
       bytes: Buffer.from(await body.arrayBuffer()),
       truncated: headers['pawl-truncated'] === 'true',
       stale: headers['pawl-stale'] === 'true',
+      ...gapsFromHeaders(headers),
     };
   }
 

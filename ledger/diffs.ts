@@ -1,10 +1,26 @@
-import type { Changes, Checkpoint, TreeDiff } from '../protocol/hosts.ts';
+import { isUtf8 } from 'node:buffer';
+import { randomBytes } from 'node:crypto';
+import { fileListOf, type DiffGaps, type FileList } from '../protocol/diffs.ts';
+import type { BoundedDiff, Changes, Checkpoint, TreeDiff } from '../protocol/hosts.ts';
 import { summaryOf, type ToolCall } from '../protocol/items.ts';
 import type { Patch } from '../protocol/operations.ts';
-import type { Database } from '../store/index.ts';
+import type { Secrets } from '../protocol/secrets.ts';
+import type { Database, Schema } from '../store/index.ts';
 import type { Ledger, Readable, TurnTransaction } from './ledger.ts';
+import { applyDelta, createDelta } from './patches/delta.ts';
+import { asUtf8, pack, unpack } from './patches/format.ts';
+import { placeholderOf, redactedFiles, redactPatch, restoreKeys, withoutFiles } from './patches/redaction.ts';
 import { turnsBefore } from './queries.ts';
 import { isRunning, type Turn } from './turn.ts';
+
+export const TURN_DIFF_BYTES = 1024 * 1024;
+
+interface CheckpointDetails {
+  tree: string;
+  omitted?: FileList;
+  /** Set if the patches have placeholders for keys. */
+  salt?: string;
+}
 
 const TOO_LARGE =
   'The changes of this thread are over 32 MiB, so they are not checkpointed and would be lost with their host.';
@@ -36,31 +52,25 @@ export function confirmDiff(ledger: Ledger, turn: Turn, tree: string): Promise<b
 }
 
 /** Saves what `turn` had changed at its revision, and a clone's checkpoint with it. Neither ever goes back. */
-export function recordChanges(ledger: Ledger, turn: Turn, { tree, own, ofThread, earlier }: Changes): Promise<void> {
+export async function recordChanges(ledger: Ledger, turn: Turn, changes: Changes): Promise<void> {
   const { revision } = turn.placement;
+  // Encoded before the turn's row is locked, since a large patch takes a while.
+  const diff = { revision, ...(await encodeDiff(ledger, turn, changes)) };
+  const patches = changes.checkpoint && encodeCheckpoint(changes.checkpoint, ledger.secrets);
   return updateInPlace(ledger, turn, async (tx) => {
-    const diff = {
-      revision,
-      tree,
-      patch: tx.encodeBytes(own.patch),
-      truncated: Number(own.truncated),
-      thread_patch: ofThread ? tx.encodeBytes(ofThread.patch) : null,
-      thread_truncated: Number(ofThread?.truncated ?? false),
-      changed_files: tx.encode(own.changedFiles),
-    };
     await tx.db
       .insertInto('diffs')
       .values({ turn_id: turn.id, ...diff })
       .onConflict((known) => known.column('turn_id').doUpdateSet(diff).where('diffs.revision', '<=', revision))
       .execute();
-    if (!earlier) return;
+    if (!changes.checkpoint) return;
 
-    if (own.truncated || earlier.truncated) {
+    if (!patches) {
       tx.warnOnce(TOO_LARGE);
       // A checkpoint from earlier in the same call must not be confirmed along with this diff.
       return relabelCheckpoint(tx.db, turn.threadId, revision, revision - 1);
     }
-    const checkpoint = { turn_id: turn.id, revision, earlier: tx.encodeBytes(earlier.patch), own: diff.patch };
+    const checkpoint = { turn_id: turn.id, revision, ...patches };
     await tx.db
       .insertInto('checkpoints')
       .values({ thread_id: turn.threadId, ...checkpoint })
@@ -69,6 +79,80 @@ export function recordChanges(ledger: Ledger, turn: Turn, { tree, own, ofThread,
       )
       .execute();
   });
+}
+
+async function encodeDiff(ledger: Ledger, turn: Turn, { tree, own, ofThread }: Changes) {
+  const { secrets } = ledger;
+  const redact = (diff: BoundedDiff) => {
+    const { patch, files } = redactPatch(diff, secrets);
+    return { patch, gaps: { omitted: fileListOf(diff.omitted), redacted: fileListOf(files) } };
+  };
+  const ofTurn = redact(own);
+  const thread = ofThread && redact(ofThread);
+  const inUtf8 = isUtf8(own.patch) ? undefined : redact({ ...own, patch: asUtf8(own.patch, own.blobs) });
+  return {
+    tree,
+    patch: ofTurn.patch,
+    truncated: Number(own.truncated),
+    // A character more than an event takes, so that the cut shows.
+    utf8_patch: inUtf8?.patch.subarray(0, TURN_DIFF_BYTES + 4) ?? null,
+    thread_patch: null,
+    thread_delta: thread
+      ? createDelta(await threadPatchAt(ledger, turn, turn.ordinal - 1), unpack(thread.patch))
+      : null,
+    thread_truncated: Number(ofThread?.truncated ?? false),
+    changed_files: secrets.stringify(own.changedFiles),
+    gaps: secrets.stringify({ turn: ofTurn.gaps, thread: thread?.gaps, event: inUtf8?.gaps }),
+  };
+}
+
+/** Undefined if it is not whole. */
+function encodeCheckpoint({ tree, ...patches }: NonNullable<Changes['checkpoint']>, secrets: Secrets) {
+  if (patches.earlier.truncated || patches.own.truncated) return undefined;
+  const salt = randomBytes(8).toString('hex');
+  const earlier = redactPatch(patches.earlier, secrets, placeholderOf(salt));
+  const own = redactPatch(patches.own, secrets, placeholderOf(salt));
+  const hasKeys = earlier.files.length + own.files.length > 0;
+  const details: CheckpointDetails = {
+    tree,
+    omitted: fileListOf(patches.own.omitted),
+    salt: hasKeys ? salt : undefined,
+  };
+  return { earlier: earlier.patch, own: own.patch, details: secrets.stringify(details) };
+}
+
+/**
+ * The thread's change up to its turn `ordinal`, unpacked. Each row has only a delta from the one before, which cannot change
+ * once its turn has ended, so a thread's storage grows with its changes and not with their sum at every turn.
+ */
+async function threadPatchAt({ db }: Readable, { threadId }: Turn, ordinal: number): Promise<Buffer> {
+  const rows = await db
+    .selectFrom('diffs')
+    .innerJoin('turns', 'turns.id', 'diffs.turn_id')
+    .select(['turn_id', 'thread_delta'])
+    .where('thread_id', '=', threadId)
+    .where('ordinal', '<=', ordinal)
+    .orderBy('ordinal')
+    .execute();
+  const start = rows.findLastIndex((row) => !row.thread_delta);
+  const first = rows[start];
+  const whole = first && (await diffRow({ db }, first.turn_id));
+  let patch = unpack(Buffer.from(whole?.thread_patch ?? whole?.patch ?? []));
+  for (const { thread_delta: delta } of rows.slice(start + 1)) if (delta) patch = applyDelta(patch, Buffer.from(delta));
+  return patch;
+}
+
+const diffRow = ({ db }: Readable, turnId: string) =>
+  db.selectFrom('diffs').selectAll().where('turn_id', '=', turnId).executeTakeFirst();
+
+/** A row of format 1 does not say what was redacted, so there the mark is looked for. */
+function gapsOf(row: Schema['diffs'], of: 'turn' | 'thread' | 'event', patch: Buffer): DiffGaps {
+  if (row.gaps === null) {
+    const redacted = fileListOf(redactedFiles(patch));
+    return redacted ? { redacted } : {};
+  }
+  const gaps = JSON.parse(row.gaps) as { turn: DiffGaps; thread?: DiffGaps; event?: DiffGaps };
+  return gaps[of] ?? gaps.turn;
 }
 
 async function relabelCheckpoint(db: Database, threadId: string, from: number, to: number): Promise<void> {
@@ -80,51 +164,71 @@ async function relabelCheckpoint(db: Database, threadId: string, from: number, t
     .execute();
 }
 
+/** A turn's own change, for its `TurnDiff`. */
 export async function readDiff(
-  { db }: Readable,
+  from: Readable,
   turnId: string,
-): Promise<(TreeDiff & { revision: number; tree: string }) | undefined> {
-  const row = await db.selectFrom('diffs').selectAll().where('turn_id', '=', turnId).executeTakeFirst();
-  return (
-    row && {
-      revision: row.revision,
-      tree: row.tree,
-      patch: Buffer.from(row.patch),
-      truncated: row.truncated === 1,
-      changedFiles: JSON.parse(row.changed_files) as string[],
-    }
-  );
+): Promise<(TreeDiff & { revision: number; tree: string; gaps: DiffGaps }) | undefined> {
+  const row = await diffRow(from, turnId);
+  if (!row) return undefined;
+  const patch = Buffer.from(row.utf8_patch ?? row.patch);
+  return {
+    revision: row.revision,
+    tree: row.tree,
+    patch,
+    truncated: row.truncated === 1,
+    changedFiles: JSON.parse(row.changed_files) as string[],
+    gaps: gapsOf(row, 'event', patch),
+  };
 }
 
 /** What a turn changed, or its whole thread up to it. A turn that touched nothing has no diff, so an earlier one's holds. */
 export async function readPatch(from: Readable, turn: Turn, turnOnly: boolean): Promise<Patch> {
   const turns = turnOnly ? [turn] : [...(await turnsBefore(from, turn)), turn];
   let stale = false;
-  for (const { id, placement } of turns.reverse()) {
-    const row = await from.db.selectFrom('diffs').selectAll().where('turn_id', '=', id).executeTakeFirst();
+  for (const { id, ordinal, placement } of turns.reverse()) {
+    const row = await diffRow(from, id);
     stale ||= (row?.revision ?? placement.startRevision) < placement.revision;
     if (!row) continue;
-    return turnOnly || !row.thread_patch
-      ? { bytes: Buffer.from(row.patch), truncated: row.truncated === 1, stale }
-      : { bytes: Buffer.from(row.thread_patch), truncated: row.thread_truncated === 1, stale };
+    if (turnOnly || !(row.thread_patch ?? row.thread_delta)) {
+      const bytes = Buffer.from(row.patch);
+      return { bytes, truncated: row.truncated === 1, stale, ...gapsOf(row, 'turn', bytes) };
+    }
+    const bytes = row.thread_delta
+      ? pack(applyDelta(await threadPatchAt(from, turn, ordinal - 1), Buffer.from(row.thread_delta)))
+      : Buffer.from(row.thread_patch ?? []);
+    return { bytes, truncated: row.thread_truncated === 1, stale, ...gapsOf(row, 'thread', bytes) };
   }
   return { bytes: Buffer.alloc(0), truncated: false, stale };
 }
 
-export async function readCheckpoint({ db }: Readable, threadId: string): Promise<Checkpoint | undefined> {
-  const row = await db.selectFrom('checkpoints').selectAll().where('thread_id', '=', threadId).executeTakeFirst();
-  return (
-    row && { turnId: row.turn_id, revision: row.revision, earlier: Buffer.from(row.earlier), own: Buffer.from(row.own) }
-  );
-}
+/** With those keys put back that `secrets` has. */
+export async function readCheckpoint(
+  from: Readable,
+  threadId: string,
+  secrets?: Secrets,
+): Promise<Checkpoint | undefined> {
+  const row = await from.db.selectFrom('checkpoints').selectAll().where('thread_id', '=', threadId).executeTakeFirst();
+  if (!row) return undefined;
+  const { turn_id: turnId, revision, details } = row;
+  // In format 1, only the diff that was saved with a checkpoint has its tree.
+  const diff = details ? undefined : await diffRow(from, turnId);
+  const { tree, omitted, salt }: Partial<CheckpointDetails> = details
+    ? (JSON.parse(details) as CheckpointDetails)
+    : { tree: diff?.revision === revision ? diff.tree : undefined };
 
-export async function checkpointRevision({ db }: Readable, threadId: string): Promise<number> {
-  const row = await db
-    .selectFrom('checkpoints')
-    .select('revision')
-    .where('thread_id', '=', threadId)
-    .executeTakeFirst();
-  return row?.revision ?? 0;
+  const decode = (stored: Buffer) => {
+    const patch = salt && secrets ? restoreKeys(Buffer.from(stored), secrets, salt) : Buffer.from(stored);
+    return { patch, redacted: details && !salt ? [] : redactedFiles(patch, salt) };
+  };
+  const [earlier, own] = [decode(row.earlier), decode(row.own)];
+  const names = [...new Set([...earlier.redacted, ...own.redacted])];
+  const files = fileListOf(names);
+  const redacted = files && {
+    files,
+    rest: { earlier: withoutFiles(earlier.patch, earlier.redacted), own: withoutFiles(own.patch, names) },
+  };
+  return { turnId, revision, earlier: earlier.patch, own: own.patch, tree, omitted, redacted };
 }
 
 /** The calls of a thread that ran after `revision`, in one line each, oldest first. */

@@ -11,7 +11,7 @@ export {
   type CallClaim,
   type ClaimedCall,
 } from './calls/claims.ts';
-export { checkpointRevision, confirmDiff, readCheckpoint, readPatch, recordChanges } from './diffs.ts';
+export { confirmDiff, readCheckpoint, readPatch, recordChanges } from './diffs.ts';
 export { absenceOf, announceHost, countTakenSlots, forgetHost, liveHosts } from './hosts.ts';
 export { steerTurn } from './inbox.ts';
 export { Ledger, notInStore } from './ledger.ts';

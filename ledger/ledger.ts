@@ -143,11 +143,6 @@ export class TurnTransaction {
     this.#state.title = title;
   }
 
-  /** Latin-1 maps bytes to characters one to one, so all but a key stays exact. */
-  encodeBytes(bytes: Buffer): Buffer {
-    return Buffer.from(this.#secrets.redact(bytes.toString('latin1')), 'latin1');
-  }
-
   emit(event: EventBody): void {
     this.emitted.push(event);
     this.#push(event, { seq: ++this.#timeline.lastSeq });

@@ -38,6 +38,10 @@ export function releaseSlot(tx: TurnTransaction): void {
   tx.edit('placement').hasSlot = false;
 }
 
+export function markLostWork(tx: TurnTransaction): void {
+  tx.edit('placement').hasLostWork = true;
+}
+
 /** Records which `--setup` command, if any, has succeeded on these files. */
 export function markSetUp(tx: TurnTransaction, setUpWith: string | undefined): void {
   const placement = tx.edit('placement');

@@ -71,6 +71,8 @@ interface PlacementState {
   /** Rises whenever the files may have changed, so that a snapshot can tell if it is behind. */
   revision: number;
   startRevision: number;
+  /** A restore left out work that an earlier clone may still have. */
+  hasLostWork: boolean;
 }
 
 /** Changed by `approvals.ts` alone. A root turn keeps those of its sub-agents as well. */
@@ -137,7 +139,15 @@ export const initialParts = (now: number): TurnParts => ({
     budgetNote: undefined,
   },
   calls: { hasFailedCall: false, fatal: null, sessions: [], internalCalls: 0, dueSetup: null, checkRepairs: 0 },
-  placement: { host: null, hasSlot: false, current: null, startingOn: null, revision: 0, startRevision: 0 },
+  placement: {
+    host: null,
+    hasSlot: false,
+    current: null,
+    startingOn: null,
+    revision: 0,
+    startRevision: 0,
+    hasLostWork: false,
+  },
   approvals: { pending: [], unsignalled: [], approvalCount: 0, threadAnswers: {}, guardianRefusals: 0 },
   inbox: { messages: [], steerIds: [] },
   timeline: { nextItem: null, lastSeq: 0, controlSeq: 0, warned: [], waitingOn: 'worker', since: now, activeMs: 0 },

@@ -1,4 +1,5 @@
 import type { ApprovalRequest, Resolution } from './approvals.ts';
+import type { DiffGaps } from './diffs.ts';
 import { exitCodeOf, type TurnError } from './errors.ts';
 
 export interface Usage {
@@ -107,7 +108,7 @@ interface EventFields {
     contextWindow: number;
     rateLimits?: Record<string, string>;
   };
-  TurnDiff: { diff: string; truncated: boolean; stale: boolean };
+  TurnDiff: { diff: string; truncated: boolean; stale: boolean } & DiffGaps;
   Error: { error: TurnError };
   TurnComplete: {
     lastAgentMessage: string | null;

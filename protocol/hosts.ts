@@ -1,3 +1,4 @@
+import type { FileList } from './diffs.ts';
 import type { Workspace } from './events.ts';
 import type { SandboxMode } from './request.ts';
 
@@ -66,23 +67,47 @@ export interface TreeDiff {
   changedFiles: string[];
 }
 
+export interface GitBlob {
+  id: string;
+  bytes: Buffer;
+}
+
+/** A diff of as many files as fit. */
+export interface BoundedDiff extends TreeDiff {
+  /** The files that it leaves out for their size. */
+  omitted: string[];
+  /** The content of the files whose part of the patch is a binary delta or not UTF-8, by the ids that it gives. */
+  blobs: Map<string, GitBlob>;
+}
+
 /** One snapshot of a turn's files, as patches. */
 export interface Changes {
   tree: string;
-  own: TreeDiff;
+  /** As git would make it, with the repository's conversions applied. */
+  own: BoundedDiff;
   /** The whole thread's, where that is not `own`. */
-  ofThread?: TreeDiff;
-  /** Of the earlier turns, where the files are a clone and so have a checkpoint. */
-  earlier?: TreeDiff;
+  ofThread?: BoundedDiff;
+  /** For a clone: patches of the working bytes, and the tree that they lead to. */
+  checkpoint?: { earlier: BoundedDiff; own: BoundedDiff; tree: string };
 }
 
-/** Two patches that turn a fresh clone into a thread's files: those of earlier turns, and those of `turnId`. */
-export interface Checkpoint {
-  turnId: string;
-  revision: number;
+/** Two patches that turn a fresh clone into a thread's files: those of earlier turns, and those of the latest. */
+export interface CheckpointPatches {
   earlier: Buffer;
   own: Buffer;
 }
 
 /** An outage may begin just before a renewal is due, so a claim must last longer than the outage it is to survive. */
 export const claimLength = (leaseMs: number) => Math.round(leaseMs * 1.3);
+
+export interface Checkpoint extends CheckpointPatches {
+  /** Whose changes `own` has. */
+  turnId: string;
+  revision: number;
+  /** What the patches must lead to. A checkpoint of format 1 may not say. */
+  tree?: string;
+  /** The files that were too large for it. */
+  omitted?: FileList;
+  /** Where keys are missing from the patches: the files that had them, and the patches without those files. */
+  redacted?: { files: FileList; rest: CheckpointPatches };
+}

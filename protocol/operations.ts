@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { ApprovalRequest } from './approvals.ts';
+import type { DiffGaps } from './diffs.ts';
 import { parseDuration } from './duration.ts';
 import type { TurnError } from './errors.ts';
 import type { TurnEvent, Usage } from './events.ts';
@@ -113,7 +114,7 @@ export interface TurnRecord extends z.infer<typeof turnRecordSchema> {
   events: TurnEvent[];
 }
 
-export interface Patch {
+export interface Patch extends DiffGaps {
   /** For `git apply`. Not always UTF-8. */
   bytes: Uint8Array;
   /** It was over the store's limit, and is cut. */

@@ -1,7 +1,7 @@
 export const REDACTED = '[redacted]';
 
 /** Shorter values are placeholders, such as "none", and would match ordinary text. */
-const SHORTEST_SECRET = 8;
+export const SHORTEST_SECRET = 8;
 
 /** The values that must never be stored, logged or shown. */
 export class Secrets {

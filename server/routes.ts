@@ -7,6 +7,7 @@ import { getTurn, newTurnId, type Gateway } from '../client/gateway.ts';
 import { apiErrorSchema } from '../client/http-protocol.ts';
 import { renderHtml } from '../client/report/html.ts';
 import { decisionSchema } from '../protocol/approvals.ts';
+import { gapsToHeaders } from '../protocol/diffs.ts';
 import {
   checkSchema,
   eventSchema,
@@ -237,16 +238,25 @@ export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): vo
         headers: {
           'Pawl-Truncated': flag('The patch is cut. Do not apply it.'),
           'Pawl-Stale': flag('The files may have changed since it was taken.'),
+          'Pawl-Omitted': {
+            description: 'Files left out for their size: `{ count, names }` as percent-encoded JSON.',
+            schema: { type: 'string' as const },
+          },
+          'Pawl-Redacted': {
+            description: 'Files in which a key is redacted, in the same form.',
+            schema: { type: 'string' as const },
+          },
         },
       }),
     },
     async (c) => {
       const turnOnly = c.req.valid('query').turnOnly === 'true';
-      const { bytes, truncated, stale } = await gateway.diff(c.req.valid('param').id, { turnOnly });
+      const { bytes, truncated, stale, ...gaps } = await gateway.diff(c.req.valid('param').id, { turnOnly });
       return c.body(new Uint8Array(bytes), 200, {
         'content-type': 'application/octet-stream',
         'pawl-truncated': String(truncated),
         'pawl-stale': String(stale),
+        ...gapsToHeaders(gaps),
       });
     },
   );

@@ -77,6 +77,12 @@ const migrations: ((types: Backend['types']) => string[])[] = [
       thread_truncated integer not null,
       changed_files text not null)`,
   ],
+  ({ bytes }) => [
+    `alter table diffs add column thread_delta ${bytes}`,
+    `alter table diffs add column utf8_patch ${bytes}`,
+    `alter table diffs add column gaps text`,
+    `alter table checkpoints add column details text`,
+  ],
 ];
 
 async function versionOf(backend: Backend, db: Kysely<Schema>): Promise<number> {

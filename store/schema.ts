@@ -33,7 +33,15 @@ export interface Schema {
   };
   labels: { turn_id: string; name: string; value: string };
   hosts: { queue: string; name: string; task_queue: string; alive_until: Milliseconds };
-  checkpoints: { thread_id: string; turn_id: string; revision: number; earlier: Buffer; own: Buffer };
+  checkpoints: {
+    thread_id: string;
+    turn_id: string;
+    revision: number;
+    earlier: Buffer;
+    own: Buffer;
+    /** Its tree, the files that it omits and the salt of its placeholders for keys. Null in a row of format 1. */
+    details: Json | null;
+  };
   requests: { turn_id: string; body: Json };
   items: { thread_id: string; position: number; body: Json };
   events: { turn_id: string; seq: number; type: string; body: Json };
@@ -59,8 +67,14 @@ export interface Schema {
     tree: string;
     patch: Buffer;
     truncated: number;
-    /** The whole thread's change. Null where that is `patch`. */
+    /** The start of the same change in UTF-8, where `patch` is not. */
+    utf8_patch: Buffer | null;
+    /** The whole thread's change, in a row of format 1. */
     thread_patch: Buffer | null;
+    /** The whole thread's change, as a delta from that of the row before. With neither, it is `patch`. */
+    thread_delta: Buffer | null;
+    /** Where the turn's patch and the thread's are not exact. Null in a row of format 1. */
+    gaps: Json | null;
     thread_truncated: number;
     changed_files: Json;
   };

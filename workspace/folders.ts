@@ -7,6 +7,7 @@ import type { Workspace } from '../protocol/events.ts';
 import type { Host, TurnFiles } from '../protocol/hosts.ts';
 import { matchesRepository } from '../protocol/repository.ts';
 import { isWithin, realPath } from '../sandbox/index.ts';
+import { isInRepository, sourcesOf } from './local-source.ts';
 
 export const threadsFolder = (host: Host) => path.join(host.home, 'threads');
 
@@ -44,7 +45,7 @@ export async function removeTree(folder: string): Promise<void> {
 }
 
 /** Throws unless the operator lets this host work there. */
-export function checkWorkspace(host: Host, workspace: Workspace): void {
+export async function checkWorkspace(host: Host, workspace: Workspace): Promise<void> {
   if ('path' in workspace) return checkFolder(host, workspace.path, host.limits.workspaceRoots);
   const { url } = workspace.git;
   const { allowRepos, workspaceRoots } = host.limits;
@@ -54,8 +55,20 @@ export function checkWorkspace(host: Host, workspace: Workspace): void {
       `This worker may not clone ${url}. Its operator can add it to [worker] allow_repos.`,
     );
   }
+  if (!url.startsWith('file:')) return;
   // A clone of a local folder reads it as well as a path would.
-  if (url.startsWith('file:')) checkFolder(host, fileURLToPath(url), allowRepos ? undefined : workspaceRoots);
+  const folder = path.resolve(fileURLToPath(url));
+  const roots = allowRepos ? undefined : workspaceRoots;
+  checkFolder(host, folder, roots);
+  for (const source of await sourcesOf(folder)) {
+    checkFolder(host, source, roots);
+    if (!allowRepos || isWithin(folder, source) || allowRepos.some((pattern) => isInRepository(pattern, source)))
+      continue;
+    throw failure(
+      'WorkspaceInvalid',
+      `This worker may not clone ${url}: it leads to a folder outside [worker] allow_repos.`,
+    );
+  }
 }
 
 function checkFolder({ home }: Host, folder: string, roots: string[] | undefined): void {

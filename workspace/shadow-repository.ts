@@ -1,3 +1,4 @@
+import type { Stats } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { z } from 'zod';
@@ -23,12 +24,17 @@ const layoutSchema = z.object({
 export interface ShadowRepository extends z.infer<typeof layoutSchema> {
   gitDir: string;
   workspace: string;
+  objectFormat: 'sha1' | 'sha256';
 }
+
+/** What a diff puts before a path of the workspace. */
+export const prefixOf = ({ root, workspace }: ShadowRepository) =>
+  root === workspace ? '' : `${path.relative(root, workspace)}/`;
 
 /** This file outranks every `.gitattributes`, so content is stored and compared raw. */
 const RAW_ATTRIBUTES = '* -text !eol !crlf !filter !ident !working-tree-encoding !diff\n';
 
-const configFor = (objectFormat: string) => `[core]
+export const configFor = (objectFormat: string) => `[core]
 repositoryFormatVersion = 1
 fileMode = true
 protectNTFS = false
@@ -43,11 +49,13 @@ ${objectFormat === 'sha1' ? '' : `objectFormat = ${objectFormat}`}
 export async function openShadowRepository(gitDir: string, workspace: string): Promise<ShadowRepository> {
   const layoutFile = path.join(gitDir, 'layout.json');
   const saved = await readMetadata(layoutFile);
-  if (saved.length > 0) return { gitDir, workspace, ...layoutSchema.parse(JSON.parse(saved.toString())) };
+  const ownFormat = () => objectFormatOf({ own: gitDir, common: gitDir });
+  if (saved.length > 0)
+    return { gitDir, workspace, objectFormat: await ownFormat(), ...layoutSchema.parse(JSON.parse(saved.toString())) };
 
   const root = (await repositoryRoot(workspace)) ?? workspace;
   await initialize(gitDir, await gitFoldersOf(root));
-  const shadow = { gitDir, workspace, root, ignoreRoot: root };
+  const shadow = { gitDir, workspace, root, ignoreRoot: root, objectFormat: await ownFormat() };
   if (root !== workspace) {
     await copyExcludes(shadow);
     if (await ignoresWorkspace(shadow)) shadow.ignoreRoot = workspace;
@@ -103,7 +111,10 @@ export const trackedIgnoredFiles = (shadow: ShadowRepository): Promise<BytePath[
   trackedFiles(shadow, ['--ignored', '--exclude-standard']);
 
 /** Reads the user's index as data, under our own configuration. */
-async function trackedFiles({ gitDir, workspace, root }: ShadowRepository, filter: string[]): Promise<BytePath[]> {
+export async function trackedFiles(
+  { gitDir, workspace, root }: ShadowRepository,
+  filter: string[],
+): Promise<BytePath[]> {
   const folders = await gitFoldersOf(root);
   if (!folders) return [];
   const options = { gitDir, workTree: root, cwd: workspace };
@@ -167,6 +178,19 @@ export async function groupByState(workspace: string, files: BytePath[]): Promis
     for (const { file, state } of await Promise.all(checked)) groups[state].push(file);
   }
   return groups;
+}
+
+/** Those of `files` that are regular files. */
+export async function statsOf(workspace: string, files: BytePath[]): Promise<{ file: BytePath; stats: Stats }[]> {
+  const found: { file: BytePath; stats: Stats }[] = [];
+  for (let start = 0; start < files.length; start += CONCURRENT_CHECKS) {
+    const batch = files.slice(start, start + CONCURRENT_CHECKS);
+    const all = await Promise.all(
+      batch.map((file) => fs.lstat(bytesOf(absolute(workspace, file))).catch(() => undefined)),
+    );
+    for (const [index, file] of batch.entries()) if (all[index]?.isFile()) found.push({ file, stats: all[index] });
+  }
+  return found;
 }
 
 /** Changes whenever the file does. Undefined if it is gone. */

@@ -1,9 +1,11 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import type { TreeDiff } from '../protocol/hosts.ts';
+import type { BoundedDiff, TreeDiff } from '../protocol/hosts.ts';
 import { isWithin, realPathOr } from '../sandbox/index.ts';
-import { diffTrees } from './diff.ts';
+import { convertTrees } from './conversion.ts';
+import { boundedDiff, diffTrees, nameOf } from './diff.ts';
 import { bytesOf, git, GitError, gitPaths, joinPaths, toBytePath, type BytePath, type GitOptions } from './git.ts';
+import { STUB_MODE, stubsFor } from './large-files.ts';
 import { gitFoldersOf, headCommit, readMetadata, repositoryRoot } from './repository.ts';
 import {
   copyExcludes,
@@ -14,6 +16,7 @@ import {
   versionOf,
   type ShadowRepository,
 } from './shadow-repository.ts';
+import { changesBetween, listEntries, scratchIndex, setEntries, writeTree, type Entry } from './trees.ts';
 
 interface SnapshotOptions {
   /** A git directory of pawl's own, created on first use. One instance may use it at a time. */
@@ -27,6 +30,8 @@ interface SnapshotOptions {
 export class Snapshots {
   readonly #options: SnapshotOptions;
   #shadow: ShadowRepository | undefined;
+  /** The files that the latest snapshot did not copy. */
+  #stubs: BytePath[] = [];
   #queue: Promise<unknown> = Promise.resolve();
 
   constructor(options: SnapshotOptions) {
@@ -42,12 +47,50 @@ export class Snapshots {
 
   /** The id of a tree that holds the working files as they are now. */
   take(): Promise<string> {
-    return this.#enqueue(async (shadow) => writeSnapshot(shadow, await this.#excludedFrom(shadow)));
+    return this.#enqueue(async (shadow) => {
+      const { tree, stubs } = await writeSnapshot(shadow, await this.#excludedFrom(shadow));
+      this.#stubs = stubs;
+      return tree;
+    });
   }
 
   /** The change between two results of `take`, with paths relative to the repository's root. */
   diff(from: string, to: string, maxBytes: number): Promise<TreeDiff> {
     return this.#enqueue((shadow) => diffTrees(shadow, from, to, maxBytes));
+  }
+
+  /** The change of the working bytes, without the files that are too large. `tree` is what it leads to. */
+  rawDiff(from: string, to: string, maxBytes: number): Promise<BoundedDiff & { tree: string }> {
+    return this.#enqueue((shadow) => boundedDiff(shadow, from, to, maxBytes));
+  }
+
+  /** The change as git would give it in a checkout of `baseCommit`, without the files that are too large. */
+  gitDiff(
+    from: string,
+    to: string,
+    baseCommit: string | null,
+    maxBytes: number,
+  ): Promise<BoundedDiff & { tree: string; isRaw: boolean }> {
+    return this.#enqueue(async (shadow) => {
+      const converted = await convertTrees(shadow, from, to, baseCommit);
+      const diff = await boundedDiff(shadow, converted.from, converted.to, maxBytes);
+      const isRaw = converted.from === from && converted.to === to;
+      const changedFiles = isRaw
+        ? diff.changedFiles
+        : (await changesBetween(shadow, from, to)).map(({ file }) => nameOf(shadow, file));
+      const omitted = [...new Set([...diff.omitted, ...this.#stubs.map((file) => nameOf(shadow, file))])];
+      return { ...diff, changedFiles, omitted, isRaw };
+    });
+  }
+
+  /** The tree that `patches` make of `tree`. No working file is touched. */
+  treeAfter(tree: string, patches: Buffer[]): Promise<string> {
+    return this.#enqueue(async (shadow) => {
+      const options = await scratchIndex(shadow, tree);
+      for (const input of patches.filter(({ length }) => length > 0))
+        await git(['apply', '--cached', '--whitespace=nowarn'], { ...options, input });
+      return writeTree(options);
+    });
   }
 
   /** Applies a whole result of `diff` to the working files, or throws and leaves them as they were. */
@@ -77,31 +120,36 @@ const firstTreeFile = ({ gitDir }: ShadowRepository) => path.join(gitDir, 'first
 const mayPassNextTime = (error: unknown) => error instanceof GitError && !error.timedOut;
 
 /** Stores the working files and returns their tree. `excluded` are real paths inside the workspace. */
-async function writeSnapshot(shadow: ShadowRepository, excluded: string[]): Promise<string> {
+async function writeSnapshot(
+  shadow: ShadowRepository,
+  excluded: string[],
+): Promise<{ tree: string; stubs: BytePath[] }> {
   const attempt = async (...discarded: string[]) => {
     await Promise.all(discarded.map((name) => fs.rm(path.join(shadow.gitDir, name), { force: true })));
-    await updateIndex(shadow, excluded);
-    return (await git(['write-tree'], optionsOf(shadow))).toString().trim();
+    const stubs = await updateIndex(shadow, excluded);
+    return { tree: await writeTree(optionsOf(shadow)), stubs };
   };
   // The directory has one user at a time, so a lock is a dead process's.
   const locks = ['index.lock', 'nested-index.lock'];
-  const tree = await attempt(...locks).catch((error: unknown) => {
+  const snapshot = await attempt(...locks).catch((error: unknown) => {
     if (!mayPassNextTime(error)) throw error;
     // The indexes are only caches. They may be damaged, or name objects that the user's repository has dropped.
     return attempt(...locks, 'index', 'nested-index');
   });
-  if ((await readMetadata(firstTreeFile(shadow))).length === 0) await fs.writeFile(firstTreeFile(shadow), tree);
-  return tree;
+  if ((await readMetadata(firstTreeFile(shadow))).length === 0)
+    await fs.writeFile(firstTreeFile(shadow), snapshot.tree);
+  return snapshot;
 }
 
-async function updateIndex(shadow: ShadowRepository, excluded: string[]): Promise<void> {
+/** Returns the files that it has only a stub of. */
+async function updateIndex(shadow: ShadowRepository, excluded: string[]): Promise<BytePath[]> {
   const options = optionsOf(shadow);
   const hasIndex = await fs.stat(path.join(shadow.gitDir, 'index')).catch(() => undefined);
   await copyExcludes(shadow);
   const listings = [
     unignoredFiles(shadow, excluded),
     trackedIgnoredFiles(shadow),
-    hasIndex ? gitPaths(['ls-files', '-z'], options) : Promise.resolve([]),
+    hasIndex ? listEntries(['ls-files', '-z', '--stage'], options) : Promise.resolve(new Map<BytePath, Entry>()),
     hasIndex ? gitPaths(['diff-files', '-z', '--name-only', '--ignore-submodules'], options) : Promise.resolve([]),
   ] as const;
   // No git may still be running when a failure leads to the next attempt.
@@ -109,7 +157,7 @@ async function updateIndex(shadow: ShadowRepository, excluded: string[]): Promis
   const [unignored, trackedIgnored, indexed, modified] = await Promise.all(listings);
 
   const covered = new Set(unignored);
-  const unlisted = indexed.filter((file) => !covered.has(file));
+  const unlisted = [...indexed.keys()].filter((file) => !covered.has(file));
   // A file of the first snapshot stays covered when a new rule ignores it, or it would show as deleted.
   const original = unlisted.length > 0 || !hasIndex ? await firstFiles(shadow) : [];
   const excludedPaths = excluded.map((target) => toBytePath(path.relative(shadow.workspace, target)));
@@ -127,10 +175,17 @@ async function updateIndex(shadow: ShadowRepository, excluded: string[]): Promis
   if (removed.length > 0) {
     await git(['update-index', '--force-remove', '-z', '--stdin'], { ...options, input: joinPaths(removed) });
   }
-  const upToDate = new Set(indexed);
-  for (const file of modified) upToDate.delete(file);
+  const changed = new Set(modified);
+  const wasStub = (file: BytePath) => indexed.get(file)?.mode === STUB_MODE;
+  const due = [...covered].filter((file) => !indexed.has(file) || changed.has(file) || wasStub(file));
+  const stubs = await stubsFor(shadow, due, indexed);
+  await setEntries(
+    [...stubs].filter(([file, { id }]) => indexed.get(file)?.id !== id),
+    options,
+  );
   // In the index's order, so that git appends each entry instead of shifting all the others.
-  await storeFiles(shadow, [...covered].filter((file) => !upToDate.has(file)).sort());
+  await storeFiles(shadow, due.filter((file) => !stubs.has(file)).sort());
+  return [...stubs.keys()];
 }
 
 async function firstFiles(shadow: ShadowRepository): Promise<BytePath[]> {
@@ -196,6 +251,6 @@ async function applyDiff(shadow: ShadowRepository, patch: Buffer, excluded: stri
   const written = await present();
   await git(['read-tree', await fs.readFile(firstTreeFile(shadow), 'utf8')], scratch);
   await addToIndex(written, scratch);
-  await fs.writeFile(firstTreeFile(shadow), (await git(['write-tree'], scratch)).toString().trim());
+  await fs.writeFile(firstTreeFile(shadow), await writeTree(scratch));
   await addToIndex(written, options);
 }

@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
-import { mkdir, readdir, rename, stat, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, rename, stat, utimes, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import type { Config } from '../protocol/config.ts';
+import { describeFiles } from '../protocol/diffs.ts';
 import { describeError, failure } from '../protocol/errors.ts';
-import type { Changes, Checkpoint, Host, Placement, TurnFiles } from '../protocol/hosts.ts';
+import type { Changes, Checkpoint, CheckpointPatches, Host, Placement, TurnFiles } from '../protocol/hosts.ts';
 import type { Log } from '../protocol/operations.ts';
 import type { SandboxMode } from '../protocol/request.ts';
 import { realHome, type SandboxPolicy } from '../sandbox/index.ts';
@@ -22,8 +23,15 @@ export interface History {
   readCheckpoint: () => Promise<Checkpoint | undefined>;
 }
 
-/** `restored` is set when the files had to be rebuilt: the revision that they were brought to, or 0 for a bare clone. */
-type Files = Pick<Placement, 'path' | 'copy' | 'baseCommit' | 'baseTree' | 'startTree'> & { restored?: number };
+/** Set when the files had to be rebuilt. */
+interface Restore {
+  /** The revision that they were brought to, or 0 for a bare clone. */
+  restored?: number;
+  /** What the checkpoint could not bring back, in sentences. */
+  losses?: string[];
+}
+
+type Files = Pick<Placement, 'path' | 'copy' | 'baseCommit' | 'baseTree' | 'startTree'> & Restore;
 
 /** The files of the threads on this host. */
 export class Workspaces {
@@ -50,18 +58,14 @@ export class Workspaces {
   }
 
   /** Gets the turn's files ready here. */
-  async prepare(
-    turn: TurnFiles,
-    history: History,
-    signal: AbortSignal,
-  ): Promise<{ placement: Placement; restored?: number }> {
-    const { restored, ...files } = await this.#findOrClone(turn, history, signal);
+  async prepare(turn: TurnFiles, history: History, signal: AbortSignal): Promise<{ placement: Placement } & Restore> {
+    const { restored, losses, ...files } = await this.#findOrClone(turn, history, signal);
     const { home, tmp } = foldersOf(this.host, turn);
     await Promise.all([home, tmp].map((own) => mkdir(own, { recursive: true, mode: 0o700 })));
     const { id: hostId, name: hostName, queue: hostQueue } = this.host;
     const { last } = history;
     const setUpWith = restored === undefined && last?.hostId === hostId ? last.setUpWith : undefined;
-    return { placement: { ...files, hostId, hostName, hostQueue, setUpWith }, restored };
+    return { placement: { ...files, hostId, hostName, hostQueue, setUpWith }, restored, losses };
   }
 
   policyOf(turn: TurnFiles, mode: SandboxMode): SandboxPolicy {
@@ -89,13 +93,34 @@ export class Workspaces {
 
   /** The patches that lead to `tree`. */
   async changesUpTo(turn: TurnFiles, tree: string): Promise<Changes> {
-    const { path: folder, copy, baseTree, startTree } = placementOf(turn);
+    const { path: folder, copy, baseCommit, baseTree, startTree } = placementOf(turn);
     const snapshots = this.#snapshotsOf(turn, folder);
-    const own = await snapshots.diff(startTree, tree, MAX_PATCH_BYTES);
+    const diffFrom = (from: string) => snapshots.gitDiff(from, tree, baseCommit, MAX_PATCH_BYTES);
+    const own = await diffFrom(startTree);
     if (turn.isAgent) return { tree, own };
-    const ofThread = baseTree === startTree ? undefined : await snapshots.diff(baseTree, tree, MAX_PATCH_BYTES);
-    const earlier = copy ? await snapshots.diff(baseTree, startTree, MAX_PATCH_BYTES - own.patch.length) : undefined;
-    return { tree, own, ofThread, earlier };
+    const ofThread = baseTree === startTree ? undefined : await diffFrom(baseTree);
+    if (!copy) return { tree, own, ofThread };
+
+    const earlier = await snapshots.rawDiff(baseTree, startTree, MAX_PATCH_BYTES);
+    const latest =
+      own.isRaw && earlier.tree === startTree ? own : await snapshots.rawDiff(earlier.tree, tree, MAX_PATCH_BYTES);
+    return { tree, own, ofThread, checkpoint: { earlier, own: latest, tree: latest.tree } };
+  }
+
+  /** Whether a fresh clone and `checkpoint` give exactly the files of the turn's clone. It is tried, not assumed. */
+  async isRestorable(turn: TurnFiles, checkpoint: Checkpoint | undefined): Promise<boolean> {
+    if (!existsSync(foldersOf(this.host, turn).clone)) return true;
+    const { path: folder, baseTree } = placementOf(turn);
+    const snapshots = this.#snapshotsOf(turn, folder);
+    try {
+      const rebuilt = await snapshots.treeAfter(baseTree, checkpoint ? [checkpoint.earlier, checkpoint.own] : []);
+      if (rebuilt !== (await snapshots.take())) throw new Error('it gives other files');
+      return true;
+    } catch (error) {
+      const fields = { turnId: turn.turnId, folder, error: describeError(error) };
+      this.#log.warn(fields, 'an idle clone is kept, because its checkpoint does not restore it');
+      return false;
+    }
   }
 
   /** Removes what lasts only as long as the turn. */
@@ -111,7 +136,12 @@ export class Workspaces {
     for (const uid of await readdir(threads).catch(() => [])) {
       const folder = path.join(threads, uid);
       const touched = (await stat(folder).catch(() => undefined))?.mtimeMs ?? Infinity;
-      if (Date.now() - touched < idleMs || !(await mayRemove(uid))) continue;
+      if (Date.now() - touched < idleMs) continue;
+      if (!(await mayRemove(uid))) {
+        // Finding that out can take a snapshot, so it is not asked again at every sweep.
+        await utimes(folder, new Date(), new Date());
+        continue;
+      }
       // Renamed first, so that a turn that starts just now finds all of it or nothing.
       const trash = path.join(threads, randomUUID());
       await rename(folder, trash);
@@ -159,16 +189,45 @@ export class Workspaces {
     };
     const checkpoint = last && (await readCheckpoint());
     const fresh = await cloneAfresh();
-    const rebuilt = checkpoint ? await this.#restore(turn, fresh, checkpoint) : { ...fresh, restored: last && 0 };
-    // Part of a checkpoint matches no revision, so none of it is kept.
-    const files = rebuilt ?? { ...(await cloneAfresh()), restored: 0 };
+    const files = checkpoint
+      ? await this.#restore(turn, checkpoint, fresh, cloneAfresh)
+      : { ...fresh, restored: last && 0 };
     const copy = randomUUID();
     await writeFile(copyFile, copy);
     return { ...files, copy };
   }
 
-  /** Undefined if a patch does not fit, as after a key in it was redacted. The files may then hold the other patch. */
-  async #restore(turn: TurnFiles, files: Files, { turnId, revision, earlier, own }: Checkpoint) {
+  /** Brings a fresh clone as near to the checkpoint as it can, and says where it falls short. */
+  async #restore(
+    turn: TurnFiles,
+    checkpoint: Checkpoint,
+    fresh: Files,
+    cloneAfresh: () => Promise<Files>,
+  ): Promise<Files> {
+    const { turnId, revision: restored, tree, omitted, redacted } = checkpoint;
+    const losses = omitted
+      ? [`These files were too large for the checkpoint, and are not restored: ${describeFiles(omitted)}.`]
+      : [];
+    const whole = await this.#apply(turn, fresh, turnId, checkpoint);
+    if (whole && whole.tree === tree) return { ...whole.files, restored, losses };
+    if (whole && !redacted) {
+      losses.push('The restored files could not be verified, and may differ from the earlier ones.');
+      return { ...whole.files, restored, losses };
+    }
+    // A file is never restored with a mark in place of a key.
+    const part = redacted && (await this.#apply(turn, await cloneAfresh(), turnId, redacted.rest));
+    if (redacted && part) {
+      losses.push(
+        `Changes to these files are not restored, because a key is redacted in them: ${describeFiles(redacted.files)}.`,
+      );
+      return { ...part.files, restored, losses };
+    }
+    // Part of a checkpoint matches no revision, so none of it is kept.
+    return { ...(await cloneAfresh()), restored: 0 };
+  }
+
+  /** Undefined if a patch does not fit. The files may then hold the other patch. */
+  async #apply(turn: TurnFiles, files: Files, ownTurnId: string, { earlier, own }: CheckpointPatches) {
     const snapshots = this.#snapshotsOf(turn, files.path);
     const fits = (patch: Buffer) =>
       snapshots.apply(patch).then(
@@ -183,7 +242,8 @@ export class Workspaces {
     if (!(await fits(earlier))) return undefined;
     const beforeOwn = await snapshots.take();
     if (!(await fits(own))) return undefined;
-    return { ...files, startTree: turnId === turn.turnId ? beforeOwn : await snapshots.take(), restored: revision };
+    const tree = await snapshots.take();
+    return { tree, files: { ...files, startTree: ownTurnId === turn.turnId ? beforeOwn : tree } };
   }
 
   #snapshotsOf(turn: TurnFiles, workspace: string): Snapshots {

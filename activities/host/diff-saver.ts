@@ -39,11 +39,11 @@ export class DiffSaver {
     pending.timer = setTimeout(() => void this.#saveInBackground(turnId, pending), delayMs);
   }
 
-  /** Saves the diff now. One that cannot be taken is reported as stale, and never fails the turn. */
-  async save(turnId: string): Promise<void> {
+  /** Saves the diff now. Returns why it could not, if so. */
+  save(turnId: string): Promise<string | undefined> {
     clearTimeout(this.#pending.get(turnId)?.timer);
     this.#pending.delete(turnId);
-    await this.#trySave(turnId);
+    return this.#trySave(turnId);
   }
 
   async saveAll(): Promise<void> {
@@ -60,19 +60,21 @@ export class DiffSaver {
   }
 
   /** The revision is read before the files are, so a snapshot can be newer than it claims but never older. */
-  async #trySave(turnId: string): Promise<void> {
+  async #trySave(turnId: string): Promise<string | undefined> {
     const ledger = this.#ledger;
     try {
       const turn = await ledger.throughOutage(() => ledger.turn(turnId));
-      if (!turn || !isRunning(turn) || turn.placement.revision <= turn.placement.startRevision) return;
+      if (!turn || !isRunning(turn) || turn.placement.revision <= turn.placement.startRevision) return undefined;
       const files = filesOf(turn);
-      if (!this.#workspaces.has(files)) return;
+      if (!this.#workspaces.has(files)) return "the turn's files are gone from this host";
       const tree = await this.#workspaces.snapshot(files);
-      if (await ledger.throughOutage(() => confirmDiff(ledger, turn, tree))) return;
+      if (await ledger.throughOutage(() => confirmDiff(ledger, turn, tree))) return undefined;
       const changes = await this.#workspaces.changesUpTo(files, tree);
       await ledger.throughOutage(() => recordChanges(ledger, turn, changes));
+      return undefined;
     } catch (error) {
       this.#log.warn({ turnId, error: describeError(error) }, 'could not save a diff');
+      return describeError(error);
     }
   }
 }

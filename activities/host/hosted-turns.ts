@@ -1,5 +1,5 @@
 import {
-  checkpointRevision,
+  readCheckpoint,
   filesOf,
   isRunning,
   recordHostCleanup,
@@ -84,8 +84,13 @@ export class HostedTurns {
       const turns = await turnsByThreadUid(ledger, threadUid);
       if (turns.some(isRunning)) return false;
       const last = turns.findLast(({ placement }) => placement.current);
-      if (last?.placement.current?.hostId !== workspaces.host.id) return true;
-      return 'git' in last.workspace && (await checkpointRevision(ledger, last.threadId)) >= last.placement.revision;
+      if (last?.placement.current?.hostId !== workspaces.host.id)
+        return !turns.some(({ placement }) => placement.hasLostWork);
+      if (!('git' in last.workspace)) return false;
+      // Read without this worker's keys, which may have been replaced by the time that it is needed.
+      if (!(await workspaces.isRestorable(filesOf(last), await readCheckpoint(ledger, last.threadId)))) return false;
+      // That took a while, in which the thread may have been resumed.
+      return (await turnsByThreadUid(ledger, threadUid)).length === turns.length;
     });
   }
 
@@ -107,8 +112,8 @@ export class HostedTurns {
     } else if (turn.lifecycle.closing?.host === 'asked' && !this.#cleaningUp.has(turnId)) {
       this.#cleaningUp.add(turnId);
       const sessions = await toolbox.endTurn(turnId);
-      await diffs.save(turnId);
-      await ledger.throughOutage(() => recordHostCleanup(ledger, turnId, sessions));
+      const diffProblem = await diffs.save(turnId);
+      await ledger.throughOutage(() => recordHostCleanup(ledger, turnId, sessions, diffProblem));
     }
   }
 }

@@ -6,6 +6,7 @@ import path from 'node:path';
 import { Command, CommanderError } from 'commander';
 import { z } from 'zod';
 import { renderHtml } from '../../client/report/html.ts';
+import { describeGaps } from '../../protocol/diffs.ts';
 import { describeError, exitCodeOf, UsageError } from '../../protocol/errors.ts';
 import { exitCodeOfEnvelope, isEnvelope, type Workspace } from '../../protocol/events.ts';
 import type { TurnSummary } from '../../protocol/operations.ts';
@@ -171,10 +172,11 @@ export async function writeOutputs({ gateway, view }: Session, id: string, job: 
     await writeFile(path.join(folder, name), content);
     return path.join(folder, name);
   }
-  const { bytes, truncated, stale } = await gateway.diff(id, {});
+  const { bytes, truncated, stale, ...gaps } = await gateway.diff(id, {});
   // Part of a patch would apply cleanly, and pass for the whole.
   if (truncated) view.notice('The change is over 32 MiB, so there is no patch file. Take it from the workspace.');
   else if (stale) view.notice('The patch is the last one known. The files may have changed since it was taken.');
+  for (const gap of describeGaps(gaps)) view.notice(gap);
   await setOutputs(job, {
     'final-message-file': await save('final-message.txt', message),
     'patch-file': truncated || bytes.length === 0 ? '' : await save('changes.patch', bytes),

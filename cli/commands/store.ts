@@ -1,6 +1,7 @@
 // The short commands that read or prune the store: status, ls, diff and prune.
 
 import { getTurn } from '../../client/gateway.ts';
+import { describeGaps } from '../../protocol/diffs.ts';
 import { formatDuration } from '../../protocol/duration.ts';
 import type { PruneOptions, TurnStatus, TurnSummary } from '../../protocol/operations.ts';
 import { pawlCommand } from '../../protocol/text.ts';
@@ -68,13 +69,14 @@ export function ls({ status, thread, label, latest, limit, before, json }: ListF
 
 export function diff(id: string, flags: { turn?: boolean }): Promise<number> {
   return withSession({}, async ({ gateway }) => {
-    const { bytes, truncated, stale } = await gateway.diff(id, { turnOnly: flags.turn });
+    const { bytes, truncated, stale, ...gaps } = await gateway.diff(id, { turnOnly: flags.turn });
     if (truncated) {
       // Part of a patch would apply cleanly, and pass for the whole.
       warn('pawl: the change is over 32 MiB, so the store has only part of it. Take it from the workspace.');
       return 1;
     }
     if (stale) warn('pawl: this is the last diff known. The files may have changed since it was taken.');
+    for (const gap of describeGaps(gaps)) warn(`pawl: ${gap}`);
     if (process.stdout.isTTY) print(Buffer.from(bytes).toString().trimEnd());
     else process.stdout.write(bytes);
     return 0;

@@ -1,4 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { describeGaps } from '../../protocol/diffs.ts';
+import { failure } from '../../protocol/errors.ts';
 import type { AbortReason, Envelope } from '../../protocol/events.ts';
 import { claimLength } from '../../protocol/hosts.ts';
 import { runtimeNote } from '../../protocol/items.ts';
@@ -8,18 +10,17 @@ import type { Ending } from '../../protocol/workflow.ts';
 import { cancelApprovals } from '../approvals.ts';
 import { fenceCalls } from '../calls/claims.ts';
 import { forgetSessions, reportSessions } from '../calls/results.ts';
-import { readDiff } from '../diffs.ts';
+import { readDiff, TURN_DIFF_BYTES } from '../diffs.ts';
 import { absenceOf } from '../hosts.ts';
 import { closeInbox, queueMessage, steeringIn } from '../inbox.ts';
 import type { Ledger, TurnTransaction } from '../ledger.ts';
-import { releaseSlot } from '../placement.ts';
+import { releaseSlot, touchFiles } from '../placement.ts';
 import { agentsOf } from '../queries.ts';
 import { DELTAS, lastAnswerOf, readEnvelope } from '../rollout.ts';
 import { clearPause } from '../sampling/steps.ts';
 import { isLive, isRunning, rootIdOf, type Turn } from '../turn.ts';
 import { startTurn } from './opening.ts';
 
-const TURN_DIFF_BYTES = 1024 * 1024;
 const HOST_PATIENCE_MS = 60_000;
 /** What a supervisor gets to end a turn's processes, once their lease has lapsed. */
 const KILL_MS = 1000;
@@ -79,7 +80,7 @@ async function tryToClose(tx: TurnTransaction, ending: Ending): Promise<{ isClos
   if (agents.length) return { agents };
   await cancelApprovals(tx);
   if (!(await fenceCalls(tx)) || (await awaitsHost(tx, closing))) return {};
-  await writeEnd(tx, closing.ending);
+  await writeEnd(tx, (lifecycle.closing ?? closing).ending);
   return { isClosed: true };
 }
 
@@ -99,10 +100,25 @@ async function awaitsHost(tx: TurnTransaction, closing: NonNullable<Turn['lifecy
 
   const { hostQueue, leaseMs = RELEASED_LEASE_MS } = host;
   const absence = await absenceOf(tx, hostQueue, tx.now);
-  if (absence === undefined || tx.now - closing.at >= HOST_PATIENCE_MS + claimLength(leaseMs)) return false;
+  if (absence === undefined) return false;
+  if (tx.now - closing.at >= HOST_PATIENCE_MS + claimLength(leaseMs)) {
+    if (absence === 0 && revision > startRevision) await missLastDiff(tx, 'it did not answer within a minute');
+    return false;
+  }
   // A frozen host's supervisor ends its processes a little after the host counts as away. A lost call may have left a session.
   const mayHaveProcesses = hasServers || tx.turn.calls.sessions.length > 0 || tx.turn.calls.fatal?.lost;
   return absence <= (mayHaveProcesses ? claimLength(leaseMs) - leaseMs + KILL_MS : 0);
+}
+
+/** A live host could not take the last diff. Without it a success would seem to have changed less than it did. */
+async function missLastDiff(tx: TurnTransaction, cause: string): Promise<void> {
+  const lifecycle = tx.edit('lifecycle');
+  if (tx.turn.parent || !lifecycle.closing) return;
+  // Makes the saved diff and checkpoint stale, also if no call has run since.
+  await touchFiles(tx);
+  const message = `The host could not take the turn's last diff, so the diff and the changed files may be incomplete. The work is in the workspace: check the host's disk, and resume. Cause: ${cause}`;
+  if (lifecycle.closing.ending.type !== 'answered') return void tx.warnOnce(message);
+  lifecycle.closing = { ...lifecycle.closing, ending: { type: 'failed', error: failure('Io', message).error } };
 }
 
 /** The host's answer to that, with the sessions that it stopped and those that had ended by themselves. */
@@ -110,13 +126,15 @@ export function recordHostCleanup(
   ledger: Ledger,
   turnId: string,
   sessions: { stopped: number[]; exited: number[] },
+  diffProblem?: string,
 ): Promise<void> {
-  return ledger.update(turnId, (tx) => {
+  return ledger.update(turnId, async (tx) => {
     const lifecycle = tx.edit('lifecycle');
     if (lifecycle.closing?.host !== 'asked') return;
     lifecycle.closing = { ...lifecycle.closing, host: 'done' };
     forgetSessions(tx, sessions.exited);
     reportSessions(tx, sessions.stopped, 'was still running when the turn ended, and was stopped');
+    if (diffProblem) await missLastDiff(tx, diffProblem);
   });
 }
 
@@ -157,6 +175,7 @@ async function emitDiff(tx: TurnTransaction): Promise<string[]> {
   const whole = saved?.patch.toString('utf8', 0, TURN_DIFF_BYTES + 4) ?? '';
   const diff = headOf(whole, TURN_DIFF_BYTES);
   const truncated = diff.length < whole.length || (saved?.truncated ?? false);
-  tx.emit({ type: 'TurnDiff', diff, truncated, stale: (saved?.revision ?? startRevision) < revision });
+  if (saved && !tx.turn.parent) for (const message of describeGaps(saved.gaps)) tx.warnOnce(message);
+  tx.emit({ type: 'TurnDiff', diff, truncated, stale: (saved?.revision ?? startRevision) < revision, ...saved?.gaps });
   return saved?.changedFiles ?? [];
 }

@@ -8,7 +8,7 @@ import { waitOnCalls } from '../calls/rows.ts';
 import { callsAfter } from '../diffs.ts';
 import { queueMessage } from '../inbox.ts';
 import type { Ledger, TurnTransaction } from '../ledger.ts';
-import { assignHost, inheritRevision, touchFiles } from '../placement.ts';
+import { assignHost, inheritRevision, markLostWork, touchFiles } from '../placement.ts';
 import { requestOf, turnsBefore } from '../queries.ts';
 import { commandsIn, refuseAltered } from '../redaction.ts';
 import { countItems } from '../rollout.ts';
@@ -76,6 +76,8 @@ export interface PreparedTurn {
   placement: Placement;
   /** Set when the files had to be rebuilt: the revision that they were brought to, or 0 for a bare clone. */
   restored?: number;
+  /** What the checkpoint could not bring back, in sentences. */
+  losses?: string[];
   /** What the model must be told first. A thread hears each thing once, so that its prefix stays the same. */
   prefix: Prefix[];
   environment: UserMessage[];
@@ -86,7 +88,7 @@ export interface PreparedTurn {
 export function placeTurn(
   ledger: Ledger,
   seen: Turn,
-  { placement, restored, prefix, environment, warnings }: PreparedTurn,
+  { placement, restored, losses = [], prefix, environment, warnings }: PreparedTurn,
 ) {
   return ledger.update(seen.id, async (tx) => {
     const { turn } = tx;
@@ -108,7 +110,7 @@ export function placeTurn(
     } else if (placement.path !== before?.path) {
       queueMessage(tx, ...environment);
     }
-    if (restored !== undefined) await noteRestore(tx, placement, restored);
+    if (restored !== undefined) await noteRestore(tx, placement, restored, losses);
     await waitOnCalls(tx);
     tx.wakeWatchers();
     return turn.calls.dueSetup;
@@ -134,14 +136,21 @@ export async function startTurn(tx: TurnTransaction, context: Item[] = []): Prom
 }
 
 /** Tells the model and the followers that the files were rebuilt up to `revision`, and what that left out. */
-async function noteRestore(tx: TurnTransaction, placement: Placement, revision: number): Promise<void> {
+async function noteRestore(
+  tx: TurnTransaction,
+  placement: Placement,
+  revision: number,
+  losses: string[],
+): Promise<void> {
   const missing = await callsAfter(tx, tx.turn.threadId, revision);
   const source = revision ? 'from a checkpoint' : 'as a fresh clone, with no checkpoint';
   const lines = [
     '<workspace_restored>',
     `The earlier copy of the workspace is gone. It was restored ${source}, at ${placement.path}.`,
     'Not restored: ignored files (such as dependencies and build output), running processes, commits, /tmp and $HOME.',
+    ...losses,
   ];
+  if (missing.length || losses.length) markLostWork(tx);
   if (missing.length) {
     lines.push(
       `The restored files are behind. Changes made by the last ${missing.length} call(s) may be lost, whatever their outputs said:`,
@@ -154,7 +163,7 @@ async function noteRestore(tx: TurnTransaction, placement: Placement, revision: 
   const behind = missing.length ? ` It is behind: changes of the last ${missing.length} call(s) may be lost.` : '';
   tx.emit({
     type: 'Warning',
-    message: `The workspace was restored ${source} on host ${placement.hostName}.${behind}`,
+    message: [`The workspace was restored ${source} on host ${placement.hostName}.${behind}`, ...losses].join(' '),
   });
   await touchFiles(tx);
 }

@@ -50,16 +50,86 @@ test('a running turn moves, and keeps its diff', async () => {
   expect(notice(lab)).not.toContain('behind');
 });
 
-test('changes over the size limit are warned of, and the restore says that it is behind', async () => {
+/** Each sweep that keeps a folder renews its time. */
+async function keptBySweep(lab) {
+  const threads = `${lab.worker.home}/threads`;
+  const folder = `${threads}/${fs.readdirSync(threads)[0]}`;
+  await until('the end of the turn', () => !fs.readdirSync(folder).some((name) => name.startsWith('tmp-')));
+  fs.utimesSync(folder, 0, 0);
+  await until('a sweep', () => fs.statSync(folder).mtimeMs > 0);
+}
+
+const warnings = (turn) => turn.all('Warning').map(({ message }) => message);
+
+test('a file over the size limit is named, keeps its clone, and does not cost a restore the rest', async () => {
   const big = 'echo b > b.txt; yes 0123456789012345678901234567890123456789 | head -c 34000000 > big';
-  const { lab, turn } = await onClone([run('c1', 'echo a > a.txt'), done, run('c2', big), done, look, done]);
+  const script = [run('c1', 'echo a > a.txt'), done, run('c2', big), done, look, done];
+  const { lab, turn } = await onClone(script, { workspace_idle: '1s' });
   await turn.ended;
-  expect((await resume(lab, turn)).all('Warning')).toMatchObject([{ message: expect.stringContaining('32 MiB') }]);
+  const second = await resume(lab, turn);
+  const omitted = { count: 1, names: ['big'] };
+  expect(warnings(second).at(-1)).toMatch(/too large.*"big"/);
+  expect(second.all('TurnDiff')).toMatchObject([{ diff: expect.stringContaining('+b\n'), truncated: false, omitted }]);
+  expect(await lab.gateway.diff(second.id, {})).toMatchObject({ truncated: false, omitted });
+  await keptBySweep(lab);
   await moveTo(lab, 'b');
-  await resume(lab, turn);
-  expect(seen(lab)).toBe('0a');
-  expect(notice(lab)).toMatch(/behind[^]*b\.txt/);
-  expect(notice(lab)).not.toContain('a.txt');
+  expect(warnings(await resume(lab, turn))).toEqual([expect.stringMatching(/not restored: "big"/)]);
+  expect(seen(lab)).toBe('0ab');
+  await moveTo(lab, 'a');
+  await keptBySweep(lab);
+});
+
+describe('with a key in the change', () => {
+  const KEY = 'key-of-this-test';
+  const change = run('c1', 'echo a > a.txt; echo key_of_this_test | tr _ - > env');
+  const check = run('look', 'echo "[$(cat *.txt | tr -d "\\n")$(tr -d "\\n-" < env)]"');
+
+  async function withKey() {
+    const lab = await fleet([change, done, check, done], { restore_after: '200ms', workspace_idle: '200ms' });
+    lab.env.OPENAI_API_KEY = KEY;
+    lab.write('0.txt', '0\n');
+    lab.commit();
+    await lab.startWorker({ host: 'a' });
+    return { lab, turn: await lab.run({ workspace: { git: { url: `file://${lab.workspace}` } } }) };
+  }
+
+  test('the diff says so, the store lacks it, the clone is kept, and a restore is exact', async () => {
+    const { lab, turn } = await withKey();
+    expect(turn.all('TurnDiff')).toMatchObject([{ redacted: { names: ['env'] } }]);
+    const { own } = await lab.gateway.ledger.db.selectFrom('checkpoints').selectAll().executeTakeFirst();
+    expect(Buffer.from(own).toString()).not.toContain(KEY);
+    await keptBySweep(lab);
+    await moveTo(lab, 'b');
+    expect(warnings(await resume(lab, turn))).toEqual([expect.not.stringContaining('not restored')]);
+    expect(seen(lab)).toBe('0akeyofthistest');
+  });
+
+  test('a checkpoint of format 1 keeps its clone, and restores the other files', async () => {
+    const { lab, turn } = await withKey();
+    const own = Buffer.from((await lab.gateway.diff(turn.id, {})).bytes);
+    await lab.gateway.ledger.db
+      .transaction()
+      .execute((db) => db.updateTable('checkpoints').set({ own, details: null }).execute());
+    await keptBySweep(lab);
+    await moveTo(lab, 'b');
+    expect(warnings(await resume(lab, turn))).toEqual([expect.stringMatching(/not restored.*"env"/)]);
+    expect(seen(lab)).toBe('0a');
+  });
+});
+
+test('a turn whose last diff cannot be taken fails, and its diff is stale', async () => {
+  const lab = await fleet([run('c1', 'until [ -e go ]; do sleep 0.05; done; echo a > a.txt'), done]);
+  await lab.startWorker();
+  const turn = await lab.begin();
+  await until('the call', () => turn.all('ToolCallBegin')[0]);
+  const threads = `${lab.worker.home}/threads`;
+  // As on a full disk, git can write no object.
+  const objects = `${threads}/${fs.readdirSync(threads)[0]}/snapshots.git/objects`;
+  fs.rmSync(objects, { recursive: true });
+  fs.writeFileSync(objects, '');
+  lab.write('go', '');
+  await turn.ended;
+  expect([turn.last.error?.kind, turn.all('TurnDiff')[0].stale]).toEqual(['Io', true]);
 });
 
 test.each([

@@ -203,13 +203,10 @@ describe.each(databases)('%s', (_, emptyDatabase) => {
         truncated: false,
         changedFiles: ['a'],
       };
+      const own = { ...diff, omitted: [], blobs: new Map() };
       const turn = await ledger.turn('job');
-      await recordChanges(ledger, turn, { tree: 't1', own: diff });
-      await recordChanges(
-        ledger,
-        { ...turn, placement: { ...turn.placement, revision: 0 } },
-        { tree: 't0', own: diff },
-      );
+      await recordChanges(ledger, turn, { tree: 't1', own });
+      await recordChanges(ledger, { ...turn, placement: { ...turn.placement, revision: 0 } }, { tree: 't0', own });
       expect(await readDiff(ledger, 'job')).toMatchObject(diff);
       await on.finish('a');
       await closeTurn(ledger, 'job', { type: 'answered' });

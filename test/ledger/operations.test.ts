@@ -32,6 +32,25 @@ test("a diff is the thread's up to a turn, or the turn's own, byte for byte", as
   expect((await lab.gateway.diff(second.id, {})).bytes.includes(0xe9)).toBe(true);
 });
 
+test("a thread's diffs take room in proportion to its changes, and each stays exact", async () => {
+  const grow = 'head -c 15000 /dev/urandom | base64 >> text; (printf "\\0"; head -c 20000 /dev/urandom) >> binary';
+  const lab = await Lab.start(Array.from({ length: 6 }, () => does(grow)).flat());
+  lab.write('old', 'old\n');
+  lab.commit();
+  const tree = () => (lab.git('add', '--all'), lab.git('write-tree'));
+  const turns = [];
+  while (turns.length < 6) turns.push({ id: (await lab.run({ resume: turns[0]?.id })).id, tree: tree() });
+
+  const rows = await lab.gateway.ledger.db.selectFrom('diffs').selectAll().execute();
+  const sizes = rows.map((row) => Buffer.from(row.patch).length + Buffer.from(row.thread_delta ?? []).length);
+  expect(Math.max(...sizes)).toBeLessThan(100_000);
+  for (const turn of turns) {
+    lab.git('reset', '--hard');
+    lab.git('apply', lab.write('../patch', (await lab.gateway.diff(turn.id, {})).bytes));
+    expect(tree()).toBe(turn.tree);
+  }
+});
+
 test.each(['SQLite', 'PostgreSQL'])(
   'prune on %s takes old threads with their sub-agents, and never a running one',
   async (kind) => {
