@@ -93,6 +93,14 @@ export class Snapshots {
     });
   }
 
+  /** Stores the versions of each file as deltas of one another. It drops nothing, and other work may go on meanwhile. */
+  async compact(): Promise<void> {
+    const { gitDir } = this.#options;
+    // No ref leads to a snapshot, and git packs such objects only where there is a pack already. An empty one will do.
+    await git(['pack-objects', '-q', 'objects/pack/pack'], { gitDir, input: Buffer.alloc(0) });
+    await git(['repack', '-a', '-d', '-l', '-n', '-q', '--keep-unreachable', '--threads=1'], { gitDir });
+  }
+
   /** Applies a whole result of `diff` to the working files, or throws and leaves them as they were. */
   async apply(patch: Buffer): Promise<void> {
     if (patch.length === 0) return;

@@ -15,6 +15,8 @@ import { foldersOf, removeTree, resolveFolder, threadsFolder } from './folders.t
 import { Snapshots } from './snapshots.ts';
 
 const MAX_PATCH_BYTES = 32 * 1024 * 1024;
+/** Snapshots have each version of a file whole until they are compacted, which a short thread need not wait for. */
+const TURNS_PER_COMPACTION = 8;
 
 /** What is known of a thread's files from its earlier work. */
 export interface History {
@@ -124,10 +126,15 @@ export class Workspaces {
   }
 
   /** Removes what lasts only as long as the turn. */
-  release(turn: TurnFiles): Promise<void> {
-    const { snapshots, tmp } = foldersOf(this.host, turn);
-    this.#snapshots.delete(snapshots);
-    return removeTree(tmp);
+  async release(turn: TurnFiles): Promise<void> {
+    const { snapshots: gitDir, tmp } = foldersOf(this.host, turn);
+    const snapshots = this.#snapshots.get(gitDir);
+    this.#snapshots.delete(gitDir);
+    await removeTree(tmp);
+    if (turn.ordinal % TURNS_PER_COMPACTION !== 0) return;
+    await snapshots?.compact().catch((error: unknown) => {
+      this.#log.warn({ turnId: turn.turnId, error: describeError(error) }, 'could not compact the snapshots');
+    });
   }
 
   /** Removes the folders of threads, and the caches of repositories, that were not used for `idleMs`. */

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import { applyDelta, createDelta } from '../../ledger/patches/delta.ts';
-import { pack, unpack } from '../../ledger/patches/format.ts';
+import { asUtf8, pack, unpack } from '../../ledger/patches/format.ts';
 import { placeholderOf, redactedFiles, redactPatch, restoreKeys } from '../../ledger/patches/redaction.ts';
 import { Secrets } from '../../protocol/secrets.ts';
 import { Snapshots } from '../../workspace/snapshots.ts';
@@ -49,6 +49,13 @@ test("the start of a key in a hunk's heading is dropped, and the patch stays exa
   const { patch, files } = redactPatch(diff, secrets);
   expect([diff.patch.includes('sk-0123'), patch.includes('sk-0123'), files]).toEqual([true, false, []]);
   expect(await isExact(patch)).toBe(true);
+});
+
+test('a patch of Latin-1 gives the same bytes after it was a string', async () => {
+  for (const before of [undefined, Buffer.from('caf\xe9\n', 'latin1')]) {
+    const { diff, isExact } = await diffOf(before, Buffer.from('th\xe9\n', 'latin1'));
+    expect(await isExact(Buffer.from(asUtf8(diff.patch, diff.blobs).toString()))).toBe(true);
+  }
 });
 
 test('a binary patch applies after it was unpacked and packed', async () => {

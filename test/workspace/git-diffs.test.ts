@@ -1,5 +1,4 @@
 import fs from 'node:fs';
-import { asUtf8 } from '../../ledger/patches/format.ts';
 import { Snapshots } from '../../workspace/snapshots.ts';
 import { scratchFolder } from './git-fixtures.ts';
 
@@ -29,7 +28,6 @@ test.each([
   ['ident', `${attributes('f ident')}; echo '$Id$' > f; commit; rm f; git checkout -q f`, 'echo more >> f'],
   ['an encoding', `${attributes('f working-tree-encoding=UTF-16LE')}; ${utf16('a\\n')}; commit`, utf16('b\\n')],
   ['a new attribute', 'commit', `${attributes('f eol=crlf')}; ${crlf}`],
-  ['Latin-1', String.raw`printf 'caf\351\n' | tee f > g; commit`, String.raw`echo 1 >> f; mv g h; chmod +x f`],
   [
     'a rule above the workspace',
     `${attributes('sub/f eol=crlf')}; mkdir sub; (cd sub; ${crlf}); commit`,
@@ -38,8 +36,7 @@ test.each([
   ],
 ])('with %s the diff gives the index that git would', async (_, setup, change, folder = '.') => {
   const { at, sh, diff } = await changeOf(setup, change, { folder });
-  // By way of a string, as in an event.
-  fs.writeFileSync(at('patch'), asUtf8(diff.patch, diff.blobs).toString());
+  fs.writeFileSync(at('patch'), diff.patch);
   const applied = sh('b', 'git status -s > /dev/null; git apply --index ../patch; git write-tree');
   expect(applied).toBe(sh('a', 'git add -A; git write-tree'));
 });
@@ -81,4 +78,16 @@ test('a patch over the limit loses its largest files, and stays whole', async ()
     maxBytes: 100 * 1024,
   });
   expect(diff).toMatchObject({ truncated: false, changedFiles: ['3', '4', '9'], omitted: ['9'] });
+});
+
+test('compacting stores the versions of a growing file once, and keeps every snapshot', async () => {
+  const grow = 'head -c 60000 /dev/urandom | base64 >> log';
+  const { sh, snapshots, from, to } = await changeOf(`commit; for n in {1..9}; do ${grow}; done`, grow);
+  for (let turn = 0; turn < 4; turn++) {
+    sh('a', grow);
+    await snapshots.take();
+  }
+  await snapshots.compact();
+  expect(Number(sh('shadow', 'find objects -type f -exec cat {} + | wc -c'))).toBeLessThan(1_500_000);
+  expect((await snapshots.diff(from, to, LIMIT)).changedFiles).toEqual(['log']);
 });
