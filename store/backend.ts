@@ -44,6 +44,8 @@ export interface Backend {
   hasTable(db: Kysely<Schema>, name: string): Promise<boolean>;
   /** Whether the same operation may succeed once the database is back. */
   isOutage: (error: unknown) => boolean;
+  /** A sentence that names the database's disk, if that is full. */
+  fullDisk(): Promise<string | undefined>;
   /** Tells watchers in other processes of a change, once the transaction commits. */
   announce(db: Kysely<Schema>, change: Change): Promise<void>;
   close(): Promise<void>;

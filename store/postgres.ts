@@ -1,26 +1,36 @@
 import { randomUUID } from 'node:crypto';
 import type { Socket } from 'node:net';
-import { Kysely, PostgresDialect, sql } from 'kysely';
+import { Kysely, PostgresDialect, sql, type PostgresPool } from 'kysely';
 import pg from 'pg';
-import { errorCodeOf } from '../protocol/errors.ts';
+import { describeError, errorCodeOf } from '../protocol/errors.ts';
 import type { Backend, Change, Topic, Watchers } from './backend.ts';
+import { planTls, type TlsPlan } from './postgres-tls.ts';
 import type { Schema } from './schema.ts';
 
 const POOL_SIZE = 10;
 const SILENCE_MS = 60_000;
 /** What a write gets from a primary that a failover has demoted. */
 const READ_ONLY = '25006';
+const DISK_FULL = '53100';
+/** PgBouncer gives nearly all of its errors this code, whatever their cause. */
+const PROTOCOL_VIOLATION = '08P01';
 
 /** SQLSTATEs: lost connection, shutdown or start-up, killed session, no room, and a transaction that gave way. */
 const outageStates = /^(0800[0-7]|57P0[1235]|25P03|25006|53[123]00|40001|40P01)$/;
 const networkCodes = /^(ECONN(REFUSED|RESET|ABORTED)|EPIPE|ETIMEDOUT|E(HOST|NET)(UNREACH|DOWN)|ENOTFOUND|EAI_AGAIN)$/;
 /** `pg` gives its own connection errors no code. */
 const driverMessages = /^(Connection terminated|timeout exceeded when trying to connect|Client .* is not queryable)/;
+/** The errors of a pooler that waiting does not cure. */
+const poolerRefusals =
+  /authentication|password|no such (database|user)|does not exist|not (allowed|permitted)|login rejected|pg_hba|unsupported|(SSL|TLS) required|bad packet/i;
+const NO_TLS = 'The server does not support SSL connections';
 
 function isOutage(error: unknown): boolean {
   const code = errorCodeOf(error);
   const { message = '', syscall } = (error ?? {}) as Partial<NodeJS.ErrnoException>;
   if (code === undefined) return driverMessages.test(message);
+  // PostgreSQL's own errors name the routine that raised them.
+  if (code === PROTOCOL_VIOLATION) return !(error as pg.DatabaseError).routine && !poolerRefusals.test(message);
   // A server that is down has removed its Unix socket.
   return outageStates.test(code) || networkCodes.test(code) || (code === 'ENOENT' && syscall === 'connect');
 }
@@ -29,19 +39,18 @@ export async function openPostgres(url: string, watchers: Watchers): Promise<Bac
   const types = new pg.TypeOverrides();
   types.setTypeParser(pg.types.builtins.INT8, Number);
   types.setTypeParser(pg.types.builtins.NUMERIC, Number);
+  const { connectionString, attempts } = planTls(url, process.env);
   const config: pg.ClientConfig = {
-    connectionString: url,
+    connectionString,
     fallback_application_name: 'pawl',
     types,
     connectionTimeoutMillis: 5000,
     keepAlive: true,
     keepAliveInitialDelayMillis: 10_000,
-    // A frozen worker would otherwise keep a turn's row locked for ever.
-    idle_in_transaction_session_timeout: 3000,
   };
-  const pool = createPool(config);
+  const pool = createPool(config, attempts);
   const db = new Kysely<Schema>({ dialect: new PostgresDialect({ pool }) });
-  const notifications = new Notifications(config, watchers);
+  const notifications = new Notifications(config, attempts, watchers);
   return {
     db,
     types: { bytes: 'bytea' },
@@ -56,26 +65,71 @@ export async function openPostgres(url: string, watchers: Watchers): Promise<Bac
       (await sql`select 1 from pg_tables where schemaname = current_schema() and tablename = ${name}`.execute(on)).rows
         .length > 0,
     isOutage,
+    fullDisk: () => fullDiskOf(db),
     close: () => (notifications.close(), db.destroy()),
   };
 }
 
-function createPool(config: pg.ClientConfig): pg.Pool {
-  const socketOf = (client: pg.PoolClient) => client.connection.stream as Socket;
-  return (
-    new pg.Pool({ ...config, max: POOL_SIZE, allowExitOnIdle: true })
-      // The pool drops a broken connection, and whoever was using it hears of the error from their query.
-      .on('error', () => {})
-      .on('connect', (client) => {
-        client.on('error', () => {});
-        // A new connection finds the new primary.
-        client.connection.on('errorMessage', (error) => errorCodeOf(error) === READ_ONLY && void client.end());
-        socketOf(client).on('timeout', () => socketOf(client).destroy());
-      })
-      // Keep-alive does not probe while data is unacknowledged, so a query to a vanished host would hang for minutes.
-      .on('acquire', (client) => socketOf(client).setTimeout(SILENCE_MS))
-      .on('release', (_error, client) => socketOf(client).setTimeout(0))
-  );
+/** The server does not say how much room it has, but a new table needs some. */
+async function fullDiskOf(db: Kysely<Schema>): Promise<string | undefined> {
+  try {
+    await sql`create temporary table pawl_room on commit drop as select 1`.execute(db);
+    return undefined;
+  } catch (error) {
+    return errorCodeOf(error) === DISK_FULL
+      ? `The disk of the PostgreSQL server is full: ${describeError(error)}.`
+      : undefined;
+  }
+}
+
+const socketOf = (client: pg.ClientBase) => (client as pg.Client).connection.stream as Socket;
+
+async function setUpSession(client: pg.ClientBase): Promise<void> {
+  // Keep-alive does not probe while data is unacknowledged, so a query to a vanished host would hang for minutes.
+  const socket = socketOf(client);
+  socket.setTimeout(SILENCE_MS).on('timeout', () => socket.destroy());
+  client.on('error', () => {});
+  // A frozen worker would otherwise keep a turn's row locked for ever. PgBouncer refuses this as a startup parameter.
+  await client.query('set idle_in_transaction_session_timeout = 3000');
+}
+
+function createPool(config: pg.ClientConfig, attempts: TlsPlan['attempts']): PostgresPool {
+  let attempt = 0;
+  class Client extends pg.Client {
+    constructor() {
+      super({ ...config, ssl: attempts[attempt] });
+    }
+  }
+  // oxlint-disable-next-line typescript/no-misused-promises -- The pool awaits `onConnect`, although its types do not say so.
+  const pool = new pg.Pool({ ...config, Client, onConnect: setUpSession, max: POOL_SIZE, allowExitOnIdle: true })
+    // The pool drops a broken connection, and whoever was using it hears of the error from their query.
+    .on('error', () => {})
+    // A new connection finds the new primary.
+    .on('connect', (client) =>
+      client.connection.on('errorMessage', (error) => errorCodeOf(error) === READ_ONLY && void client.end()),
+    )
+    .on('acquire', (client) => socketOf(client).setTimeout(SILENCE_MS))
+    .on('release', (_error, client) => socketOf(client).setTimeout(0));
+
+  /** Whether the server takes TLS is remembered for as long as a connection to it is open. */
+  async function connect(): Promise<pg.PoolClient> {
+    if (!pool.totalCount) attempt = 0;
+    const first = attempt;
+    try {
+      return await pool.connect();
+    } catch (refusal) {
+      if (attempts.length === 1 || isOutage(refusal)) throw refusal;
+      attempt = 1 - first;
+      return pool.connect().catch((error: unknown) => {
+        attempt = first;
+        if (describeError(error) === NO_TLS) throw refusal;
+        if (describeError(refusal) === NO_TLS || isOutage(error)) throw error;
+        // Either may hold the real cause.
+        throw Object.assign(refusal as Error, { cause: error });
+      });
+    }
+  }
+  return { connect, end: () => pool.end() };
 }
 
 const CHANNEL = 'pawl_changes';
@@ -86,12 +140,14 @@ const topics: Topic[] = ['events', 'control'];
 class Notifications {
   readonly #sender = randomUUID();
   readonly #config: pg.ClientConfig;
+  readonly #attempts: TlsPlan['attempts'];
   readonly #watchers: Watchers;
   #client: pg.Client | undefined;
   #retry: NodeJS.Timeout | undefined;
 
-  constructor(config: pg.ClientConfig, watchers: Watchers) {
+  constructor(config: pg.ClientConfig, attempts: TlsPlan['attempts'], watchers: Watchers) {
     this.#config = config;
+    this.#attempts = attempts;
     this.#watchers = watchers;
     void this.#listen();
   }
@@ -105,8 +161,8 @@ class Notifications {
     this.#disconnect();
   }
 
-  async #listen(): Promise<void> {
-    const client = (this.#client = new pg.Client(this.#config));
+  async #listen(attempt = 0): Promise<void> {
+    const client = (this.#client = new pg.Client({ ...this.#config, ssl: this.#attempts[attempt] }));
     const reconnect = () => {
       if (this.#client !== client) return;
       this.#disconnect();
@@ -116,8 +172,10 @@ class Notifications {
     try {
       await client.connect();
       await client.query(`listen ${CHANNEL}`);
-    } catch {
-      return reconnect();
+    } catch (error) {
+      if (this.#client !== client || isOutage(error) || attempt + 1 === this.#attempts.length) return reconnect();
+      this.#disconnect();
+      return this.#listen(attempt + 1);
     }
     (client.connection.stream as Socket).unref();
     // Whatever was announced while nobody listened is gone.

@@ -14,12 +14,18 @@ import Database from 'libsql';
 import { LRUCache } from 'lru-cache';
 import { errorCodeOf } from '../protocol/errors.ts';
 import type { Backend, Watchers } from './backend.ts';
+import { fullDiskAt } from './location.ts';
 import type { Schema } from './schema.ts';
 
 const POLL_MS = 20;
 const BUSY_MS = 10_000;
 
 const isBusy = (error: unknown) => /^SQLITE_(BUSY|LOCKED)/.test(errorCodeOf(error) ?? '');
+
+const open = new Set<Database.Database>();
+
+/** Whether this process is inside a transaction, for which every other writer of that file has to wait. */
+export const holdsWriteLock = (): boolean => [...open].some((database) => database.inTransaction);
 
 /** SQLite's own busy timeout would block the event loop, and with it every heartbeat of the worker. */
 async function whenFree<Result>(action: () => Result | Promise<Result>): Promise<Result> {
@@ -49,7 +55,9 @@ export async function openSqlite(file: string, watchers: Watchers): Promise<Back
       return Object.defineProperty(statement, 'reader', { value: statement.reader });
     },
   });
-  const config = { database: { prepare: (text: string) => statements.memo(text), close: () => database.close() } };
+  open.add(database);
+  const close = () => (open.delete(database), database.close());
+  const config = { database: { prepare: (text: string) => statements.memo(text), close } };
 
   class ImmediateDriver extends SqliteDriver {
     // Takes the write lock first: a transaction that has already read cannot wait for it.
@@ -78,6 +86,7 @@ export async function openSqlite(file: string, watchers: Watchers): Promise<Back
     hasTable: async (on, name) =>
       (await sql`select 1 from sqlite_master where name = ${name}`.execute(on)).rows.length > 0,
     isOutage: (error) => isBusy(error) || /^SQLITE_(IOERR|FULL)/.test(errorCodeOf(error) ?? ''),
+    fullDisk: async () => fullDiskAt(file),
     close: () => (stopPolling(), db.destroy()),
   };
 }

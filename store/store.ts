@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Kysely } from 'kysely';
 import { describeError, UsageError } from '../protocol/errors.ts';
 import { Watchers, type Backend, type Change } from './backend.ts';
-import { describeLocation, isPostgres } from './location.ts';
+import { describeLocation, fullDiskAt, isPostgres } from './location.ts';
 import { migrate } from './migrations.ts';
 import type { Schema } from './schema.ts';
 import { openSqlite } from './sqlite.ts';
@@ -29,7 +29,9 @@ export class Store {
     } catch (error) {
       await backend?.close();
       if (error instanceof UsageError) throw error;
-      throw new UsageError(`Cannot open the store at ${describeLocation(location)}: ${describeError(error)}`);
+      // SQLite calls some failures of a full disk "disk I/O error" or "unable to open".
+      const cause = (isPostgres(location) ? undefined : fullDiskAt(location)) ?? describeError(error);
+      throw new UsageError(`Cannot open the store at ${describeLocation(location)}: ${cause}`);
     }
   }
 

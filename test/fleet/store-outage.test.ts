@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Lab } from '../support/lab.ts';
-import { emptyDatabase, flakyLink } from '../support/postgres.ts';
+import { emptyDatabase, flakyLink, startPgBouncer, startPostgres } from '../support/postgres.ts';
 import { until } from '../support/scratch.ts';
 import { done, gatedCall, longCall, marked } from './fleet.ts';
 
@@ -41,4 +41,21 @@ test('a longer one stops the tool, and its result is recorded afterwards', async
   expect(turn.end('c1')).toMatchObject({ outcome: 'failed', executed: true });
   expect(lab.requests[1].outputOf('c1')).toMatch(/store[^]*started-up/);
   expect([turn.last.error, lab.lines('marks')]).toEqual([null, 1]);
+});
+
+test('behind PgBouncer, a restart of PostgreSQL is an outage too', async () => {
+  const server = await startPostgres();
+  const lab = await Lab.create([gatedCall, done]);
+  lab.configure({ worker: { lease_ms: 20_000 } });
+  lab.env.PAWL_STORE = await startPgBouncer(server.url);
+  await lab.connect();
+  await lab.startWorker();
+  const turn = await lab.begin();
+  await marked(lab);
+  await server.stop();
+  lab.write('go', '');
+  await sleep(2000);
+  await server.start();
+  await turn.ended;
+  expect([turn.end('c1').outcome, turn.last.error, lab.lines('marks')]).toEqual(['completed', null, 1]);
 });

@@ -4,7 +4,7 @@ import { admit } from '../../ledger/lifecycle/admission.ts';
 import { stopTurn } from '../../ledger/lifecycle/closing.ts';
 import { Watchers } from '../../store/backend.ts';
 import { openPostgres } from '../../store/postgres.ts';
-import { emptyDatabase, flakyLink, query, startPostgres } from '../support/postgres.ts';
+import { emptyDatabase, flakyLink, query, startPgBouncer, startPostgres } from '../support/postgres.ts';
 import { afterTest, until } from '../support/scratch.ts';
 import { openLedger } from '../support/stores.ts';
 
@@ -117,6 +117,27 @@ describe('outages', () => {
       lifecycle: { abortReason: 'interrupted' },
       sampling: { step: { number: 0 } },
     });
+  });
+});
+
+describe('behind PgBouncer', () => {
+  test('a session has its time limit, and watchers hear', async () => {
+    const url = await startPgBouncer(await emptyDatabase());
+    const { backend, heard } = await listening(url, ['job']);
+    const { rows } = await sql`show idle_in_transaction_session_timeout`.execute(backend.db);
+    expect(rows).toEqual([{ idle_in_transaction_session_timeout: '3s' }]);
+    const other = await openBackend(url);
+    await other.announce(other.db, control);
+    await until('a notification', () => heard.length);
+  });
+
+  test('a wrong password, a missing database and a real protocol violation are not outages', async () => {
+    const url = await startPgBouncer(await emptyDatabase());
+    for (const change of [{ password: 'wrong' }, { username: 'nobody' }, { pathname: 'missing' }, {}]) {
+      const backend = await openBackend(Object.assign(new URL(url), change).href);
+      const error = await failureOf(sql`select $2::int, ${1}::int`.execute(backend.db));
+      expect([error.message, backend.isOutage(error)]).toEqual([error.message, false]);
+    }
   });
 });
 

@@ -12,7 +12,7 @@ import { condaPackage } from './packages.js';
 
 const DEBIAN = '/usr/lib/postgresql';
 /** PostgreSQL refuses to run as root. */
-const user = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
+export const user = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
 const settings = ['listen_addresses=127.0.0.1', 'unix_socket_directories=', 'max_connections=300', 'fsync=off'];
 
 /** Runs one statement on a connection of its own, and gives the rows. */
@@ -76,5 +76,5 @@ export async function createPostgres() {
   }
 
   await start();
-  return { url, bin, start, stop, remove };
+  return { url, bin, data: path.join(folder, 'data'), start, stop, remove };
 }
