@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import type { Client } from '@temporalio/client';
-import { cannotReach, clusterFromEnv } from '../protocol/cluster.ts';
+import { cannotReach, channelArgsFor, clusterFromEnv } from '../protocol/cluster.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { DEFAULT_TASK_QUEUE } from '../protocol/workflow.ts';
 import { DirectGateway, type TemporalAccess } from './direct.ts';
@@ -30,7 +30,7 @@ export function clusterAccess(env: NodeJS.ProcessEnv, taskQueue?: string): Tempo
   async function open(): Promise<Client> {
     const { Client, Connection } = (await import('@temporalio/client')).default;
     const { namespace, ...target } = cluster;
-    const connection = await Connection.connect(target);
+    const connection = await Connection.connect({ ...target, channelArgs: channelArgsFor(target.address) });
     try {
       await connection.workflowService.describeNamespace({ namespace });
       return new Client({ connection, namespace });

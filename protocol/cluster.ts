@@ -1,4 +1,5 @@
 import { describeError, UsageError } from './errors.ts';
+import { isLoopbackAddress } from './network.ts';
 
 /** How to reach a Temporal cluster, in the shape that both of the SDK's connections take. */
 export interface Cluster {
@@ -67,6 +68,9 @@ function flag(env: Env, name: string): boolean | undefined {
   if (!['true', '1', 'false', '0'].includes(value)) throw new UsageError(`${name}: must be true or false.`);
   return value === 'true' || value === '1';
 }
+
+/** For a client's connection. gRPC would send even loopback through `grpc_proxy`, `https_proxy` or `http_proxy`. */
+export const channelArgsFor = (address: string) => ({ 'grpc.enable_http_proxy': isLoopbackAddress(address) ? 0 : 1 });
 
 /** For a service, which has no local mode to fall back on. */
 export function requireAddress(env: Env): void {

@@ -32,5 +32,13 @@ export const hostAndPort = (host: string, port: number): string => `${host.inclu
 /** The options of undici's `EnvHttpProxyAgent`, which would otherwise read the process's variables and not these. */
 export function proxyOptions(env: Record<string, string | undefined>) {
   const variable = (name: string) => env[name] ?? env[name.toUpperCase()] ?? '';
-  return { httpProxy: variable('http_proxy'), httpsProxy: variable('https_proxy'), noProxy: variable('no_proxy') };
+  // A proxy would take loopback for its own. undici knows `*` only when it stands alone.
+  const noProxy = variable('no_proxy') === '*' ? '*' : `${variable('no_proxy')},localhost,127.0.0.1,[::1]`;
+  return { httpProxy: variable('http_proxy'), httpsProxy: variable('https_proxy'), noProxy };
+}
+
+/** Whether `host` or `host:port` is this machine. A proxy would take it for its own. */
+export function isLoopbackAddress(address: string): boolean {
+  const { host = '' } = parseHostPattern(address.replace(/^\w+:\/\/+/, '')) ?? {};
+  return /^((.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|::1?|::ffff:7f\w\w:\w+)$/.test(host);
 }

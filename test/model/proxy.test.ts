@@ -33,13 +33,16 @@ async function listen(server) {
 
 const forward = (socket, port) => pipeline(socket, connect(port, '127.0.0.1'), socket, () => {});
 
+// This address reaches the servers here, but is not one of the names of loopback, which no proxy gets.
+const HOST = '0.0.0.0';
+
 test.each([
   ['a proxy carries both transports', {}, /^completed$/, 2],
-  ['NO_PROXY goes around it', { NO_PROXY: '127.0.0.1' }, /^completed$/, 0],
+  ['NO_PROXY goes around it', { NO_PROXY: HOST }, /^completed$/, 0],
   ['an unknown CA is named', { NODE_EXTRA_CA_CERTS: undefined }, /^ConnectionFailed .*certificate/, 2],
 ])('%s', async (_, variables, outcome, expectedTunnels) => {
   const scratch = await Scratch.create(reply(say('done')));
-  const certificate = '-x509 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -keyout key -out cert';
+  const certificate = `-x509 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:${HOST} -keyout key -out cert`;
   const key = '-newkey ec -pkeyopt ec_paramgen_curve:prime256v1';
   await execa('openssl', `req ${key} ${certificate}`.split(' '), { cwd: scratch.workspace });
   const tls = { key: scratch.read('key'), cert: scratch.read('cert') };
@@ -50,12 +53,12 @@ test.each([
     socket.write('HTTP/1.1 200 OK\r\n\r\n');
     forward(socket, port);
   });
-  scratch.configure({ provider: { base_url: `https://127.0.0.1:${port}/v1` } });
+  scratch.configure({ provider: { base_url: `https://${HOST}:${port}/v1` } });
   const HTTPS_PROXY = `http://127.0.0.1:${await listen(proxy)}`;
   const env = { ...scratch.env, HTTPS_PROXY, NODE_EXTRA_CA_CERTS: scratch.file('cert'), ...variables };
 
   const options = { env, extendEnv: false, lines: true };
   const { stdout } = await execa(process.execPath, ['--input-type=module', '-e', ASK_OVER_BOTH], options);
   expect(stdout).toEqual([expect.stringMatching(outcome), expect.stringMatching(outcome)]);
-  expect(tunnels).toEqual(Array(expectedTunnels).fill(`127.0.0.1:${port}`));
+  expect(tunnels).toEqual(Array(expectedTunnels).fill(`${HOST}:${port}`));
 });

@@ -83,7 +83,9 @@ test('a request over the limit is refused before it is sent', async () => {
 
 test('the proxy variables are honoured', async () => {
   const lab = await ApiLab.idle();
-  const { host, port } = new URL(lab.server.url);
+  const { port } = new URL(lab.server.url);
+  // It reaches the server, but is not one of the names of loopback.
+  const host = `0.0.0.0:${port}`;
   const tunnels = [];
   const proxy = createServer().on('connect', ({ url }, socket) => {
     tunnels.push(url);
@@ -91,7 +93,8 @@ test('the proxy variables are honoured', async () => {
     for (const end of [socket, upstream]) end.on('error', () => {});
     socket.pipe(upstream).pipe(socket);
   });
-  const env = { PAWL_URL: `${lab.server.url}/`, HTTP_PROXY: await listen(proxy) };
-  expect([await list(env), await list({ ...env, no_proxy: '127.0.0.1' })]).toEqual([[], []]);
+  const env = { PAWL_URL: `http://${host}/`, HTTP_PROXY: await listen(proxy) };
+  expect([await list(env), await list({ ...env, no_proxy: '0.0.0.0' })]).toEqual([[], []]);
+  expect(await list({ ...env, PAWL_URL: lab.server.url })).toEqual([]);
   expect(tunnels).toEqual([host]);
 });

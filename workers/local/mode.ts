@@ -4,6 +4,7 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { Ledger, Reconciler } from '../../ledger/index.ts';
+import { channelArgsFor } from '../../protocol/cluster.ts';
 import type { TurnOptions } from '../../protocol/request.ts';
 import { tryLock } from '../../sandbox/index.ts';
 import { pawlHome } from '../../store/index.ts';
@@ -41,7 +42,9 @@ export class LocalMode {
 
   readonly temporal = once(async (): Promise<Client> => {
     const [{ address }, { default: sdk }] = await Promise.all([this.#server(), import('@temporalio/client')]);
-    return new sdk.Client({ connection: await sdk.Connection.connect({ address }) });
+    return new sdk.Client({
+      connection: await sdk.Connection.connect({ address, channelArgs: channelArgsFor(address) }),
+    });
   });
 
   constructor(options: SetupOptions) {
