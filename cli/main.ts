@@ -133,6 +133,24 @@ function createProgram(exitWith: (code: number) => void): Command {
 // A reader that goes away, as `head` does, must not take the turn with it.
 for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
 
+/** Ctrl-Z waits until this process holds no lock that other commands need. Short ones never span a turn of the event loop. */
+function suspendSafely(): void {
+  let isPending = false;
+  const suspend = () => {
+    // With no listener, the signal does what it always does. This returns when the process is resumed.
+    process.off('SIGTSTP', listener).kill(process.pid, 'SIGTSTP');
+    process.on('SIGTSTP', listener);
+    isPending = false;
+  };
+  const listener = () => {
+    isPending = true;
+    void import('../workers/local/suspend.ts').then(({ betweenTransactions }) =>
+      betweenTransactions(() => isPending && suspend()),
+    );
+  };
+  process.on('SIGTSTP', listener).on('SIGCONT', () => (isPending = false));
+}
+
 async function main(): Promise<number> {
   let exitCode = 0;
   try {
@@ -146,6 +164,7 @@ async function main(): Promise<number> {
   }
 }
 
+suspendSafely();
 const exitCode = await main();
 await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write('', done))));
 process.exit(exitCode);

@@ -4,7 +4,14 @@ import { createRequire } from 'node:module';
 import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 
-export const realHome = (): string => process.env.HOME || homedir();
+export function realHome(): string {
+  try {
+    return process.env.HOME || homedir();
+  } catch {
+    // The user is not in passwd, as in many containers.
+    return '/nonexistent';
+  }
+}
 
 /** Whether `path` is `folder` or lies inside it. Both must be absolute and normal. */
 export const isWithin = (folder: string, path: string): boolean =>

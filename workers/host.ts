@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, linkSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
-import { hostname } from 'node:os';
+import { hostname, tmpdir } from 'node:os';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Config } from '../protocol/config.ts';
@@ -8,7 +8,7 @@ import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
 import type { Host, Limits } from '../protocol/hosts.ts';
 import { hostQueueOf } from '../protocol/workflow.ts';
 import { tryLock, type Lock } from '../sandbox/index.ts';
-import { isPostgres, pawlHome, storeLocation } from '../store/index.ts';
+import { fullDiskAt, isPostgres, pawlHome, storeLocation } from '../store/index.ts';
 import type { Setup } from './config.ts';
 
 const HANDOVER_MS = 3000;
@@ -75,3 +75,7 @@ function readOrCreateId(file: string): string {
   }
   return readFileSync(file, 'utf8').trim();
 }
+
+/** A sentence that names a full disk which this machine's turns write to, if there is one. */
+export const fullDiskOfHost = (env: NodeJS.ProcessEnv): string | undefined =>
+  fullDiskAt(pawlHome(env)) ?? fullDiskAt(tmpdir());

@@ -1,7 +1,7 @@
 import path from 'node:path';
 import which from 'which';
 import { UsageError } from '../protocol/errors.ts';
-import { waitForLock } from '../sandbox/index.ts';
+import { tryLock, waitForLock } from '../sandbox/index.ts';
 import { xdgFolder } from '../store/index.ts';
 import type { Program } from './install.ts';
 
@@ -30,7 +30,11 @@ export async function findProgram(name: Program, { env = process.env, progress }
   const found = await look();
   if (found) return found;
 
-  const lock = await waitForLock(path.join(cache, 'install.lock'));
+  const lockFile = path.join(cache, 'install.lock');
+  let lock = tryLock(lockFile);
+  if (!lock)
+    progress?.(`Waiting for another pawl command, which is installing into ${cache}. If it is suspended, resume it.`);
+  lock ??= await waitForLock(lockFile);
   try {
     const { install } = await import('./install.ts');
     return (await look()) ?? (await install(name, { cache, env, progress: progress ?? (() => {}) }));

@@ -1,7 +1,9 @@
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { connect, createServer, type AddressInfo } from 'node:net';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { tryLock } from '../../sandbox/index.ts';
 
 /** The files through which the commands of one PAWL_HOME share a server. */
 export function serverFiles(home: string) {
@@ -11,7 +13,7 @@ export function serverFiles(home: string) {
     usersLock: inFolder('users.lock'),
     /** Held by the supervisor for as long as the server may be running. */
     supervisorLock: inFolder('keeper.lock'),
-    /** Lets one command at a time look for the server or start it. */
+    /** Held by a supervisor until its server answers. A command, which may be suspended, only ever tries it. */
     startLock: inFolder('start.lock'),
     /** Held by `pawl dev`. */
     devLock: inFolder('dev.lock'),
@@ -28,6 +30,18 @@ export interface ServerState {
   serverPid: number;
   /** The supervisor's. Commands of other versions read this file too, so its names stay. */
   keeperPid: number;
+}
+
+export type ServerFiles = ReturnType<typeof serverFiles>;
+
+export function runningServer(files: ServerFiles): ServerState | undefined {
+  const unheld = tryLock(files.supervisorLock);
+  unheld?.release();
+  try {
+    return unheld ? undefined : (JSON.parse(readFileSync(files.state, 'utf8')) as ServerState);
+  } catch {
+    return undefined;
+  }
 }
 
 /** Without these, the server's own throttles cost 200 ms a step and stretch a 200 ms retry delay to a second. */
@@ -70,19 +84,33 @@ export function devServerArgs({
   ].flat();
 }
 
+/**
+ * A port that stays free. A connection that the listener closes first leaves it in TIME_WAIT for a minute, in which
+ * Linux gives it to nobody who asks for any port, as Temporal does several times. Binding it by number still works.
+ */
 export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, '127.0.0.1');
+  const server = createServer((socket) => socket.destroy()).listen(0, '127.0.0.1');
   await once(server, 'listening');
   const { port } = server.address() as AddressInfo;
+  await once(connect(port, '127.0.0.1').resume(), 'close');
   await once(server.close(), 'close');
   return port;
 }
 
-export async function untilOpen(port: number): Promise<void> {
-  for (; ; await sleep(10)) {
+const SETTINGS_FRAME = 4;
+
+/**
+ * Waits until a gRPC server greets on the port, or `signal` fires. An open port proves less: it may be another
+ * program's, and Temporal opens this one before others that it may fail to get.
+ */
+export async function untilServing(port: number, signal: AbortSignal): Promise<void> {
+  for (; !signal.aborted; await sleep(10)) {
     const socket = connect(port, '127.0.0.1');
-    const isOpen = await once(socket, 'connect').catch(() => false);
+    const greeting = await new Promise<Buffer | undefined>((resolve) => {
+      const giveUp = () => resolve(undefined);
+      socket.on('data', resolve).on('error', giveUp).on('close', giveUp).setTimeout(500, giveUp);
+    });
     socket.destroy();
-    if (isOpen) return;
+    if (greeting?.[3] === SETTINGS_FRAME) return;
   }
 }
