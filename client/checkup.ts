@@ -4,7 +4,10 @@ import { describeError } from '../protocol/errors.ts';
 import type { Check } from '../protocol/operations.ts';
 import { pawlCommand } from '../protocol/text.ts';
 import { DEFAULT_TASK_QUEUE } from '../protocol/workflow.ts';
+import { measureQueueOrder } from './queue-order.ts';
 
+/** The oldest server that pawl is tested with. */
+const OLDEST_TEMPORAL = '1.31';
 const DEADLINE_MS = 5000;
 const WORKFLOW_QUEUE = 1;
 
@@ -19,6 +22,8 @@ export async function check(name: string, remedy: string, look: () => Promise<st
 
 export const STORE_REMEDY = "Set PAWL_STORE to the workers' database, and check that it is up.";
 
+export const DISK_REMEDY = 'Free some space on it. Workers and waiting turns then carry on by themselves.';
+
 export const howToStartWorker = (taskQueue: string) =>
   `Start one with: ${pawlCommand('worker', ...(taskQueue === DEFAULT_TASK_QUEUE ? [] : ['--task-queue', taskQueue]))}`;
 
@@ -26,11 +31,15 @@ export async function checkCluster(
   ledger: Ledger,
   temporal: () => Promise<Client>,
   taskQueue: string,
+  { isShared }: { isShared: boolean },
 ): Promise<Check[]> {
   let hosts: string[] = [];
   let pollers = 0;
+  // Workers that cannot write cannot say that they are there.
+  const fullDisk = await ledger.store.backend.fullDisk();
   const reached = [
-    await check('store', STORE_REMEDY, async () => {
+    await check('store', fullDisk ? DISK_REMEDY : STORE_REMEDY, async () => {
+      if (fullDisk) throw new Error(fullDisk);
       hosts = await liveHosts(ledger, taskQueue);
       return 'answers';
     }),
@@ -52,7 +61,36 @@ export async function checkCluster(
       },
     ),
   ];
-  return reached.some(({ remedy }) => remedy) ? reached : [...reached, judgeWorkers(taskQueue, hosts, pollers)];
+  if (reached.some(({ remedy }) => remedy)) return reached;
+  // In local mode no turn waits for another.
+  return [
+    ...reached,
+    judgeWorkers(taskQueue, hosts, pollers),
+    ...(isShared ? [await checkScheduling(await temporal())] : []),
+  ];
+}
+
+/** Never a failure: turns run whatever their order. */
+async function checkScheduling(client: Client): Promise<Check> {
+  const name = 'scheduling';
+  try {
+    const { serverVersion } = await client.withDeadline(Date.now() + DEADLINE_MS, () =>
+      client.workflowService.getSystemInfo({}),
+    );
+    const { hasPriority, hasFairness } = await measureQueueOrder(client);
+    const isOld = serverVersion !== '' && serverVersion.localeCompare(OLDEST_TEMPORAL, 'en', { numeric: true }) < 0;
+    const advice = [
+      isOld && `Upgrade Temporal: pawl is not tested with a server older than ${OLDEST_TEMPORAL}.`,
+      !hasPriority && '--priority has no effect. Set matching.useNewMatcher to true in the dynamic configuration.',
+      !hasFairness &&
+        '--fairness-key has no effect. Set matching.enableFairness to true, or on Temporal Cloud turn fairness on for the namespace.',
+    ].filter(Boolean);
+    const verdict = (holds: boolean) => (holds ? 'honoured' : 'ignored');
+    const detail = `server ${serverVersion || 'of unknown version'}: priority is ${verdict(hasPriority)}, fairness is ${verdict(hasFairness)}`;
+    return { name, detail, ...(advice.length > 0 && { warning: advice.join('\n') }) };
+  } catch (error) {
+    return { name, detail: 'priority and fairness could not be checked', warning: describeError(error) };
+  }
 }
 
 /** A worker shows in both places, unless it has been given another store or cluster than this client. */

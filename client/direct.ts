@@ -141,7 +141,7 @@ export class DirectGateway implements Gateway {
   }
 
   checkup(taskQueue = this.#access.taskQueueFor('')): Promise<Check[]> {
-    return checkCluster(this.ledger, this.#access.temporal, taskQueue);
+    return checkCluster(this.ledger, this.#access.temporal, taskQueue, this.#access);
   }
 
   async close(): Promise<void> {

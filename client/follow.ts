@@ -1,7 +1,7 @@
 import { absenceOf, liveHosts, readEvents, type Ledger, type Turn, type WorkflowState } from '../ledger/index.ts';
 import { isEnvelope, type TurnEvent } from '../protocol/events.ts';
 import { pawlCommand } from '../protocol/text.ts';
-import { howToStartWorker } from './checkup.ts';
+import { DISK_REMEDY, howToStartWorker } from './checkup.ts';
 import type { FollowOptions } from './gateway.ts';
 
 const FIRST_CHECK_MS = 2000;
@@ -68,6 +68,10 @@ export async function stallOf(
   const { id, taskQueue } = turn;
   const { waitingOn, since, nextItem } = turn.timeline;
   const { current } = turn.placement;
+  const hasWorkers = (await liveHosts(ledger, taskQueue)).length > 0;
+  // A full disk silences the workers, and a local Temporal too.
+  const fullDisk = state && hasWorkers ? undefined : await ledger.store.backend.fullDisk();
+  if (fullDisk) return `Turn ${id} is paused. ${fullDisk} ${DISK_REMEDY}`;
   if (!state)
     return `Temporal does not answer, so turn ${id} is paused. If that lasts, end this command and run: ${pawlCommand('attach', id)}`;
   const now = await ledger.now();
@@ -75,7 +79,7 @@ export async function stallOf(
   if (state === 'missing')
     return `Temporal has no workflow ${id}. Check the TEMPORAL_* variables, or end the turn: ${pawlCommand('abort', id)}`;
   if (turn.startsAt > now) return `Turn ${id} is to start at ${new Date(turn.startsAt).toISOString()}.`;
-  if (!(await liveHosts(ledger, taskQueue)).length) {
+  if (!hasWorkers) {
     return `Turn ${id} is waiting for a worker: none is serving task queue "${taskQueue}" with this store. ${howToStartWorker(taskQueue)}`;
   }
   if (turn.ordinal > 1 && nextItem === null) return `Turn ${id} is waiting for an earlier turn of its thread to end.`;

@@ -140,9 +140,14 @@ export const prunedSchema = z.object({
 
 export type Pruned = z.infer<typeof prunedSchema>;
 
-export const checkSchema = z.object({ name: z.string(), detail: z.string(), remedy: z.string().optional() });
+export const checkSchema = z.object({
+  name: z.string(),
+  detail: z.string(),
+  remedy: z.string().optional(),
+  warning: z.string().optional(),
+});
 
-/** One finding of `pawl doctor`. It has a remedy if, and only if, it failed. */
+/** One finding of `pawl doctor`. It has a remedy if, and only if, it failed. A warning is no failure. */
 export type Check = z.infer<typeof checkSchema>;
 
 /** A pino-style logger. */

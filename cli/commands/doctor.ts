@@ -1,8 +1,9 @@
 import { execa } from 'execa';
-import { check, STORE_REMEDY } from '../../client/checkup.ts';
+import { check, DISK_REMEDY, STORE_REMEDY } from '../../client/checkup.ts';
 import { describeError, UsageError } from '../../protocol/errors.ts';
 import type { Check } from '../../protocol/operations.ts';
 import { loadSetup, type Setup } from '../../workers/config.ts';
+import { fullDiskOfHost } from '../../workers/host.ts';
 import { withSession, type CommonFlags } from '../session.ts';
 import { print, printJson, secrets, warn } from '../terminal.ts';
 
@@ -25,9 +26,9 @@ export async function doctor(flags: DoctorFlags): Promise<number> {
   return checks.some(({ remedy }) => remedy) ? 2 : 0;
 }
 
-function describe({ name, detail, remedy }: Check): string {
-  const text = remedy ? `${detail}\nRemedy: ${remedy}` : detail;
-  return `${remedy ? 'FAIL' : 'ok  '}  ${name.padEnd(13)}  ${text.replaceAll('\n', `\n${' '.repeat(21)}`)}`;
+function describe({ name, detail, remedy, warning }: Check): string {
+  const text = remedy ? `${detail}\nRemedy: ${remedy}` : warning ? `${detail}\n${warning}` : detail;
+  return `${remedy ? 'FAIL' : warning ? 'warn' : 'ok  '}  ${name.padEnd(13)}  ${text.replaceAll('\n', `\n${' '.repeat(21)}`)}`;
 }
 
 async function checkConnections({ taskQueue }: DoctorFlags): Promise<Check[]> {
@@ -45,7 +46,8 @@ async function checkConnections({ taskQueue }: DoctorFlags): Promise<Check[]> {
     const [name, remedy] = process.env.PAWL_URL
       ? ['api', 'Check PAWL_URL and PAWL_API_TOKEN, and that pawl serve is running.']
       : ['connection', `${STORE_REMEDY} Check the TEMPORAL_* variables too.`];
-    return [{ name, detail: describeError(error), remedy }];
+    const detail = describeError(error);
+    return [{ name, detail, remedy: /disk .*is full/.test(detail) ? DISK_REMEDY : remedy }];
   }
 }
 
@@ -69,5 +71,10 @@ async function checkMachine({ config, provider: wanted }: DoctorFlags): Promise<
       return 'starts';
     }),
     await check('git', 'Install git, which takes the diffs.', async () => (await execa`git --version`).stdout),
+    await check('disk', DISK_REMEDY, async () => {
+      const fullDisk = fullDiskOfHost(process.env);
+      if (fullDisk) throw new Error(fullDisk);
+      return 'PAWL_HOME and the temporary folder have room';
+    }),
   ];
 }

@@ -1,3 +1,5 @@
+import { freePort, untilServing } from '../../workers/local/dev-server.ts';
+import { findProgram } from '../../workers/programs.ts';
 import { Shell } from '../support/cli.ts';
 import { KEY } from '../support/scratch.ts';
 
@@ -17,6 +19,7 @@ test('doctor passes a good local set-up, shows no key, and spends no token', asy
     'provider',
     'sandbox',
     'git',
+    'disk',
   ]);
   expect([stdout.includes(KEY), shell.requests]).toEqual([false, []]);
 });
@@ -38,4 +41,30 @@ test('doctor does not pass a provider that it has not looked at', async () => {
   const shell = await Shell.create();
   const { stdout, stderr } = await shell.pawl(['doctor', '--client', '--provider', 'mistyped']).exit(2);
   expect([stdout, stderr]).toEqual(['', expect.stringContaining('--provider')]);
+});
+
+test.each([
+  ['honoured', 'honoured', undefined],
+  ['honoured', 'ignored', []],
+  ['ignored', 'ignored', ['--dynamic-config-value=matching.useNewMatcher=false']],
+])('doctor finds priority %s and fairness %s, and neither is a failure', async (priority, fairness, settings) => {
+  const shell = await Shell.create();
+  let address = process.env.TEST_TEMPORAL_ADDRESS;
+  if (settings) {
+    const port = await freePort();
+    shell.spawn(await findProgram('temporal'), [
+      'server',
+      'start-dev',
+      '--headless',
+      '--ip=127.0.0.1',
+      `--port=${port}`,
+      ...settings,
+    ]);
+    await untilServing(port, AbortSignal.timeout(45_000));
+    address = `127.0.0.1:${port}`;
+  }
+  const doctor = await shell.pawl(['doctor', '--client', '--json'], { TEMPORAL_ADDRESS: address }).exited;
+  const { detail, warning } = JSON.parse(doctor.stdout).find(({ name }) => name === 'scheduling');
+  expect(detail).toContain(`priority is ${priority}, fairness is ${fairness}`);
+  expect([warning !== undefined, failures(doctor)]).toEqual([fairness === 'ignored', ['workers']]);
 });
