@@ -85,7 +85,9 @@ services:
     build: .
     restart: unless-stopped
     init: true
-    command: [worker, --grace, 60s, --health-port, '8081']
+    command: [worker, --grace, 60s, --health-host, 0.0.0.0, --health-port, '8081']
+    # For deploy/prometheus/prometheus.yaml. It is open to the stack's network, and not published.
+    expose: ['8081']
     # Longer than the grace, so that the worker can record what it had to stop.
     stop_grace_period: 90s
     deploy:

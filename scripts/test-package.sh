@@ -13,6 +13,12 @@ for source in "$scratch/$tarball" "git+file://$checkout"; do
     { cat "$project/demo.log"; exit 1; }
 done
 
+# Every link of the README leads somewhere in the tarball.
+tar -xzf "$scratch/$tarball" -C "$scratch"
+grep -oE '\]\([^):#]+[)#]' "$scratch/package/README.md" | sed -E 's/^..|.$//g' | while read -r page; do
+  [ -e "$scratch/package/$page" ] || { echo "The tarball lacks $page, which its README links to."; exit 1; }
+done
+
 # The published types compile without pawl's development dependencies, and with no declaration skipped.
 cd "$project"
 npm install --silent @types/node@20

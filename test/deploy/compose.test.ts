@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { execa } from 'execa';
+import { parse } from 'yaml';
 import { parseDuration } from '../../protocol/duration.ts';
 import { exec, reply, say } from '../../testing/index.ts';
 import { freePort, tunedSettings } from '../../workers/local/dev-server.ts';
@@ -37,6 +38,13 @@ describe('the compose file', () => {
 
   test('tunes Temporal as local mode does', () => {
     expect(dynamicConfig(services)).toEqual(tunedSettings);
+  });
+
+  test("serves the workers' metrics where the Prometheus example looks for them", () => {
+    const { scrape_configs } = parse(fs.readFileSync(inProject('deploy/prometheus/prometheus.yaml'), 'utf8'));
+    const [{ names, port }] = scrape_configs[0].dns_sd_configs;
+    const service = services[names[0]];
+    expect([flag(service, '--health-host'), flag(service, '--health-port')]).toEqual(['0.0.0.0', String(port)]);
   });
 
   test('gives each worker a home of its own and time to drain, and no root', () => {
