@@ -23,7 +23,12 @@ export function createLog(secrets: Secrets, destination: DestinationStream, want
 
 /** For a worker whose output belongs to the command that it serves. */
 export const createFileLog = (secrets: Secrets, file: string): Log =>
-  createLog(secrets, fileDestination({ dest: file, mkdir: true, mode: 0o600, sync: true }), 'warn');
+  // A full disk must not end the turn. The lines are kept, and written with the next one that fits.
+  createLog(
+    secrets,
+    fileDestination({ dest: file, mkdir: true, mode: 0o600, sync: true }).on('error', () => {}),
+    'warn',
+  );
 
 /** Sends the SDK's own log to pawl's, and leaves the process's signals to pawl. Once per process. */
 export function installTemporalRuntime(log: Log): void {

@@ -4,8 +4,10 @@ import fs from 'node:fs';
 import { createServer } from 'node:net';
 import path from 'node:path';
 import { isLoopbackAddress } from '../../protocol/network.ts';
+import { Secrets } from '../../protocol/secrets.ts';
 import { exec, reply, say } from '../../testing/index.ts';
 import { serverFiles } from '../../workers/local/dev-server.ts';
+import { createFileLog } from '../../workers/log.ts';
 import { findProgram } from '../../workers/programs.ts';
 import { PAWL, Shell } from '../support/cli.ts';
 import { afterTest, until } from '../support/scratch.ts';
@@ -136,4 +138,8 @@ test('doctor and a follower name a full disk, and do not advise starting a worke
     expect([store, rest.at(-1)]).toMatchObject([named, named]);
     expect(shell.read(file)).not.toContain('Start one');
   }
+});
+
+test("a local worker's log does not throw on a full disk", () => {
+  expect(() => createFileLog(new Secrets(), '/dev/full').warn({}, 'the store does not answer')).not.toThrow();
 });
