@@ -71,7 +71,7 @@ export async function listTurns({ db }: Readable, filter: TurnFilter): Promise<T
 /** The summary, with what the turn has produced. */
 export async function turnStatusOf(from: Readable, turn: Turn): Promise<TurnSummary> {
   const envelope = isRunning(turn) ? undefined : await readEnvelope(from, turn.id);
-  const { lastAgentMessage = null, output } = envelope?.type === 'TurnComplete' ? envelope : {};
+  const { lastAgentMessage = null, output = null } = envelope?.type === 'TurnComplete' ? envelope : {};
   const baseCommit = turn.placement.current?.baseCommit ?? null;
   return { ...turnSummaryOf(turn), baseCommit, changedFiles: envelope?.changedFiles ?? null, lastAgentMessage, output };
 }
