@@ -6,8 +6,9 @@ import {
   placeTurn,
   readCheckpoint,
   settingsOf,
-  type PreparedTurn,
+  turnsOf,
   type Ledger,
+  type PreparedTurn,
   type Turn,
 } from '../ledger/index.ts';
 import { describeApprovals, describeEnvironment, INSTRUCTIONS, type Conversations } from '../model/index.ts';
@@ -81,6 +82,9 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
   async function prepareAndRecord(turn: Turn, signal: AbortSignal): Promise<Acquired> {
     const history = {
       last: await ledger.throughOutage(() => lastPlacement(ledger, turn), signal),
+      hasLostWork: (await ledger.throughOutage(() => turnsOf(ledger, turn.threadId), signal)).some(
+        ({ placement }) => placement.hasLostWork,
+      ),
       readCheckpoint: () => ledger.throughOutage(() => readCheckpoint(ledger, turn.threadId, ledger.secrets), signal),
     };
     const { restored, losses, ...prepared } = await workspaces.prepare(filesOf(turn), history, signal);

@@ -248,3 +248,13 @@ export async function callsAfter({ db }: Readable, threadId: string, revision: n
     .execute();
   return rows.map((row) => JSON.parse(row.call) as ToolCall).map((call) => `${call.tool}: ${summaryOf(call)}`);
 }
+
+/** Whether earlier turns of the thread may have changed files that no saved diff has. */
+export async function isThreadDiffStale(from: Readable, turn: Turn): Promise<boolean> {
+  const last = (await turnsBefore(from, turn)).findLast(
+    ({ placement }) => placement.revision > placement.startRevision,
+  );
+  if (!last) return false;
+  const saved = await from.db.selectFrom('diffs').select('revision').where('turn_id', '=', last.id).executeTakeFirst();
+  return (saved?.revision ?? 0) < last.placement.revision;
+}

@@ -27,6 +27,7 @@ export {
   runningTurnsOn,
   turnsBefore,
   turnsByThreadUid,
+  turnsOf,
   turnStatusOf,
 } from './queries.ts';
 export { Reconciler, type WorkflowState } from './reconciler.ts';

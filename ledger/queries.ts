@@ -8,6 +8,12 @@ import { isRunning, turnFromRow, type Turn } from './turn.ts';
 
 const TURNS_A_SAMPLE = 16;
 
+/** The last running turn, or else the last to end. A replacement that was refused ends before the turn that it spared. */
+const LATEST_OF_THREAD = sql`
+  select id from turns other where other.thread_id = turns.thread_id
+  order by other.status = 'running' desc, case when other.status = 'running' then 0 else other.since end desc, other.ordinal desc
+  limit 1`;
+
 const allTurns = (db: Database) => db.selectFrom('turns').selectAll();
 
 async function turnsIn(query: ReturnType<typeof allTurns>): Promise<Turn[]> {
@@ -58,11 +64,7 @@ export async function listTurns({ db }: Readable, filter: TurnFilter): Promise<T
       db.selectFrom('labels').select('turn_id').where('name', '=', name).where('value', '=', value),
     );
   }
-  if (latest) {
-    query = query.where(
-      sql<boolean>`not exists (select 1 from turns later where later.thread_id = turns.thread_id and later.ordinal > turns.ordinal)`,
-    );
-  }
+  if (latest) query = query.where(sql<boolean>`id = (${LATEST_OF_THREAD})`);
   if (before)
     query = query.where(sql<boolean>`(created_at, id) < (select created_at, id from turns where id = ${before})`);
   return (await turnsIn(query)).map(turnSummaryOf);

@@ -61,7 +61,10 @@ export class Reconciler {
     try {
       await (isNew ? this.#startWorkflow(turn, admission.scheduling) : this.reconcile(turn.id));
     } catch (error) {
-      if (error instanceof UsageError) throw error;
+      if (error instanceof UsageError) {
+        if (isNew) await withdrawTurn(this.#ledger, turn);
+        throw error;
+      }
       const advice = `A worker starts it once Temporal answers. To end it instead: ${pawlCommand('abort', turn.id)}`;
       throw new Error(`Turn ${turn.id} is stored, but Temporal may not have started it. ${advice}`, { cause: error });
     }
@@ -105,7 +108,7 @@ export class Reconciler {
     } else if (abortReason) {
       await this.#close(turn, { type: 'aborted', reason: abortReason });
     } else if (pendingStart && (state === 'missing' || state === 'unrelated')) {
-      if (await this.#isOfThisCluster(turn)) await this.#startWorkflow(turn, pendingStart);
+      if (await this.#isOfThisCluster(turn)) await this.#startLate(turn, pendingStart);
     } else if (await this.#isAbandoned(turn, state)) {
       // No workflow code runs after a terminate or a delete, so whoever finds the turn open closes it.
       const error = state === 'failed' ? await this.#errorOf(turnId) : undefined;
@@ -147,16 +150,21 @@ export class Reconciler {
     return (this.#namespaceId ??= (await this.#ask(describe))?.namespaceInfo?.id ?? undefined);
   }
 
+  /** Its client may have been told that the turn is stored, so a refusal is the turn's end, for all to see. */
+  async #startLate(turn: Turn, scheduling: Scheduling): Promise<void> {
+    await this.#startWorkflow(turn, scheduling).catch((error: unknown) => {
+      if (!(error instanceof UsageError)) throw error;
+      return this.#close(turn, { type: 'failed', error: turnError('InvalidRequest', error.message) });
+    });
+  }
+
+  /** Throws a `UsageError` if Temporal would never start it. */
   async #startWorkflow(turn: Turn, { priority: priorityKey, fairnessKey, fairnessWeight }: Scheduling): Promise<void> {
     const ledger = this.#ledger;
     const [client, request, now] = await Promise.all([this.#temporal(), requestOf(ledger, turn.id), ledger.now()]);
     const isSmall = JSON.stringify(request).length <= INLINE_REQUEST_CHARACTERS;
     const input: TurnInput = isSmall ? request : { storedRequest: turn.fingerprint };
     const isLate = now - turn.createdAt > QUIET_MS;
-    const refuse = async (refusal: UsageError) => {
-      await withdrawTurn(ledger, turn);
-      throw refusal;
-    };
     try {
       await client.workflow.start('turn', {
         workflowId: turn.id,
@@ -171,13 +179,10 @@ export class Reconciler {
       });
     } catch (error) {
       const { name, cause } = error as Error & { cause?: { code?: number; details?: string } };
-      if (REFUSALS.has(cause?.code))
-        await refuse(new UsageError(`Temporal refuses to start the turn: ${cause?.details}`));
+      if (REFUSALS.has(cause?.code)) throw new UsageError(`Temporal refuses to start the turn: ${cause?.details}`);
       if (name !== 'WorkflowExecutionAlreadyStartedError') throw error;
       if ((await this.stateOf(turn.id)) === 'unrelated') {
-        await refuse(
-          new UsageError(`The id ${turn.id} belongs to a workflow that is not pawl's. Choose another.`, 'conflict'),
-        );
+        throw new UsageError(`The id ${turn.id} belongs to a workflow that is not pawl's. Choose another.`, 'conflict');
       }
     }
     await confirmStart(ledger, turn.id);

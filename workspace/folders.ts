@@ -1,4 +1,5 @@
-import { realpath, rm, stat } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { mkdir, realpath, rename, rm, stat } from 'node:fs/promises';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { execa } from 'execa';
@@ -80,4 +81,14 @@ function checkFolder({ home }: Host, folder: string, roots: string[] | undefined
       `This worker may not work in ${folder}. Its operator can add it to [worker] workspace_roots.`,
     );
   }
+}
+
+/** Moves a thread's old clone to where pawl never removes it, and returns that place. Undefined if there is none. */
+export async function setCloneAside(host: Host, turn: TurnFiles): Promise<string | undefined> {
+  const { clone, copyFile } = foldersOf(host, turn);
+  if (!existsSync(copyFile) || !existsSync(clone)) return undefined;
+  const aside = path.join(host.home, 'recovered', `${turn.threadUid}-${Date.now()}`);
+  await mkdir(path.dirname(aside), { recursive: true, mode: 0o700 });
+  await rename(clone, aside);
+  return aside;
 }

@@ -51,3 +51,22 @@ export async function headCommit(folders: GitFolders): Promise<string | null> {
     throw error;
   }
 }
+
+/** Whether the repository has a stash, or a branch that neither its working files nor its origin stand for. */
+export async function hasWorkInRefs(root: string, baseCommit: string | null): Promise<boolean> {
+  const folders = await gitFoldersOf(root);
+  if (!folders) return false;
+  // This format opens no object, so as in `headCommit` no setting can make git start a program.
+  const listing = await git(['for-each-ref', '--format=%(objectname) %(refname)'], {
+    gitDir: folders.own,
+    cwd: '/',
+    timeoutMs: 10_000,
+  });
+  const refs = listing
+    .toString()
+    .split('\n')
+    .map((line) => line.split(' '));
+  const idsUnder = (prefix: RegExp) => refs.flatMap(([id, name = '']) => (prefix.test(name) ? id : []));
+  const known = new Set([baseCommit, await headCommit(folders), ...idsUnder(/^refs\/remotes\//)]);
+  return idsUnder(/^refs\/(heads\/|stash$)/).some((id) => !known.has(id));
+}

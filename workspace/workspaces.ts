@@ -11,7 +11,8 @@ import type { Log } from '../protocol/operations.ts';
 import type { SandboxMode } from '../protocol/request.ts';
 import { realHome, type SandboxPolicy } from '../sandbox/index.ts';
 import type { Clones } from './clones.ts';
-import { foldersOf, removeTree, resolveFolder, threadsFolder } from './folders.ts';
+import { foldersOf, removeTree, resolveFolder, setCloneAside, threadsFolder } from './folders.ts';
+import { hasWorkInRefs } from './repository.ts';
 import { Snapshots } from './snapshots.ts';
 
 const MAX_PATCH_BYTES = 32 * 1024 * 1024;
@@ -22,6 +23,8 @@ const TURNS_PER_COMPACTION = 8;
 export interface History {
   /** Where it had them last. */
   last: Placement | undefined;
+  /** A restore has lost some of its work, which an old clone may still have. */
+  hasLostWork: boolean;
   readCheckpoint: () => Promise<Checkpoint | undefined>;
 }
 
@@ -61,7 +64,10 @@ export class Workspaces {
 
   /** Gets the turn's files ready here. */
   async prepare(turn: TurnFiles, history: History, signal: AbortSignal): Promise<{ placement: Placement } & Restore> {
-    const { restored, losses, ...files } = await this.#findOrClone(turn, history, signal);
+    const isSuperseded = history.hasLostWork && !this.has({ ...turn, placement: history.last ?? null });
+    const aside = isSuperseded ? await setCloneAside(this.host, turn) : undefined;
+    const { restored, losses = [], ...files } = await this.#findOrClone(turn, history, signal);
+    if (aside) losses.push(`An earlier clone, which may have work that was lost, is kept on this host at ${aside}.`);
     const { home, tmp } = foldersOf(this.host, turn);
     await Promise.all([home, tmp].map((own) => mkdir(own, { recursive: true, mode: 0o700 })));
     const { id: hostId, name: hostName, queue: hostQueue } = this.host;
@@ -112,11 +118,12 @@ export class Workspaces {
   /** Whether a fresh clone and `checkpoint` give exactly the files of the turn's clone. It is tried, not assumed. */
   async isRestorable(turn: TurnFiles, checkpoint: Checkpoint | undefined): Promise<boolean> {
     if (!existsSync(foldersOf(this.host, turn).clone)) return true;
-    const { path: folder, baseTree } = placementOf(turn);
+    const { path: folder, baseTree, baseCommit } = placementOf(turn);
     const snapshots = this.#snapshotsOf(turn, folder);
     try {
       const rebuilt = await snapshots.treeAfter(baseTree, checkpoint ? [checkpoint.earlier, checkpoint.own] : []);
       if (rebuilt !== (await snapshots.take())) throw new Error('it gives other files');
+      if (await hasWorkInRefs(folder, baseCommit)) throw new Error('it has neither stashes nor other branches');
       return true;
     } catch (error) {
       const fields = { turnId: turn.turnId, folder, error: describeError(error) };

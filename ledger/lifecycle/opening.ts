@@ -5,7 +5,7 @@ import { inheritThreadAnswers } from '../approvals.ts';
 import { rejectUnstarted } from '../calls/claims.ts';
 import { enterSetup } from '../calls/internal.ts';
 import { waitOnCalls } from '../calls/rows.ts';
-import { callsAfter } from '../diffs.ts';
+import { callsAfter, isThreadDiffStale } from '../diffs.ts';
 import { queueMessage } from '../inbox.ts';
 import type { Ledger, TurnTransaction } from '../ledger.ts';
 import { assignHost, inheritRevision, markLostWork, touchFiles } from '../placement.ts';
@@ -111,6 +111,8 @@ export function placeTurn(
       queueMessage(tx, ...environment);
     }
     if (restored !== undefined) await noteRestore(tx, placement, restored, losses);
+    // This turn then takes the diff that an earlier one could not, even if it changes nothing itself.
+    if (!hasStarted && !turn.parent && turn.ordinal > 1 && (await isThreadDiffStale(tx, turn))) await touchFiles(tx);
     await waitOnCalls(tx);
     tx.wakeWatchers();
     return turn.calls.dueSetup;

@@ -117,19 +117,24 @@ describe('with a key in the change', () => {
   });
 });
 
-test('a turn whose last diff cannot be taken fails, and its diff is stale', async () => {
-  const lab = await fleet([run('c1', 'until [ -e go ]; do sleep 0.05; done; echo a > a.txt'), done]);
+test('a turn whose last diff cannot be taken fails, and the next turn takes it', async () => {
+  const lab = await fleet([run('c1', 'until [ -e go ]; do sleep 0.05; done; echo a > a.txt'), done, done]);
   await lab.startWorker();
   const turn = await lab.begin();
   await until('the call', () => turn.all('ToolCallBegin')[0]);
   const threads = `${lab.worker.home}/threads`;
   // As on a full disk, git can write no object.
   const objects = `${threads}/${fs.readdirSync(threads)[0]}/snapshots.git/objects`;
-  fs.rmSync(objects, { recursive: true });
+  fs.renameSync(objects, `${objects}.away`);
   fs.writeFileSync(objects, '');
   lab.write('go', '');
   await turn.ended;
   expect([turn.last.error?.kind, turn.all('TurnDiff')[0].stale]).toEqual(['Io', true]);
+
+  fs.rmSync(objects);
+  fs.renameSync(`${objects}.away`, objects);
+  const { bytes, stale } = await lab.gateway.diff((await resume(lab, turn)).id, {});
+  expect([bytes.toString(), stale]).toEqual([expect.stringContaining('a.txt'), false]);
 });
 
 test.each([
@@ -159,6 +164,34 @@ test('an idle clone is removed, and restored for the next turn', async () => {
   await resume(lab, turn);
   expect(seen(lab)).toBe('0a');
   expect(notice(lab)).not.toContain('behind');
+});
+
+test.each([
+  ['a stash', 'echo 1 >> 0.txt; git stash'],
+  ['a commit on another branch', 'git checkout -b side; echo 1 >> 0.txt; git commit -am side; git checkout main'],
+])('an idle clone with %s is kept', async (_, command) => {
+  const lab = await fleet([run('c1', command), done]);
+  lab.configure({ worker: { workspace_idle: '200ms' }, sandbox: { git_write: true } });
+  lab.write('0.txt', '0\n');
+  lab.commit();
+  const warned = [];
+  const ignore = () => {};
+  await lab.startWorker({
+    log: { debug: ignore, info: ignore, error: ignore, warn: ({ error }) => warned.push(error) },
+  });
+  const turn = await lab.run({ workspace: { git: { url: `file://${lab.workspace}` } } });
+  await until('the sweep', () => warned.some((error) => /stashes/.test(error)));
+  expect([turn.end('c1').outcome, fs.readdirSync(`${lab.worker.home}/threads`).length]).toEqual(['completed', 1]);
+});
+
+test('a clone with work that a restore lost is set aside when its thread returns', async () => {
+  const { lab, turn } = await onClone([run('c1', 'head -c 11M /dev/urandom > big'), done, done, done]);
+  await turn.ended;
+  await moveTo(lab, 'b');
+  await resume(lab, turn);
+  await moveTo(lab, 'a');
+  const [{ message }] = (await resume(lab, turn)).all('Warning');
+  expect(fs.existsSync(`${/kept on this host at (\S+)\./.exec(message)[1]}/big`)).toBe(true);
 });
 
 test('a path workspace waits for its host, fails, and resumes when the host is back', async () => {

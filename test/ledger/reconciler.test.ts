@@ -80,6 +80,14 @@ describe('a start', () => {
     expect((await (await lab.client.resume(id, { id: next })).result()).status).toBe('completed');
   });
 
+  test('that Temporal refuses only after its client has gone ends the turn', async () => {
+    const lab = await withoutWorker();
+    const admission = { id: randomUUID(), taskQueue: '/_sys/x', request: jobIn(lab), scheduling: {} };
+    await reconcilerOf(lab).admit(admission);
+    await sweepLater(lab);
+    expect((await lab.client.get(admission.id).status()).error).toMatchObject({ code: 'BadRequest' });
+  });
+
   test('under the id of an unrelated workflow is refused, and that workflow hears nothing', async () => {
     const lab = await withoutWorker();
     const id = randomUUID();

@@ -173,6 +173,9 @@ test.each([
   const first = await lab.begin();
   await until('the call', () => first.all('ToolCallBegin')[0]);
   expect((await lab.run({ resume: first.id, ifBusy: 'replace', ...fields })).last.error.code).toBe(code);
+  const latest = async () => (await lab.client.list({ latest: true })).map(({ turnId }) => turnId);
+  expect(await latest()).toEqual([first.id]);
   lab.write('go', '');
   expect((await first.ended).last).toMatchObject({ type: 'TurnComplete', error: null });
+  expect(await latest()).toEqual([first.id]);
 });

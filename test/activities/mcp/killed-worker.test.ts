@@ -1,5 +1,6 @@
 import { fileURLToPath } from 'node:url';
-import { closeTurn, Ledger } from '../../../ledger/index.ts';
+import { Ledger } from '../../../ledger/ledger.ts';
+import { closeTurn } from '../../../ledger/lifecycle/closing.ts';
 import { liveProcess } from '../../../sandbox/processes.ts';
 import { storeLocation } from '../../../store/location.ts';
 import { callTool, fault, reply } from '../../../testing/index.ts';
