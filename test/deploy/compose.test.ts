@@ -84,7 +84,13 @@ async function runTemporal(shell, services) {
 async function serveRepository(shell) {
   const port = await freePort();
   const program = path.join(shell.git('--exec-path').trim(), 'git-daemon');
-  shell.spawn(program, ['--listen=127.0.0.1', `--port=${port}`, '--export-all', `--base-path=${shell.root}`]);
+  shell.spawn(program, [
+    '--reuseaddr',
+    '--listen=127.0.0.1',
+    `--port=${port}`,
+    '--export-all',
+    `--base-path=${shell.root}`,
+  ]);
   const url = `git://127.0.0.1:${port}/workspace`;
   await until('the git server', async () => !(await execa('git', ['ls-remote', url], { reject: false })).failed);
   return url;
