@@ -36,7 +36,7 @@ export async function checkCluster(
   let hosts: string[] = [];
   let pollers = 0;
   // Workers that cannot write cannot say that they are there.
-  const fullDisk = await ledger.store.backend.fullDisk();
+  const fullDisk = await ledger.fullDisk();
   const reached = [
     await check('store', fullDisk ? DISK_REMEDY : STORE_REMEDY, async () => {
       if (fullDisk) throw new Error(fullDisk);

@@ -98,8 +98,7 @@ export class DirectGateway implements Gateway {
       const state = await this.#reconciler.reconcile(id).catch(() => undefined);
       const current = await this.ledger.throughOutage(() => this.ledger.turn(id), options.signal);
       if (!current || !isRunning(current)) return;
-      if (!options.onStalled || (state && !this.#access.isShared && !(await this.ledger.store.backend.fullDisk())))
-        return;
+      if (!options.onStalled || (state && !this.#access.isShared && !(await this.ledger.fullDisk()))) return;
       const stall = await this.ledger.throughOutage(() => stallOf(this.ledger, current, state), options.signal);
       if (stall && stall !== lastStall) options.onStalled(stall);
       lastStall = stall;

@@ -70,7 +70,7 @@ export async function stallOf(
   const { current } = turn.placement;
   const hasWorkers = (await liveHosts(ledger, taskQueue)).length > 0;
   // A full disk silences the workers, and a local Temporal too.
-  const fullDisk = state && hasWorkers ? undefined : await ledger.store.backend.fullDisk();
+  const fullDisk = state && hasWorkers ? undefined : await ledger.fullDisk();
   if (fullDisk) return `Turn ${id} is paused. ${fullDisk} ${DISK_REMEDY}`;
   if (!state)
     return `Temporal does not answer, so turn ${id} is paused. If that lasts, end this command and run: ${pawlCommand('attach', id)}`;

@@ -55,6 +55,11 @@ export class Ledger {
     return result;
   }
 
+  /** Says so, in a sentence, if the store's disk is full. */
+  fullDisk(): Promise<string | undefined> {
+    return this.store.backend.fullDisk();
+  }
+
   /** Repeats an idempotent operation for as long as the database is away. */
   throughOutage<Result>(operation: () => Promise<Result>, signal?: AbortSignal): Promise<Result> {
     return this.store.throughOutage(operation, signal);

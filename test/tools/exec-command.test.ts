@@ -14,7 +14,7 @@ describe.each(sandboxedAndNot)('%s', (mode) => {
   test.each([
     ['echo a; echo b >&2; echo c > /dev/stdout; echo d > /dev/stderr; exit 3', 3, 'a\nb\nc\nd\n'],
     ['echo "bwrap: not really"; exit 1', 1, 'bwrap: not really\n'],
-    [String.raw`printf 'a\000b\377 end'`, 0, 'a\0b\uFFFD end'],
+    [String.raw`printf 'a\000b\377 end'`, 0, 'a␀b\uFFFD end'],
     ['cat; read -r line || echo closed', 0, 'closed\n'],
     ['(: < /dev/tty) 2> /dev/null || echo no terminal', 0, 'no terminal\n'],
     ['yes | head -1', 0, 'y\n'],
