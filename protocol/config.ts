@@ -79,21 +79,58 @@ const providerSchema = z.strictObject({
     .optional(),
 });
 
+const SIZE = /^(\d+(?:\.\d+)?) ?([KMGT])i?B$/i;
+
+/** `512MB` or `4GB`, as bytes. The units are powers of 1,024. */
+const size = z
+  .string()
+  .regex(SIZE, 'must be a size, such as 512MB or 4GB')
+  .transform((text) => {
+    const [, count, unit = ''] = SIZE.exec(text) ?? [];
+    return Math.round(Number(count) * 1024 ** ('KMGT'.indexOf(unit.toUpperCase()) + 1));
+  })
+  .refine((bytes) => bytes >= 1024 ** 2, 'must be at least 1MB');
+
+/** What `[sandbox]` sets for every turn, and an environment for its own. Where one is unset, pawl chooses. */
+const sandboxKeys = z
+  .strictObject({
+    pass_env: z.array(variable),
+    allow_hosts: z.array(hostPattern),
+    writable_roots: z.array(sandboxPath),
+    hidden_paths: z.array(sandboxPath),
+    git_write: z.boolean(),
+    unix_sockets: z.boolean(),
+    memory: size,
+    max_processes: z.int().min(8),
+    disk: size,
+  })
+  .partial();
+
+const sandboxSchema = sandboxKeys.extend({
+  pass_env: sandboxKeys.shape.pass_env.default([]),
+  allow_hosts: sandboxKeys.shape.allow_hosts.default([]),
+  writable_roots: sandboxKeys.shape.writable_roots.default([]),
+  hidden_paths: sandboxKeys.shape.hidden_paths.default([]),
+});
+
+const environmentSchema = sandboxKeys.extend({
+  repos: z.array(name).optional(),
+  setup: name.optional(),
+  setup_hosts: z.array(hostPattern).default([]),
+  setup_env: z.array(variable).default([]),
+  cache_key: z.array(name).optional(),
+  start: name.optional(),
+  check: name.optional(),
+});
+
 /** The configuration file. It belongs to whoever runs the worker. */
 export const configSchema = z.strictObject({
   model: name.optional(),
   provider: name.optional(),
   reasoning_effort: z.enum(reasoningEfforts).optional(),
   providers: z.record(z.string(), providerSchema).default({}),
-  sandbox: z
-    .strictObject({
-      pass_env: z.array(variable).default([]),
-      allow_hosts: z.array(hostPattern).default([]),
-      writable_roots: z.array(sandboxPath).default([]),
-      hidden_paths: z.array(sandboxPath).default([]),
-      git_write: z.boolean().default(false),
-    })
-    .prefault({}),
+  sandbox: sandboxSchema.prefault({}),
+  environments: z.record(name, environmentSchema).default({}),
   approval: z.strictObject({ allow: z.array(name).default([]), deny: z.array(name).default([]) }).prefault({}),
   hooks: hooksSchema.prefault({}),
   mcp_servers: z.record(name, mcpServerSchema).default({}),

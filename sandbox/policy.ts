@@ -5,6 +5,8 @@ import { crossesLinkIn, isWithin, realHome, realPaths } from './paths.ts';
 
 /** What the commands and patches of one turn may touch. All paths are absolute. */
 export interface SandboxPolicy {
+  /** Commands with one id share a sandbox, which lasts until `Sandbox.stop`. A turn and its sub-agents have one. */
+  id: string;
   mode: SandboxMode;
   /** The real path of the working folder. */
   workspace: string;
@@ -22,6 +24,16 @@ export interface SandboxPolicy {
   gitWrite?: boolean;
   /** What the filtering proxy lets through. With none, there is no proxy. */
   allowHosts?: string[];
+  /** Where commands and patches start, if that is a folder below the workspace. */
+  cwd?: string;
+  /** Set as they are, keys included. Only an environment's setup has any. */
+  env?: Record<string, string>;
+  /** Shell text that runs whenever the sandbox starts. */
+  start?: string;
+  /** Unset: allowed wherever the host's own can be kept out of reach. */
+  unixSockets?: boolean;
+  /** Of everything in the sandbox together. Each has a default. */
+  limits?: { memoryBytes?: number; maxProcesses?: number; diskBytes?: number };
 }
 
 /** For a command that the operator wrote, such as a hook: unconfined, with those of `env` that hold no secret. */

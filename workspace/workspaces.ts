@@ -78,10 +78,12 @@ export class Workspaces {
 
   policyOf(turn: TurnFiles, mode: SandboxMode): SandboxPolicy {
     const { home, tmp } = foldersOf(this.host, turn);
-    const { pass_env, allow_hosts, writable_roots, hidden_paths, git_write } = this.#sandbox;
+    const { pass_env, allow_hosts, writable_roots, hidden_paths, git_write, unix_sockets } = this.#sandbox;
+    const { memory, max_processes, disk } = this.#sandbox;
     const workspace = placementOf(turn).path;
     const resolve = (written: string) => path.resolve(workspace, written.replace(/^~(?=\/|$)/, realHome()));
     return {
+      id: `${turn.threadUid}/${turn.ordinal}`,
       mode,
       workspace,
       home,
@@ -91,6 +93,8 @@ export class Workspaces {
       gitWrite: git_write,
       allowHosts: allow_hosts,
       passEnv: pass_env,
+      unixSockets: unix_sockets,
+      limits: { memoryBytes: memory, maxProcesses: max_processes, diskBytes: disk },
     };
   }
 
