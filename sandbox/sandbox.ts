@@ -26,6 +26,7 @@ export class Sandbox {
   /** Kept out of every command's environment and output. */
   readonly secrets: Secrets;
   readonly #findBwrap: () => Promise<string>;
+  readonly #running = new Map<RunningCommand, string>();
   #backend: Promise<Backend> | undefined;
   #supervisor: Supervisor | undefined;
   #isClosed = false;
@@ -55,7 +56,16 @@ export class Sandbox {
     if (!this.#supervisor?.isAlive) this.#supervisor = new Supervisor();
     // What the operator's program prints is an answer, which its caller must read unaltered.
     const spec = { ...launch, ...commandOptions, secrets: policy.mode === 'operator' ? [] : this.secrets.values };
-    return { type: 'running', command: this.#supervisor.start(spec, { lease, onProgress }) };
+    const command = this.#supervisor.start(spec, { lease, onProgress });
+    if (policy.mode !== 'operator') this.#running.set(command, policy.id);
+    void command.result.catch(() => {}).then(() => this.#running.delete(command));
+    return { type: 'running', command };
+  }
+
+  /** Ends the sandbox of the policies with this id, and resolves when all of its processes are gone. */
+  async stop(id: string): Promise<void> {
+    const commands = [...this.#running].flatMap(([command, owner]) => (owner === id ? command : []));
+    await Promise.allSettled(commands.map((command) => command.wait(AbortSignal.abort())));
   }
 
   /** Stops the commands that still run, and waits until they and the supervisor are gone. */
