@@ -4,11 +4,15 @@ import { once } from 'node:events';
 import http, { type IncomingMessage, type ServerResponse } from 'node:http';
 import { BlockList, connect, isIP, type Server, type Socket } from 'node:net';
 import { pipeline, type Duplex } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describeError } from '../protocol/errors.ts';
 import { hostAndPort, parseHostPattern, type HostPattern } from '../protocol/network.ts';
+import { Upstream, type Target, type UpstreamSettings } from './upstream.ts';
 
 const MAX_CONNECTIONS = 256;
 const MAX_REPORTED_BLOCKS = 20;
+const LOOKUP_MS = 2000;
+const UNRESOLVED_MS = 60_000;
 const HOP_BY_HOP = 'connection keep-alive proxy-authenticate proxy-authorization proxy-connection te upgrade'.split(
   ' ',
 );
@@ -31,11 +35,13 @@ class Refusal extends Error {
 /** One command's only way out of its network namespace: an HTTP proxy that dials what the list allows. */
 export class FilteringProxy {
   readonly #list: AllowList;
+  readonly #upstream: UpstreamSettings | undefined;
   readonly #server = http.createServer({ requestTimeout: 0 });
   readonly #sockets = new Set<Socket>();
   readonly #blocks = new Map<string, Block>();
 
-  constructor(list: AllowList) {
+  constructor(list: AllowList, upstream?: UpstreamSettings) {
+    this.#upstream = upstream;
     this.#list = list;
     this.#server.maxConnections = MAX_CONNECTIONS;
     this.#server
@@ -77,7 +83,10 @@ export class FilteringProxy {
   }
 
   async #tunnel(request: IncomingMessage, client: Duplex, head: Buffer): Promise<void> {
-    const upstream = await this.#dial(targetOf(request.url ?? ''), client);
+    const target = targetOf(request.url ?? '');
+    const via = Upstream.for(target, 'tunnel', this.#upstream);
+    const upstream = await this.#dial(target, via, client);
+    await via?.tunnel(upstream, target);
     upstream.allowHalfOpen = true;
     client.write('HTTP/1.1 200 Connection Established\r\n\r\n');
     upstream.write(head);
@@ -88,19 +97,26 @@ export class FilteringProxy {
   async #forward(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const [, authority, path = ''] = /^http:\/\/([^/?#]+)(.*)$/i.exec(request.url ?? '') ?? [];
     if (!authority) throw new Refusal(400, 'The proxy takes an absolute http:// URL, or CONNECT');
-    const upstream = await this.#dial(targetOf(authority, 80), response);
+    const target = targetOf(authority, 80);
+    const via = Upstream.for(target, 'plain', this.#upstream);
+    // The answer to TRACE is the request, which would have the credentials of the worker's proxy in it.
+    if (via && request.method === 'TRACE') throw new Refusal(405, 'The proxy does not pass TRACE on');
+    const upstream = await this.#dial(target, via, response);
+    // Spelled anew, so that the next proxy cannot read another host out of it than was checked.
+    const origin = via ? `http://${hostAndPort(target.host, target.port).replace(/:80$/, '')}` : '';
     const outgoing = http.request({
       createConnection: () => upstream,
       method: request.method,
-      path: path.startsWith('/') ? path : `/${path}`,
+      path: origin + (path.startsWith('/') ? path : `/${path}`),
       // The URL is what was checked, so it and not the command's Host header picks the site.
-      headers: { ...endToEndHeaders(request), host: authority },
+      headers: { ...endToEndHeaders(request), ...via?.headers, host: authority },
     });
     request.pipe(outgoing);
     const answer = await new Promise<IncomingMessage>((resolve, reject) => {
       outgoing.on('response', resolve).on('error', reject);
       outgoing.on('close', () => reject(new Error('the server closed the connection')));
     });
+    via?.screen(answer);
     // Node frames the body anew, in a way that this client understands.
     const { 'transfer-encoding': _framing, ...headers } = endToEndHeaders(answer);
     response.writeHead(answer.statusCode ?? 502, answer.statusMessage, headers);
@@ -108,17 +124,18 @@ export class FilteringProxy {
   }
 
   /** A connection that lasts no longer than its `user`. */
-  async #dial(target: Target, user: Duplex | ServerResponse): Promise<Socket> {
-    const verdict = await this.#list.judge(target);
+  async #dial(target: Target, via: Upstream | undefined, user: Duplex | ServerResponse): Promise<Socket> {
+    const verdict = await this.#list.judge(target, via ? 'upstream' : 'direct');
     if (verdict.type === 'blocked') {
       if (this.#blocks.size < MAX_REPORTED_BLOCKS) this.#blocks.set(verdict.missing, verdict);
       throw new Refusal(403, `Blocked by the network policy: ${verdict.reason}`);
     }
     if (user.destroyed || !this.isServing) throw new Error('the client has gone');
-    const socket = this.#track(connectTo(target, verdict.addresses));
+    const socket = this.#track(via?.connect() ?? connectTo(target, verdict.addresses));
     user.once('close', () => socket.destroy());
     await once(socket, 'connect').catch((error: unknown) => {
-      throw new Refusal(502, `Cannot reach ${hostAndPort(target.host, target.port)}: ${describeError(error)}`);
+      const what = via ? "the worker's proxy" : hostAndPort(target.host, target.port);
+      throw new Refusal(502, `Cannot reach ${what}: ${describeError(error)}`);
     });
     return socket;
   }
@@ -162,11 +179,6 @@ function answerTo(error: unknown) {
   return { status, phrase: http.STATUS_CODES[status], headers, body };
 }
 
-interface Target {
-  host: string;
-  port: number;
-}
-
 type Verdict = { type: 'allowed'; addresses: LookupAddress[] } | ({ type: 'blocked' } & Block);
 
 const INTERNAL_IPV4 = `0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24
@@ -193,6 +205,7 @@ const isInternal = (address: string) => internal.check(address, isIP(address) ==
 export class AllowList {
   readonly #patterns: HostPattern[];
   readonly #resolve: (name: string) => Promise<LookupAddress[]>;
+  readonly #unresolvedAt = new Map<string, number>();
 
   constructor(entries: readonly string[], resolve = (name: string) => lookup(name, { all: true })) {
     this.#patterns = entries.flatMap((entry) => parseHostPattern(entry) ?? []);
@@ -200,15 +213,18 @@ export class AllowList {
   }
 
   /** Rejects if a listed name does not resolve. Any other is never looked up: a query could carry data out. */
-  async judge({ host, port }: Target): Promise<Verdict> {
+  async judge({ host, port }: Target, route: 'direct' | 'upstream' = 'direct'): Promise<Verdict> {
     const asked = hostAndPort(host, port);
     if (!this.#lists(host, port)) return { type: 'blocked', missing: asked, reason: `${asked} is not in allow_hosts` };
     if (isIP(host)) return { type: 'allowed', addresses: [{ address: host, family: isIP(host) }] };
 
-    const found = await this.#resolve(host);
+    const found = await (route === 'direct' ? this.#resolve(host) : this.#tryToResolve(host));
     const addresses = found.filter(({ address }) => !isInternal(address) || this.#lists(address, port));
-    if (addresses.length > 0) return { type: 'allowed', addresses };
-    const refused = found.find(({ family }) => family === 4) ?? found[0];
+    // An upstream proxy is given the name and picks an address itself, so there every one must pass.
+    const passes = route === 'direct' ? addresses.length > 0 : addresses.length === found.length;
+    if (passes) return { type: 'allowed', addresses };
+    const others = found.filter((address) => !addresses.includes(address));
+    const refused = others.find(({ family }) => family === 4) ?? others[0];
     if (!refused) throw new Error(`${host} has no address`);
     const missing = hostAndPort(refused.address, port);
     return {
@@ -216,6 +232,17 @@ export class AllowList {
       missing,
       reason: `${asked} leads to the internal address ${missing}, which is not in allow_hosts`,
     };
+  }
+
+  /** Behind a proxy there is often no name server, or one that never answers. That is waited for once a minute. */
+  async #tryToResolve(host: string): Promise<LookupAddress[]> {
+    if (Date.now() - (this.#unresolvedAt.get(host) ?? 0) < UNRESOLVED_MS) return [];
+    const found = await Promise.race([
+      this.#resolve(host).catch(() => []),
+      sleep(LOOKUP_MS, undefined, { ref: false }),
+    ]);
+    if (!found) this.#unresolvedAt.set(host, Date.now());
+    return found ?? [];
   }
 
   #lists(written: string, port: number): boolean {
