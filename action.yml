@@ -9,6 +9,8 @@ inputs:
     description: A UTF-8 file that holds the task.
   check:
     description: A command that must pass before the turn can succeed.
+  environment:
+    description: An environment of the configuration, which installs dependencies and sets up the sandbox.
   setup:
     description: A command that runs in the sandbox before the model does.
   output-schema:

@@ -39,7 +39,8 @@ export interface AcquiringParts {
 export interface Acquired {
   /** The queue for the turn's tools. */
   queue: string;
-  setup?: { key: CallKey; summary: string };
+  /** After an environment's setup, the workflow must ask again. */
+  setup?: { key: CallKey; summary: string; isOfEnvironment?: boolean };
 }
 
 /** Makes this host the turn's, before any token is spent. Null to ask elsewhere. */
@@ -56,7 +57,10 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
     };
     const first = await liveTurn();
     await checkWorkspace(host, first.workspace);
-    await toolbox.checkSandbox(settingsOf(first).sandbox);
+    const { sandbox, environment } = settingsOf(first);
+    // The worker that opened the turn may have another configuration.
+    workspaces.environments.check(environment, first.workspace);
+    await toolbox.checkSandbox(sandbox, workspaces.environments.sandboxOf(environment).allow_hosts);
     const priority = activityInfo().priority?.priorityKey || DEFAULT_PRIORITY;
 
     const prepareIfStillWanted = async () => {
@@ -64,7 +68,11 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
       // An attempt that Temporal gave up on must not take the turn from the host that got it since.
       const hasMoved =
         turn.placement.host !== host.id && turn.placement.current?.copy !== first.placement.current?.copy;
-      return hasMoved ? null : prepareAndRecord(turn, signal);
+      if (hasMoved) return null;
+      return prepareAndRecord(turn, signal).catch((error: unknown) => {
+        workspaces.setups.release(filesOf(turn));
+        throw error;
+      });
     };
     try {
       // The slot is looked at only after earlier attempts have ended, or a turn could wait for the one that it holds.

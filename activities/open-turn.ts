@@ -16,6 +16,7 @@ import {
 import type { Providers } from '../model/index.ts';
 import { parseDuration } from '../protocol/duration.ts';
 import { TurnFailure } from '../protocol/errors.ts';
+import type { Workspace } from '../protocol/events.ts';
 import {
   refuseAbove,
   turnRequestSchema,
@@ -26,6 +27,7 @@ import {
 } from '../protocol/request.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import type { OpeningPayload, TurnInput } from '../protocol/workflow.ts';
+import type { Environments } from '../workspace/index.ts';
 import type { HostRouter } from './find-host.ts';
 import type { ActivityMonitor } from './monitor.ts';
 
@@ -35,6 +37,7 @@ export interface OpeningParts {
   monitor: ActivityMonitor;
   router: HostRouter;
   providers: Providers;
+  environments: Environments;
   defaults: { taskQueue: string; maxSandbox: SandboxMode; reasoningEffort?: ReasoningEffort };
   /** Whether the namespace has pawl's search attributes. */
   isSearchable: boolean;
@@ -46,6 +49,7 @@ export function createOpeningActivities({
   monitor,
   router,
   providers,
+  environments,
   defaults,
   isSearchable,
 }: OpeningParts) {
@@ -91,7 +95,9 @@ export function createOpeningActivities({
 
   /** A turn that could not run must not cost the running one its life. */
   async function checkReplacement(turnId: string, signal: AbortSignal): Promise<undefined> {
-    const { provider, sandbox } = withDefaults(await previewOptions(ledger, turnId));
+    const turn = await ledger.turn(turnId);
+    assertLive(turn);
+    const { provider, sandbox } = withDefaults(await previewOptions(ledger, turnId), turn.workspace, false);
     refuseAbove(defaults.maxSandbox, sandbox);
     await providers.credentials.of(providers.get(provider), signal);
   }
@@ -108,11 +114,14 @@ export function createOpeningActivities({
     return { plan: { fingerprint, title, model: settings.model, maxRetries, route, waitForProviderMs } };
   }
 
-  function withDefaults(options: TurnOptions): TurnSettings {
+  function withDefaults(options: TurnOptions, workspace: Workspace, isFirst: boolean): TurnSettings {
+    // A thread that began with no environment keeps its files as they are.
+    const environment = options.environment ?? (isFirst ? environments.defaultFor(workspace) : undefined);
+    environments.check(environment, workspace);
     const { provider, model } = providers.choose(options);
     const { maxSandbox, reasoningEffort } = defaults;
     const sandbox = maxSandbox === 'read-only' ? 'read-only' : 'workspace-write';
-    return { sandbox, reasoningEffort, ...options, provider: provider.name, model };
+    return { sandbox, reasoningEffort, ...options, environment, provider: provider.name, model };
   }
 
   return { openTurn, awaitThread };

@@ -13,14 +13,15 @@ import {
   type ClaimedCall,
   type Ledger,
 } from '../ledger/index.ts';
-import { claimLength } from '../protocol/hosts.ts';
+import { claimLength, type TurnFiles } from '../protocol/hosts.ts';
 import { encodeCallStatus, type CallKey, type CallStatus, type CallStatusPayload } from '../protocol/workflow.ts';
-import { monotonicMs } from '../sandbox/index.ts';
+import { monotonicMs, type Sandbox } from '../sandbox/index.ts';
 import { runCall, type Job, type Toolbox } from '../tools/index.ts';
 import type { Workspaces } from '../workspace/index.ts';
 import type { DiffSaver } from './host/diff-saver.ts';
 import { CallLease } from './host/leases.ts';
 import { withDeadline, type ActivityMonitor } from './monitor.ts';
+import { runSetup } from './run-setup.ts';
 
 const SETTLE_POLL_MS = 100;
 
@@ -28,26 +29,34 @@ export interface ToolParts {
   ledger: Ledger;
   monitor: ActivityMonitor;
   toolbox: Toolbox;
+  sandbox: Sandbox;
   workspaces: Workspaces;
   diffs: DiffSaver;
   leaseMs: number;
 }
 
 /** Claims a call, takes it as far as it can go, and records that. Null if it is not this handler's to run. */
-export function createRunTool({ ledger, monitor, toolbox, workspaces, diffs, leaseMs }: ToolParts) {
+export function createRunTool({ ledger, monitor, toolbox, sandbox, workspaces, diffs, leaseMs }: ToolParts) {
+  // A worker that was restarted without the turn's environment must not run its calls under other rules.
+  const canRun = (files: TurnFiles) =>
+    workspaces.has(files) && workspaces.environments.allows(files.environment, files.workspace);
+
   async function claimRunAndRecord(claim: CallClaim, signal: AbortSignal): Promise<CallStatus> {
     let askedAt = 0;
     const claimed = await ledger.throughOutage(() => {
       askedAt = monotonicMs();
-      return claimCall(ledger, claim, (turn) => workspaces.has(filesOf(turn)));
+      return claimCall(ledger, claim, (turn) => canRun(filesOf(turn)));
     }, signal);
     if (claimed.type !== 'claimed') return claimed;
 
     const lease = new CallLease(ledger, claim, askedAt);
     try {
-      const outcome = await withDeadline(claimed.timeLeftMs, signal, async (stop) =>
-        runCall(toolbox, { ...(await jobOf(claimed, claim.key, lease)), signal: stop }),
-      );
+      const outcome = await withDeadline(claimed.timeLeftMs, signal, async (stop) => {
+        const job = { ...(await jobOf(claimed, claim.key, lease)), signal: stop };
+        return claimed.call.internal === 'environment'
+          ? runSetup({ toolbox, sandbox, workspaces }, filesOf(claimed.turn), job)
+          : runCall(toolbox, job);
+      });
       // However long the store is away, the result is kept for it.
       return await ledger.throughOutage(() => recordCall(ledger, claim, outcome, lease.outputSoFar));
     } finally {

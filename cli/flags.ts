@@ -41,6 +41,7 @@ export const withTurnFlags = (command: Command) =>
     .addOption(
       new Option('--sandbox <mode>', 'what commands may touch (default: workspace-write)').choices(sandboxModes),
     )
+    .option('--environment <name>', "an environment of the configuration (default: the repository's)")
     .optionsGroup('Model:')
     .option('--model <name>', 'the model')
     .option('--provider <name>', 'a provider of the configuration')

@@ -48,6 +48,13 @@ export function markSetUp(tx: TurnTransaction, setUpWith: string | undefined): v
   placement.current &&= { ...placement.current, setUpWith };
 }
 
+export function markEnvironmentSetUp(tx: TurnTransaction): void {
+  const placement = tx.edit('placement');
+  const setup = placement.current?.environmentSetup;
+  if (setup?.type === 'due')
+    placement.current &&= { ...placement.current, environmentSetup: { ...setup, type: 'ran' } };
+}
+
 /** The files may have changed. A sub-agent works on those of its root turn, whose new revision this returns. */
 export async function touchFiles(tx: TurnTransaction): Promise<number> {
   const root = await tx.root();

@@ -47,6 +47,12 @@ interface Sampling {
   budgetNote: string | undefined;
 }
 
+/** One of pawl's own calls, which must end before the model is asked. */
+export interface DueCall {
+  key: CallKey;
+  summary: string;
+}
+
 /** Changed by `calls/` alone. */
 interface Calls {
   /** Since the model last made calls, one has failed, so its next ones are corrective. */
@@ -56,7 +62,9 @@ interface Calls {
   /** The sessions that were running when they were last seen. */
   sessions: number[];
   internalCalls: number;
-  dueSetup: { key: CallKey; summary: string } | null;
+  dueSetup: DueCall | null;
+  /** It comes before `dueSetup`. */
+  dueEnvironmentSetup: DueCall | null;
   checkRepairs: number;
 }
 
@@ -138,7 +146,15 @@ export const initialParts = (now: number): TurnParts => ({
     agentSteps: 0,
     budgetNote: undefined,
   },
-  calls: { hasFailedCall: false, fatal: null, sessions: [], internalCalls: 0, dueSetup: null, checkRepairs: 0 },
+  calls: {
+    hasFailedCall: false,
+    fatal: null,
+    sessions: [],
+    internalCalls: 0,
+    dueSetup: null,
+    dueEnvironmentSetup: null,
+    checkRepairs: 0,
+  },
   placement: {
     host: null,
     hasSlot: false,
@@ -214,7 +230,8 @@ export function settingsOf({ id, lifecycle: { settings } }: Turn): TurnSettings 
 export function filesOf(turn: Turn): TurnFiles {
   const { threadUid, ordinal } = turn.parent?.files ?? turn;
   const { id: turnId, workspace, parent, placement } = turn;
-  return { turnId, threadUid, ordinal, isAgent: parent !== null, workspace, placement: placement.current };
+  const { environment } = turn.lifecycle.settings ?? {};
+  return { turnId, threadUid, ordinal, isAgent: parent !== null, environment, workspace, placement: placement.current };
 }
 
 // In a row, the fields of all parts lie side by side in the JSON of `state`, apart from those that queries filter on.

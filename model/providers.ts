@@ -46,13 +46,18 @@ export class Providers {
     const variables = [...Object.values(builtIn), ...Object.values(config.providers)].flatMap(
       ({ api_key_env, env_headers = {} }) => Object.values(env_headers).concat(api_key_env ?? []),
     );
+    const environments = Object.entries(config.environments).map(
+      ([name, table]) => [`environments.${name}`, table] as const,
+    );
+    const passing = [['sandbox', config.sandbox] as const, ...environments];
     for (const variable of variables) {
       const value = env[variable]?.trim();
       secrets.add(value);
       // A provider that quotes a token leaves out its scheme.
       secrets.add(value?.replace(/^(bearer|basic) +/i, ''));
-      if (config.sandbox.pass_env.includes(variable)) {
-        throw new UsageError(`sandbox.pass_env: ${variable} holds a provider's key, which no command may see.`);
+      const [table] = passing.find(([, { pass_env }]) => pass_env?.includes(variable)) ?? [];
+      if (table) {
+        throw new UsageError(`${table}.pass_env: ${variable} holds a provider's key, which no command may see.`);
       }
     }
     for (const name of Object.keys(config.providers)) this.get(name);

@@ -7,13 +7,16 @@ import type { RunningAgent } from './workflow.ts';
 
 /** A call as the ledger has it: one of the model's, or one of pawl's own that needs the same guarantees. */
 export interface RecordedCall extends ToolCall {
-  /** `--setup`, `--check`, or the Stop hooks. */
-  internal?: 'setup' | 'check' | 'stop';
+  /** An environment's setup, `--setup`, `--check`, or the Stop hooks. */
+  internal?: 'environment' | 'setup' | 'check' | 'stop';
   readOnly?: boolean;
   corrective?: true;
   /** Its arguments held a key, so what is stored is not what the model asked for. */
   redacted?: true;
 }
+
+/** What an environment's setup does is no change of the turn's. */
+export const changesFiles = ({ readOnly, internal }: RecordedCall) => !readOnly && internal !== 'environment';
 
 export interface CallResult {
   outcome: ToolOutcome;

@@ -123,8 +123,7 @@ const environmentSchema = sandboxKeys.extend({
   check: name.optional(),
 });
 
-/** The configuration file. It belongs to whoever runs the worker. */
-export const configSchema = z.strictObject({
+const tablesSchema = z.strictObject({
   model: name.optional(),
   provider: name.optional(),
   reasoning_effort: z.enum(reasoningEfforts).optional(),
@@ -145,10 +144,25 @@ export const configSchema = z.strictObject({
       restore_after: milliseconds.prefault('30s'),
       wait_for_host: milliseconds.prefault('10m'),
       workspace_idle: milliseconds.prefault('24h'),
+      setup_cache_size: size.prefault('10GB'),
     })
     .prefault({}),
 });
 
+/** The configuration file. It belongs to whoever runs the worker. */
+export const configSchema = tablesSchema.superRefine(({ sandbox, environments }, context) => {
+  const tables = Object.entries(environments);
+  const forSetup = tables.flatMap(([, { setup_env }]) => setup_env);
+  const refuseIn = (path: string[], passed: string[] = []) => {
+    const message = (variable: string) => `${variable} is in an environment's setup_env, which only its setup may see`;
+    for (const variable of passed.filter((name) => forSetup.includes(name)))
+      context.addIssue({ code: 'custom', path: [...path, 'pass_env'], message: message(variable) });
+  };
+  refuseIn(['sandbox'], sandbox.pass_env);
+  for (const [name, { pass_env }] of tables) refuseIn(['environments', name], pass_env);
+});
+
 export type Config = z.infer<typeof configSchema>;
+export type EnvironmentConfig = z.infer<typeof environmentSchema>;
 export type ProviderConfig = z.infer<typeof providerSchema>;
 export type ConfigInput = z.input<typeof configSchema>;

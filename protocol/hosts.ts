@@ -46,7 +46,19 @@ export interface Placement {
   leaseMs?: number;
   /** The `--setup` command that has succeeded on these files. */
   setUpWith?: string;
+  environmentSetup?: EnvironmentSetup;
+  /** The `check` of the turn's environment on this host. */
+  environmentCheck?: string;
 }
+
+/** How far an environment's setup has come on a thread's files. */
+export type EnvironmentSetup = { environment: string } &
+  /** `isRestore`: the thread has worked on other files before, and its checkpoint is applied after the command. */
+  ({ type: 'due' | 'ran'; cmd: string; isRestore: boolean } | { type: 'done' });
+
+/** Whether the files are not yet the thread's. No model may work on them, and no diff or checkpoint is taken of them. */
+export const isAwaitingSetup = (placement: Pick<Placement, 'environmentSetup'> | null | undefined) =>
+  placement?.environmentSetup !== undefined && placement.environmentSetup.type !== 'done';
 
 /** Says which folders of a host are a turn's. */
 export interface TurnFiles {
@@ -55,6 +67,7 @@ export interface TurnFiles {
   threadUid: string;
   ordinal: number;
   isAgent: boolean;
+  environment?: string;
   workspace: Workspace;
   placement: Placement | null;
 }

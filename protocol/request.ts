@@ -100,6 +100,8 @@ const optionsSchema = z.object({
   approval: z.enum(approvalPolicies).optional(),
   reviewer: z.enum(reviewers).optional(),
   approvalTimeout: durationSchema.optional(),
+  /** One of the worker's `[environments.NAME]`. */
+  environment: name.optional(),
   setup: shellCommand.optional(),
   check: shellCommand.optional(),
   maxSteps: z.int().min(1).optional(),

@@ -245,10 +245,15 @@ async function runInternal(toolbox: Toolbox, job: Job): Promise<CallOutcome> {
   if (!refusal) return attempt(job, (context) => toolbox.runShell(command, context));
   // No repair by the model can lift a rule.
   const { internal } = job.call;
-  const message = `The ${internal} command was not run: ${refusal} Resume the turn with another --${internal}.`;
+  const isCheck = internal === 'check';
+  const advice =
+    internal === 'environment'
+      ? 'Correct the configuration, then resume the turn.'
+      : `Resume the turn with another --${internal}.`;
+  const message = `The ${job.call.tool} command was not run: ${refusal} ${advice}`;
   return ended({
     ...rejected(refusal),
-    fatal: turnError(internal === 'setup' ? 'SetupFailed' : 'CheckFailed', message),
+    fatal: turnError(isCheck ? 'CheckFailed' : 'SetupFailed', message),
   });
 }
 

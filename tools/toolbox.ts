@@ -84,9 +84,9 @@ export class Toolbox {
   }
 
   /** Throws unless this worker may, and can, run commands in this mode. */
-  async checkSandbox(mode: SandboxMode): Promise<void> {
+  async checkSandbox(mode: SandboxMode, allowHosts: string[]): Promise<void> {
     refuseAbove(this.limits.maxSandbox, mode);
-    await this.#sandbox.probe(mode, this.#config.sandbox.allow_hosts);
+    await this.#sandbox.probe(mode, allowHosts);
   }
 
   /** A turn's tools. Its MCP servers start on first use. */

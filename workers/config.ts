@@ -9,6 +9,7 @@ import type { Secrets } from '../protocol/secrets.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import { runCredentialCommand, Sandbox } from '../sandbox/index.ts';
 import { xdgFolder } from '../store/index.ts';
+import { Environments } from '../workspace/index.ts';
 import { findProgram, type FindOptions } from './programs.ts';
 
 const MAX_FILE_BYTES = 1024 * 1024;
@@ -77,6 +78,7 @@ export async function loadSetup(options: SetupOptions): Promise<Setup> {
   const runKeyCommand = (command: string) => runCredentialCommand(command, { cwd: configFolder, env });
   const providers = new Providers(config, env, secrets, runKeyCommand);
   for (const name of ['TEMPORAL_API_KEY', 'PGPASSWORD', 'PAWL_API_TOKEN']) secrets.add(env[name]);
+  for (const value of new Environments(config, env).secrets()) secrets.add(value);
   return {
     env,
     config,

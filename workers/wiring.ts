@@ -14,7 +14,7 @@ import type { HookFunctions } from '../protocol/hooks.ts';
 import type { Host } from '../protocol/hosts.ts';
 import type { Log } from '../protocol/operations.ts';
 import { Toolbox, type Tool } from '../tools/index.ts';
-import { Clones, Workspaces } from '../workspace/index.ts';
+import { Clones, Environments, Setups, Workspaces } from '../workspace/index.ts';
 import type { Setup } from './config.ts';
 
 interface WiringOptions {
@@ -53,7 +53,9 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
     env,
     secrets,
   });
-  const workspaces = new Workspaces(host, config.sandbox, clones, log);
+  const environments = new Environments(config, env);
+  const setups = new Setups(host, environments, config.worker.setup_cache_size);
+  const workspaces = new Workspaces({ host, environments, clones, setups, log });
   const startAgent = agentStarter(ledger, workspaces);
   const toolbox = new Toolbox({
     config,
@@ -75,10 +77,10 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
     reasoningEffort: config.reasoning_effort,
   };
   const activities = createActivities({
-    opening: { ledger, reconciler, monitor, router, providers, defaults, isSearchable },
+    opening: { ledger, reconciler, monitor, router, providers, environments, defaults, isSearchable },
     acquiring: { ledger, monitor, slots, workspaces, toolbox, conversations, hostedTurns, diffs },
     sampling: { ledger, monitor, models, conversations },
-    tools: { ledger, monitor, toolbox, workspaces, diffs, leaseMs },
+    tools: { ledger, monitor, toolbox, sandbox, workspaces, diffs, leaseMs },
     closing: { ledger, models, conversations, log },
   });
 
@@ -91,6 +93,7 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
     await Promise.all([diffs.saveAll(), sandbox.close(), models.close(), toolbox.close()]);
     await monitor.untilIdle();
     hostedTurns.close();
+    setups.close();
     await hostLease.stop();
   }
 

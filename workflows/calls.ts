@@ -45,7 +45,8 @@ async function acquire(state: TurnState, known: Route | undefined): Promise<void
     if (!acquired.setup) return;
     const status = await dispatch(state, acquired.setup.key, acquired.setup.summary);
     if (status.type === 'ended' && status.fatal) throw new TurnFailure(status.fatal);
-    if (status.type !== 'unclaimed') return;
+    // After an environment's setup the host has more to do: it applies the checkpoint, and `--setup` may be due.
+    if (status.type !== 'unclaimed' && !acquired.setup.isOfEnvironment) return;
   }
 }
 

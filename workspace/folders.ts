@@ -20,6 +20,9 @@ export function foldersOf(host: Host, { threadUid, ordinal }: TurnFiles) {
     root,
     home: inThread('home'),
     tmp: inThread(`tmp-${ordinal}`),
+    setupTmp: inThread('setup-tmp'),
+    /** Exists from the start of an environment's setup until its secrets are out of what it wrote. */
+    setupMark: inThread('setup-began'),
     snapshots: inThread('snapshots.git'),
     clone: inThread('work'),
     /** Holds the `copy` of a whole clone. */

@@ -1,6 +1,8 @@
 // A thread's files: clones, snapshots and diffs. It knows nothing of Temporal or the store.
 export { readAgentsFiles } from './agents-files.ts';
 export { Clones } from './clones.ts';
+export { Environments } from './environments.ts';
 export { checkWorkspace, removeTree } from './folders.ts';
 export { repositoryRoot } from './repository.ts';
+export { Setups } from './setup/setups.ts';
 export { Workspaces } from './workspaces.ts';

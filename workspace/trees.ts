@@ -16,7 +16,7 @@ export interface FileChange {
   to: Entry;
 }
 
-export async function changesBetween({ gitDir }: ShadowRepository, from: string, to: string): Promise<FileChange[]> {
+export async function changesBetween({ gitDir }: GitOptions, from: string, to: string): Promise<FileChange[]> {
   if (from === to) return [];
   const fields = await gitPaths(['diff-tree', '-r', '--no-renames', '-z', '--end-of-options', from, to], { gitDir });
   return Array.from({ length: fields.length / 2 }, (_, index) => {

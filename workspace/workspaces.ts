@@ -3,17 +3,25 @@ import { existsSync, readFileSync } from 'node:fs';
 import { mkdir, readdir, rename, stat, utimes, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
-import type { Config } from '../protocol/config.ts';
-import { describeFiles } from '../protocol/diffs.ts';
 import { describeError, failure } from '../protocol/errors.ts';
-import type { Changes, Checkpoint, CheckpointPatches, Host, Placement, TurnFiles } from '../protocol/hosts.ts';
+import {
+  isAwaitingSetup,
+  type Changes,
+  type Checkpoint,
+  type Host,
+  type Placement,
+  type TurnFiles,
+} from '../protocol/hosts.ts';
 import type { Log } from '../protocol/operations.ts';
 import type { SandboxMode } from '../protocol/request.ts';
 import { realHome, type SandboxPolicy } from '../sandbox/index.ts';
 import type { Clones } from './clones.ts';
+import type { Environments } from './environments.ts';
 import { foldersOf, removeTree, resolveFolder, setCloneAside, threadsFolder } from './folders.ts';
+import { LayeredSnapshots } from './layered-snapshots.ts';
 import { hasWorkInRefs } from './repository.ts';
-import { Snapshots } from './snapshots.ts';
+import { restore } from './restore.ts';
+import type { Setups, SetupTarget } from './setup/setups.ts';
 
 const MAX_PATCH_BYTES = 32 * 1024 * 1024;
 /** Snapshots have each version of a file whole until they are compacted, which a short thread need not wait for. */
@@ -28,27 +36,36 @@ export interface History {
   readCheckpoint: () => Promise<Checkpoint | undefined>;
 }
 
-/** Set when the files had to be rebuilt. */
 interface Restore {
-  /** The revision that they were brought to, or 0 for a bare clone. */
+  /** Set when the files had to be rebuilt: the revision that they were brought to, or 0 for a bare clone. */
   restored?: number;
-  /** What the checkpoint could not bring back, in sentences. */
+  /** What they lack, such as what the checkpoint could not bring back, in sentences. */
   losses?: string[];
 }
 
-type Files = Pick<Placement, 'path' | 'copy' | 'baseCommit' | 'baseTree' | 'startTree'> & Restore;
+type Files = Pick<Placement, 'path' | 'copy' | 'baseCommit' | 'baseTree' | 'startTree' | 'environmentSetup'> & Restore;
+
+interface WorkspacesParts {
+  host: Host;
+  environments: Environments;
+  clones: Clones;
+  setups: Setups;
+  log: Log;
+}
 
 /** The files of the threads on this host. */
 export class Workspaces {
   readonly host: Host;
-  readonly #sandbox: Config['sandbox'];
+  readonly environments: Environments;
+  readonly setups: Setups;
   readonly #clones: Clones;
   readonly #log: Log;
-  readonly #snapshots = new LRUCache<string, Snapshots>({ max: 2000 });
+  readonly #snapshots = new LRUCache<string, LayeredSnapshots>({ max: 2000 });
 
-  constructor(host: Host, sandbox: Config['sandbox'], clones: Clones, log: Log) {
+  constructor({ host, environments, clones, setups, log }: WorkspacesParts) {
     this.host = host;
-    this.#sandbox = sandbox;
+    this.environments = environments;
+    this.setups = setups;
     this.#clones = clones;
     this.#log = log;
   }
@@ -62,7 +79,7 @@ export class Workspaces {
     return existsSync(clone) && existsSync(copyFile) && readFileSync(copyFile, 'utf8') === placement.copy;
   }
 
-  /** Gets the turn's files ready here. */
+  /** Gets the turn's files ready here. Where an environment's setup has to run, that takes one call before it and one after. */
   async prepare(turn: TurnFiles, history: History, signal: AbortSignal): Promise<{ placement: Placement } & Restore> {
     const isSuperseded = history.hasLostWork && !this.has({ ...turn, placement: history.last ?? null });
     const aside = isSuperseded ? await setCloneAside(this.host, turn) : undefined;
@@ -72,14 +89,17 @@ export class Workspaces {
     await Promise.all([home, tmp].map((own) => mkdir(own, { recursive: true, mode: 0o700 })));
     const { id: hostId, name: hostName, queue: hostQueue } = this.host;
     const { last } = history;
-    const setUpWith = restored === undefined && last?.hostId === hostId ? last.setUpWith : undefined;
-    return { placement: { ...files, hostId, hostName, hostQueue, setUpWith }, restored, losses };
+    const isSame = restored === undefined && last?.hostId === hostId && !isAwaitingSetup(files);
+    const setUpWith = isSame ? last.setUpWith : undefined;
+    const environmentCheck = this.environments.get(turn.environment)?.check;
+    return { placement: { ...files, hostId, hostName, hostQueue, setUpWith, environmentCheck }, restored, losses };
   }
 
   policyOf(turn: TurnFiles, mode: SandboxMode): SandboxPolicy {
     const { home, tmp } = foldersOf(this.host, turn);
-    const { pass_env, allow_hosts, writable_roots, hidden_paths, git_write, unix_sockets } = this.#sandbox;
-    const { memory, max_processes, disk } = this.#sandbox;
+    const sandbox = this.environments.sandboxOf(turn.environment);
+    const { pass_env, allow_hosts, writable_roots, hidden_paths, git_write, unix_sockets } = sandbox;
+    const { memory, max_processes, disk } = sandbox;
     const workspace = placementOf(turn).path;
     const resolve = (written: string) => path.resolve(workspace, written.replace(/^~(?=\/|$)/, realHome()));
     return {
@@ -93,8 +113,24 @@ export class Workspaces {
       gitWrite: git_write,
       allowHosts: allow_hosts,
       passEnv: pass_env,
+      // An unconfined command has the worker's own HOME, where setup must neither install nor leave a token.
+      env: mode === 'danger-full-access' && turn.placement?.environmentSetup ? { HOME: home } : undefined,
+      start: this.environments.get(turn.environment)?.start,
       unixSockets: unix_sockets,
       limits: { memoryBytes: memory, maxProcesses: max_processes, diskBytes: disk },
+    };
+  }
+
+  /** What the turn's environment is to set up. */
+  setupTargetOf(turn: TurnFiles): SetupTarget {
+    const { path: folder, baseTree: tree, environmentSetup } = placementOf(turn);
+    if (environmentSetup?.type !== 'due') throw new Error(`The files of turn ${turn.turnId} await no setup.`);
+    return {
+      turn,
+      environment: environmentSetup.environment,
+      folder,
+      tree,
+      snapshots: this.#snapshotsOf(turn, folder),
     };
   }
 
@@ -121,7 +157,7 @@ export class Workspaces {
 
   /** Whether a fresh clone and `checkpoint` give exactly the files of the turn's clone. It is tried, not assumed. */
   async isRestorable(turn: TurnFiles, checkpoint: Checkpoint | undefined): Promise<boolean> {
-    if (!existsSync(foldersOf(this.host, turn).clone)) return true;
+    if (isAwaitingSetup(turn.placement) || !existsSync(foldersOf(this.host, turn).clone)) return true;
     const { path: folder, baseTree, baseCommit } = placementOf(turn);
     const snapshots = this.#snapshotsOf(turn, folder);
     try {
@@ -138,6 +174,7 @@ export class Workspaces {
 
   /** Removes what lasts only as long as the turn. */
   async release(turn: TurnFiles): Promise<void> {
+    this.setups.release(turn);
     const { snapshots: gitDir, tmp } = foldersOf(this.host, turn);
     const snapshots = this.#snapshots.get(gitDir);
     this.#snapshots.delete(gitDir);
@@ -166,6 +203,7 @@ export class Workspaces {
       await removeTree(trash);
     }
     await this.#clones.removeIdle(idleMs);
+    await this.setups.trimCache();
   }
 
   async #findOrClone(turn: TurnFiles, history: History, signal: AbortSignal): Promise<Files> {
@@ -173,17 +211,46 @@ export class Workspaces {
     const kept = this.has({ ...turn, placement: history.last ?? null }) ? history.last : undefined;
     if (turn.isAgent && !kept)
       throw failure('WorkspaceUnavailable', "The files of the sub-agent's parent are gone from this host.");
-    if (kept && turn.placement) return kept;
-    if ('path' in workspace) return this.#inPlace(turn, workspace.path, kept);
-    return kept
-      ? this.#inPlace(turn, foldersOf(this.host, turn).clone, kept)
-      : this.#clone(turn, workspace.git, history, signal);
+    if (kept && turn.placement)
+      return kept.environmentSetup?.type === 'ran' ? this.#afterSetup(turn, kept, history) : kept;
+    if ('path' in workspace) return this.#folder(turn, workspace.path, history.last, kept);
+    if (!kept || isAwaitingSetup(kept)) return this.#clone(turn, workspace.git, history, signal);
+
+    // Another environment's setup needs the base commit, so the clone is rebuilt, unless that would lose work.
+    const lacksSetup = this.#lacksSetup(turn, kept);
+    if (lacksSetup && (await this.isRestorable({ ...turn, placement: kept }, await history.readCheckpoint())))
+      return this.#clone(turn, workspace.git, history, signal);
+    const files = await this.#inPlace(turn, foldersOf(this.host, turn).clone, kept);
+    const losses = lacksSetup ? [notSetUp(turn, 'the clone has work that a new one would lack')] : [];
+    return { ...files, environmentSetup: kept.environmentSetup, losses };
+  }
+
+  /** A user's folder cannot be taken back to an earlier state, so it is set up only before its thread first works in it. */
+  async #folder(
+    turn: TurnFiles,
+    folder: string,
+    last: Placement | undefined,
+    kept: Placement | undefined,
+  ): Promise<Files> {
+    if (last && !isAwaitingSetup(last)) {
+      const losses = this.#lacksSetup(turn, last) ? [notSetUp(turn, 'this thread has worked in the folder')] : [];
+      return { ...(await this.#inPlace(turn, folder, kept)), environmentSetup: last.environmentSetup, losses };
+    }
+    if (last) {
+      await this.setups.removeSecrets(turn, last.path);
+      await this.#snapshotsOf(turn, last.path).forgetSetup();
+    }
+    const environmentSetup = this.#dueSetup(turn, false);
+    return { ...(await this.#inPlace(turn, folder, undefined)), environmentSetup };
   }
 
   async #inPlace(turn: TurnFiles, folder: string, kept: Placement | undefined): Promise<Files> {
     const real = await resolveFolder(folder);
     this.#snapshots.delete(foldersOf(this.host, turn).snapshots);
     const snapshots = this.#snapshotsOf(turn, real);
+    // The user may have committed what setup changed, and the diff must apply to that commit.
+    if (kept?.environmentSetup && !kept.copy && kept.baseCommit !== (await snapshots.baseCommit()))
+      await snapshots.forgetSetup();
     const [startTree, baseCommit] = await Promise.all([
       snapshots.take(),
       kept?.copy ? kept.baseCommit : snapshots.baseCommit(),
@@ -191,87 +258,91 @@ export class Workspaces {
     return { path: real, copy: kept?.copy ?? null, baseCommit, baseTree: kept?.baseTree ?? startTree, startTree };
   }
 
-  /** A fresh clone, brought to the thread's checkpoint if the thread has worked elsewhere. */
+  /** A fresh clone, set up, and then brought to the thread's checkpoint if the thread has worked elsewhere. */
   async #clone(
     turn: TurnFiles,
     source: { url: string; ref?: string },
-    { last, readCheckpoint }: History,
+    history: History,
     signal: AbortSignal,
-  ) {
+  ): Promise<Files> {
     const { root, clone, copyFile } = foldersOf(this.host, turn);
+    const { last } = history;
+    const earlier = last?.environmentSetup;
+    // Until its first setup has passed, a thread follows the ref, where the cause of a failure may have been fixed.
+    const isRestore = earlier && earlier.type !== 'done' ? earlier.isRestore : last !== undefined;
+    const environmentSetup = this.#dueSetup(turn, isRestore);
     const cloneAfresh = async () => {
       await removeTree(root);
       await mkdir(root, { recursive: true, mode: 0o700 });
-      await this.#clones.clone({ ...source, commit: last?.baseCommit ?? undefined }, clone, signal);
+      await this.#clones.clone({ ...source, commit: (isRestore && last?.baseCommit) || undefined }, clone, signal);
       return this.#inPlace(turn, clone, undefined);
     };
-    const checkpoint = last && (await readCheckpoint());
-    const fresh = await cloneAfresh();
-    const files = checkpoint
-      ? await this.#restore(turn, checkpoint, fresh, cloneAfresh)
-      : { ...fresh, restored: last && 0 };
+    let files: Files = { ...(await cloneAfresh()), environmentSetup };
+    if (environmentSetup) {
+      const { environment } = environmentSetup;
+      const target = {
+        turn,
+        environment,
+        folder: files.path,
+        tree: files.baseTree,
+        snapshots: this.#snapshotsOf(turn, files.path),
+      };
+      if (await this.setups.fromCache(target, signal)) files = await this.#afterSetup(turn, files, history);
+    } else if (isRestore) {
+      files = await this.#restore(turn, files, history, cloneAfresh);
+    }
     const copy = randomUUID();
     await writeFile(copyFile, copy);
     return { ...files, copy };
   }
 
-  /** Brings a fresh clone as near to the checkpoint as it can, and says where it falls short. */
-  async #restore(
-    turn: TurnFiles,
-    checkpoint: Checkpoint,
-    fresh: Files,
-    cloneAfresh: () => Promise<Files>,
-  ): Promise<Files> {
-    const { turnId, revision: restored, tree, omitted, redacted } = checkpoint;
-    const losses = omitted
-      ? [`These files were too large for the checkpoint, and are not restored: ${describeFiles(omitted)}.`]
-      : [];
-    const whole = await this.#apply(turn, fresh, turnId, checkpoint);
-    if (whole && whole.tree === tree) return { ...whole.files, restored, losses };
-    if (whole && !redacted) {
-      losses.push('The restored files could not be verified, and may differ from the earlier ones.');
-      return { ...whole.files, restored, losses };
-    }
-    // A file is never restored with a mark in place of a key.
-    const part = redacted && (await this.#apply(turn, await cloneAfresh(), turnId, redacted.rest));
-    if (redacted && part) {
-      losses.push(
-        `Changes to these files are not restored, because a key is redacted in them: ${describeFiles(redacted.files)}.`,
-      );
-      return { ...part.files, restored, losses };
-    }
-    // Part of a checkpoint matches no revision, so none of it is kept.
-    return { ...(await cloneAfresh()), restored: 0 };
+  /** Makes files that are set up the thread's. It can be repeated, also after it was cut short. */
+  async #afterSetup(turn: TurnFiles, files: Files, history: History): Promise<Files> {
+    const setup = files.environmentSetup;
+    if (!setup || setup.type === 'done') return files;
+    const done: Files = { ...files, environmentSetup: { type: 'done', environment: setup.environment } };
+    if (!setup.isRestore) return done;
+    const startOver = () => this.#snapshotsOf(turn, files.path).resetTo(files.baseTree);
+    await startOver();
+    return this.#restore(turn, done, history, startOver);
   }
 
-  /** Undefined if a patch does not fit. The files may then hold the other patch. */
-  async #apply(turn: TurnFiles, files: Files, ownTurnId: string, { earlier, own }: CheckpointPatches) {
-    const snapshots = this.#snapshotsOf(turn, files.path);
-    const fits = (patch: Buffer) =>
-      snapshots.apply(patch).then(
-        () => true,
-        (error: unknown) => {
-          // A failing disk says nothing about the patch, and the next attempt may restore it.
-          if (error instanceof Error && 'syscall' in error) throw error;
-          this.#log.warn({ turnId: turn.turnId, error: describeError(error) }, 'a checkpoint does not fit');
-          return false;
-        },
-      );
-    if (!(await fits(earlier))) return undefined;
-    const beforeOwn = await snapshots.take();
-    if (!(await fits(own))) return undefined;
-    const tree = await snapshots.take();
-    return { tree, files: { ...files, startTree: ownTurnId === turn.turnId ? beforeOwn : tree } };
+  async #restore(turn: TurnFiles, files: Files, history: History, startOver: () => Promise<unknown>): Promise<Files> {
+    const checkpoint = await history.readCheckpoint();
+    if (!checkpoint) return { ...files, restored: 0 };
+    const { turnId } = turn;
+    const snapshots = () => this.#snapshotsOf(turn, files.path);
+    const onMisfit = (error: unknown) =>
+      this.#log.warn({ turnId, error: describeError(error) }, 'a checkpoint does not fit');
+    return {
+      ...files,
+      ...(await restore({ turnId, baseTree: files.baseTree, snapshots, startOver, onMisfit }, checkpoint)),
+    };
   }
 
-  #snapshotsOf(turn: TurnFiles, workspace: string): Snapshots {
+  /** Throws, before any work, if the setup lacks a variable. */
+  #dueSetup({ environment }: TurnFiles, isRestore: boolean): Placement['environmentSetup'] {
+    const cmd = this.environments.get(environment)?.setup;
+    if (!environment || !cmd) return undefined;
+    this.environments.setupVariables(environment);
+    return { type: 'due', environment, cmd, isRestore };
+  }
+
+  #lacksSetup({ environment }: TurnFiles, { environmentSetup }: Placement): boolean {
+    return this.environments.get(environment)?.setup !== undefined && environmentSetup?.environment !== environment;
+  }
+
+  #snapshotsOf(turn: TurnFiles, workspace: string): LayeredSnapshots {
     const gitDir = foldersOf(this.host, turn).snapshots;
     const snapshots =
-      this.#snapshots.get(gitDir) ?? new Snapshots({ gitDir, workspace, exclude: this.host.privatePaths });
+      this.#snapshots.get(gitDir) ?? new LayeredSnapshots({ gitDir, workspace, exclude: this.host.privatePaths });
     this.#snapshots.set(gitDir, snapshots);
     return snapshots;
   }
 }
+
+const notSetUp = ({ environment }: TurnFiles, cause: string) =>
+  `The setup of the environment "${environment}" was not run, because ${cause}. It never runs on files that a model may have changed. To have it run, start a new thread.`;
 
 function placementOf({ turnId, placement }: TurnFiles): Placement {
   if (!placement) throw new Error(`Turn ${turnId} has no workspace yet.`);

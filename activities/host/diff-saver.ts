@@ -1,5 +1,6 @@
 import { confirmDiff, filesOf, isRunning, recordChanges, type Ledger } from '../../ledger/index.ts';
 import { describeError } from '../../protocol/errors.ts';
+import { isAwaitingSetup } from '../../protocol/hosts.ts';
 import type { Log } from '../../protocol/operations.ts';
 import type { Workspaces } from '../../workspace/index.ts';
 
@@ -66,6 +67,7 @@ export class DiffSaver {
       const turn = await ledger.throughOutage(() => ledger.turn(turnId));
       if (!turn || !isRunning(turn) || turn.placement.revision <= turn.placement.startRevision) return undefined;
       const files = filesOf(turn);
+      if (isAwaitingSetup(files.placement)) return undefined;
       if (!this.#workspaces.has(files)) return "the turn's files are gone from this host";
       const tree = await this.#workspaces.snapshot(files);
       if (await ledger.throughOutage(() => confirmDiff(ledger, turn, tree))) return undefined;

@@ -10,7 +10,7 @@ import {
   type Ledger,
   type Turn,
 } from '../../ledger/index.ts';
-import type { Placement } from '../../protocol/hosts.ts';
+import { isAwaitingSetup, type Placement } from '../../protocol/hosts.ts';
 import type { Toolbox } from '../../tools/index.ts';
 import type { Workspaces } from '../../workspace/index.ts';
 import type { ActivityMonitor } from '../monitor.ts';
@@ -85,7 +85,7 @@ export class HostedTurns {
       if (turns.some(isRunning)) return false;
       const last = turns.findLast(({ placement }) => placement.current);
       if (last?.placement.current?.hostId !== workspaces.host.id)
-        return !turns.some(({ placement }) => placement.hasLostWork);
+        return !isAwaitingSetup(last?.placement.current) && !turns.some(({ placement }) => placement.hasLostWork);
       if (!('git' in last.workspace)) return false;
       // Read without this worker's keys, which may have been replaced by the time that it is needed.
       if (!(await workspaces.isRestorable(filesOf(last), await readCheckpoint(ledger, last.threadId)))) return false;

@@ -1,5 +1,6 @@
 // A side effect happens at most once because its call is claimed first, and a claim that lapses is never given again.
 import {
+  changesFiles,
   rejected,
   type CallOutcome,
   type CallResult,
@@ -7,6 +8,7 @@ import {
   type SuspendedCall,
 } from '../../protocol/calls.ts';
 import { failure } from '../../protocol/errors.ts';
+import { isAwaitingSetup } from '../../protocol/hosts.ts';
 import type { CallEnded, CallKey, CallStatus } from '../../protocol/workflow.ts';
 import { requestApproval, resolveApproval } from '../approvals.ts';
 import type { Ledger, TurnTransaction } from '../ledger.ts';
@@ -64,11 +66,13 @@ export function claimCall(
       const isFree = row.state === 'unclaimed' || (row.state === 'parked' && (await hasAgentEnded(tx, suspended)));
       if (!isFree) return statusOf(tx, row);
       if (!suspended?.agent && (!isLive(turn) || turn.calls.fatal)) return ended(await endCall(tx, row, NOT_RUN));
+      // An environment's setup runs only on files that await it, and nothing else does.
+      if (isAwaitingSetup(turn.placement.current) !== (call.internal === 'environment')) return { type: 'unclaimed' };
       if (row.claimed_at === null) announceCall(tx, call);
       if (suspended?.approval && suspended.deniedOutput !== undefined) {
         tx.emit({ type: 'EscalationAttempt', callId: call.callId, grant: suspended.approval.grant });
       }
-      if (!call.readOnly) await touchFiles(tx);
+      if (changesFiles(call)) await touchFiles(tx);
       tx.waitOn('tool');
     }
     const claimed_at = suspended?.agent ? row.claimed_at : now;
@@ -154,6 +158,13 @@ export async function fenceCalls(tx: TurnTransaction): Promise<boolean> {
     else if ((await statusOf(tx, row)).type === 'running') isQuiet = false;
   }
   return isQuiet;
+}
+
+/** Ends an environment's setup that was due on one host and never started, when the next host has no need of it. */
+export async function skipEnvironmentSetup(tx: TurnTransaction): Promise<void> {
+  const due = tx.turn.calls.dueEnvironmentSetup;
+  const text = 'It was not run, because the turn moved to a host that did not need it.';
+  if (due) await endCall(tx, await readRow(tx, due.key), { outcome: 'completed', executed: false, text });
 }
 
 /** Answers the model's calls of the latest step that have not started, without running them. */

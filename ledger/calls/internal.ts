@@ -1,16 +1,16 @@
 import type { CallResult, RecordedCall } from '../../protocol/calls.ts';
-import { turnError, type TurnError } from '../../protocol/errors.ts';
+import { turnError, TurnFailure, type TurnError } from '../../protocol/errors.ts';
 import { inputOf, runtimeNote, summaryOf } from '../../protocol/items.ts';
 import { tailOf } from '../../protocol/text.ts';
 import type { CallPreview } from '../../protocol/workflow.ts';
 import { queueMessage } from '../inbox.ts';
 import type { TurnTransaction } from '../ledger.ts';
-import { markSetUp } from '../placement.ts';
+import { markEnvironmentSetUp, markSetUp } from '../placement.ts';
 import { isAsGiven } from '../redaction.ts';
 import { withdrawAnswer } from '../sampling/steps.ts';
-import { isLive } from '../turn.ts';
+import { isLive, type DueCall } from '../turn.ts';
 import { insertCalls, previewOf } from './rows.ts';
-// `--setup`, `--check` and the Stop hooks have effects too, so they are calls with a row and a claim like the model's.
+// Setups, `--check` and the Stop hooks have effects too, so they are calls with a row and a claim like the model's.
 
 const MOST_REPAIRS = 3;
 const QUOTED_BYTES = 1200;
@@ -22,8 +22,9 @@ function internalCall(
   internal: NonNullable<RecordedCall['internal']>,
   cmd?: string,
 ): RecordedCall {
-  const callId = `pawl-${internal}-${++tx.edit('calls').internalCalls}`;
-  const tool = internal === 'stop' ? 'stop_hook' : internal;
+  const name = internal === 'environment' ? 'setup' : internal;
+  const callId = `pawl-${name}-${++tx.edit('calls').internalCalls}`;
+  const tool = name === 'stop' ? 'stop_hook' : name;
   const redacted = !isAsGiven(tx, cmd ?? '') || undefined;
   return { type: 'call', internal, redacted, callId, tool, payload: 'function', arguments: JSON.stringify({ cmd }) };
 }
@@ -34,17 +35,29 @@ export async function enterSetup(tx: TurnTransaction, cmd: string): Promise<void
   if (calls.dueSetup) return;
   // If this run fails, an earlier success no longer stands.
   markSetUp(tx, undefined);
-  const call = internalCall(tx, 'setup', cmd);
-  const key = { step: tx.turn.sampling.step.number, position: SETUP_POSITION + calls.internalCalls };
+  calls.dueSetup = await enterDue(tx, internalCall(tx, 'setup', cmd));
+}
+
+/** Makes the setup of the turn's environment the next thing to run. */
+export async function enterEnvironmentSetup(tx: TurnTransaction, cmd: string): Promise<void> {
+  const calls = tx.edit('calls');
+  // After a reset the workflow has forgotten that it failed.
+  if (calls.fatal) throw new TurnFailure(calls.fatal);
+  calls.dueEnvironmentSetup ??= await enterDue(tx, internalCall(tx, 'environment', cmd));
+}
+
+async function enterDue(tx: TurnTransaction, call: RecordedCall): Promise<DueCall> {
+  const key = { step: tx.turn.sampling.step.number, position: SETUP_POSITION + tx.turn.calls.internalCalls };
   await insertCalls(tx, key.step, [call], key.position);
-  calls.dueSetup = { key, summary: previewOf(call).summary };
+  return { key, summary: previewOf(call).summary };
 }
 
 /** What must agree before an answer ends the turn, as the calls of its step. */
 export async function enterChecks(tx: TurnTransaction, step: number): Promise<CallPreview[]> {
   const { lifecycle, placement, parent } = tx.turn;
+  const check = parent ? undefined : (lifecycle.settings?.check ?? placement.current?.environmentCheck);
   const calls = [
-    ...(lifecycle.settings?.check ? [internalCall(tx, 'check', lifecycle.settings.check)] : []),
+    ...(check ? [internalCall(tx, 'check', check)] : []),
     ...(placement.current?.hasStopHooks && !parent ? [internalCall(tx, 'stop')] : []),
   ];
   await insertCalls(tx, step, calls);
@@ -61,9 +74,12 @@ export function settleInternalCall(
   const cmd = inputOf(call)?.cmd as string | undefined;
   const name = cmd === undefined ? 'A Stop hook' : `The ${call.tool} command (${summaryOf(call)})`;
   const isSetup = call.internal === 'setup';
+  const isEnvironment = call.internal === 'environment';
   if (isSetup) calls.dueSetup = null;
+  if (isEnvironment) calls.dueEnvironmentSetup = null;
   if (outcome === 'completed') {
     if (isSetup) markSetUp(tx, cmd);
+    if (isEnvironment) markEnvironmentSetUp(tx);
     return undefined;
   }
   if (outcome === 'lost') queueMessage(tx, runtimeNote(`${name} was lost. ${text}`));
@@ -73,7 +89,8 @@ export function settleInternalCall(
   if (isWorkersFault) {
     return turnError('WorkerLost', `${name} was cut short by its worker. Resume the turn to run it again.\n${quoted}`);
   }
-  if (isSetup) return turnError('SetupFailed', `${name} failed. Fix it, then resume the turn.\n${quoted}`);
+  if (isSetup || isEnvironment)
+    return turnError('SetupFailed', `${name} failed. Fix it, then resume the turn.\n${quoted}`);
 
   // The check and a hook may both object to one answer, which is one repair.
   if (withdrawAnswer(tx)) calls.checkRepairs++;

@@ -1,4 +1,4 @@
-import type { CallResult, RecordedCall } from '../../protocol/calls.ts';
+import { changesFiles, type CallResult, type RecordedCall } from '../../protocol/calls.ts';
 import { turnError } from '../../protocol/errors.ts';
 import { inputOf, runtimeNote, summaryOf } from '../../protocol/items.ts';
 import { pawlCommand, showNul, tailOf } from '../../protocol/text.ts';
@@ -48,7 +48,7 @@ export async function endCall(tx: TurnTransaction, row: CallRow, given: CallResu
   if (!success) calls.hasFailedCall = true;
 
   const ended = tx.encode({ outcome, fatal });
-  const revision = executed && !call.readOnly ? await touchFiles(tx) : null;
+  const revision = executed && changesFiles(call) ? await touchFiles(tx) : null;
   await writeRow(tx, row, {
     state: 'finished',
     lease_until: null,

@@ -1,9 +1,10 @@
-import type { Placement } from '../../protocol/hosts.ts';
+import type { Workspace } from '../../protocol/events.ts';
+import { isAwaitingSetup, type Placement } from '../../protocol/hosts.ts';
 import { runtimeNote, type Item, type Prefix, type UserMessage } from '../../protocol/items.ts';
 import { inheritOptions, type TurnOptions, type TurnSettings } from '../../protocol/request.ts';
 import { inheritThreadAnswers } from '../approvals.ts';
-import { rejectUnstarted } from '../calls/claims.ts';
-import { enterSetup } from '../calls/internal.ts';
+import { rejectUnstarted, skipEnvironmentSetup } from '../calls/claims.ts';
+import { enterEnvironmentSetup, enterSetup } from '../calls/internal.ts';
 import { waitOnCalls } from '../calls/rows.ts';
 import { callsAfter, isThreadDiffStale } from '../diffs.ts';
 import { queueMessage } from '../inbox.ts';
@@ -24,14 +25,16 @@ const CALLS_NAMED = 20;
 export function fixSettings(
   ledger: Ledger,
   turnId: string,
-  withDefaults: (options: TurnOptions) => TurnSettings,
+  withDefaults: (options: TurnOptions, workspace: Workspace, isFirst: boolean) => TurnSettings,
 ): Promise<Turn> {
   return ledger.update(turnId, async (tx) => {
     const { turn } = tx;
     const lifecycle = tx.edit('lifecycle');
     lifecycle.pendingStart = null;
     const earlier = await takeThread(tx);
-    if (turn.timeline.nextItem !== null) lifecycle.settings ??= withDefaults(optionsFor(tx, earlier));
+    const isFirst = !earlier.some((other) => other.lifecycle.settings);
+    if (turn.timeline.nextItem !== null)
+      lifecycle.settings ??= withDefaults(optionsFor(tx, earlier), turn.workspace, isFirst);
     return turn;
   });
 }
@@ -76,7 +79,7 @@ export interface PreparedTurn {
   placement: Placement;
   /** Set when the files had to be rebuilt: the revision that they were brought to, or 0 for a bare clone. */
   restored?: number;
-  /** What the checkpoint could not bring back, in sentences. */
+  /** What the files lack, such as what the checkpoint could not bring back, in sentences. */
   losses?: string[];
   /** What the model must be told first. A thread hears each thing once, so that its prefix stays the same. */
   prefix: Prefix[];
@@ -102,20 +105,26 @@ export function placeTurn(
     const { setup } = settingsOf(turn);
     // An inherited setup is not repeated on files that already have it.
     const isAskedFor = !hasStarted && (turn.options.setup !== undefined || placement.setUpWith !== setup);
-    if (setup && (isAskedFor || restored !== undefined)) await enterSetup(tx, setup);
+    const isReady = !isAwaitingSetup(placement);
+    const wasSetUp = isReady && isAwaitingSetup(before);
+    if (isReady) await skipEnvironmentSetup(tx);
+    if (placement.environmentSetup?.type === 'due') await enterEnvironmentSetup(tx, placement.environmentSetup.cmd);
+    if (setup && isReady && (isAskedFor || wasSetUp || restored !== undefined)) await enterSetup(tx, setup);
 
     if (!hasStarted) {
       await startTurn(tx, [...prefix, ...environment]);
       for (const message of warnings) tx.emit({ type: 'Warning', message });
-    } else if (placement.path !== before?.path) {
+    } else if (wasSetUp || (isReady && placement.path !== before?.path)) {
       queueMessage(tx, ...environment);
     }
     if (restored !== undefined) await noteRestore(tx, placement, restored, losses);
+    else for (const message of losses) tx.warnOnce(message);
     // This turn then takes the diff that an earlier one could not, even if it changes nothing itself.
     if (!hasStarted && !turn.parent && turn.ordinal > 1 && (await isThreadDiffStale(tx, turn))) await touchFiles(tx);
     await waitOnCalls(tx);
     tx.wakeWatchers();
-    return turn.calls.dueSetup;
+    const { dueEnvironmentSetup, dueSetup } = turn.calls;
+    return dueEnvironmentSetup ? { ...dueEnvironmentSetup, isOfEnvironment: true } : dueSetup;
   });
 }
 
@@ -150,6 +159,7 @@ async function noteRestore(
     '<workspace_restored>',
     `The earlier copy of the workspace is gone. It was restored ${source}, at ${placement.path}.`,
     'Not restored: ignored files (such as dependencies and build output), running processes, commits, /tmp and $HOME.',
+    ...(placement.environmentSetup ? ["What the environment's setup installs is there again."] : []),
     ...losses,
   ];
   if (missing.length || losses.length) markLostWork(tx);

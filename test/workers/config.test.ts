@@ -1,5 +1,6 @@
 import { UsageError } from '../../protocol/errors.ts';
-import { loadConfig } from '../../workers/config.ts';
+import { Secrets } from '../../protocol/secrets.ts';
+import { loadConfig, loadSetup } from '../../workers/config.ts';
 import { KEY, Scratch } from '../support/scratch.ts';
 
 const load = async (content) => loadConfig({}, (await Scratch.create()).write('config.toml', content));
@@ -35,4 +36,12 @@ test('only the default file may be missing', async () => {
   const env = { XDG_CONFIG_HOME: scratch.outside };
   expect((await loadConfig(env)).file).toBeUndefined();
   await expect(loadConfig({ ...env, PAWL_CONFIG: scratch.file('gone.toml') })).rejects.toThrow('gone.toml');
+});
+
+test.each([
+  ['sandbox.pass_env', { sandbox: { pass_env: ['TOKEN'] }, environments: { app: { setup_env: ['TOKEN'] } } }],
+  ['environments.b.pass_env', { environments: { a: { setup_env: ['TOKEN'] }, b: { pass_env: ['TOKEN'] } } }],
+  ['environments.a.pass_env', { environments: { a: { pass_env: ['OPENAI_API_KEY'] } } }],
+])('%s may not name a secret', async (key, config) => {
+  await expect(loadSetup({ env: {}, config, secrets: new Secrets() })).rejects.toThrow(key);
 });
