@@ -21,7 +21,7 @@ type Task = { prompt: string; workspace: string };
 export type Agent = (task: Task) => Promise<number>;
 
 /** The environment of a new host, with the default configuration but for the provider. */
-function newPawlHost(model: Model) {
+function newPawlHost(model: Model, tables = '') {
   const user = newUser();
   const PAWL_CONFIG = path.join(user.HOME, 'config.toml');
   const config = `model = "gpt-5.5"
@@ -32,7 +32,7 @@ base_url = "${model.url}"
 # A long turn must never be compacted.
 context_window = 100_000_000
 `;
-  fs.writeFileSync(PAWL_CONFIG, config);
+  fs.writeFileSync(PAWL_CONFIG, config + tables);
   return { ...user, PAWL_CONFIG, PAWL_HOME: path.join(user.HOME, 'pawl') };
 }
 
@@ -92,10 +92,10 @@ async function startWorker(env: NodeJS.ProcessEnv, concurrency: number) {
 export type Cluster = Awaited<ReturnType<typeof startCluster>>;
 
 /** A new Temporal server and SQLite store, with a client in this process and one `pawl worker` process. */
-export async function startCluster(model: Model, { concurrency = 16 } = {}) {
+export async function startCluster(model: Model, { concurrency = 16, config = '' } = {}) {
   const server = await startTemporal();
   const PAWL_STORE = path.join(newFolder('store'), 'store.db');
-  const newHost = () => ({ ...newPawlHost(model), PAWL_STORE, TEMPORAL_ADDRESS: server.address });
+  const newHost = () => ({ ...newPawlHost(model, config), PAWL_STORE, TEMPORAL_ADDRESS: server.address });
   const worker = await startWorker(newHost(), concurrency);
   const workers = [worker];
   const addWorker = async () => void workers.push(await startWorker(newHost(), concurrency));
@@ -116,7 +116,7 @@ export async function startCluster(model: Model, { concurrency = 16 } = {}) {
     return handle;
   }
 
-  return { address: server.address, worker, workers, addWorker, start, run, stop };
+  return { address: server.address, client, worker, workers, addWorker, start, run, stop };
 }
 
 /** A bare workflow's own server and worker. */

@@ -11,12 +11,25 @@ import { startModel } from './model.ts';
 import { formatLine, HEADER } from './report.ts';
 import { cold, long, repository, step } from './rows/latency.ts';
 import { history, level, memory, throughput } from './rows/load.ts';
+import { setup } from './rows/setup.ts';
 import { abort, killed } from './rows/stopping.ts';
 import { cleanUp } from './scratch.ts';
 import { withTimeout } from './shared/async.ts';
 import { findProgram, PACKAGE } from './shared/programs.ts';
 
-const ROWS: Record<string, Row> = { step, cold, long, repository, throughput, history, abort, killed, memory, level };
+const ROWS: Record<string, Row> = {
+  step,
+  cold,
+  long,
+  repository,
+  setup,
+  throughput,
+  history,
+  abort,
+  killed,
+  memory,
+  level,
+};
 const CODEX = 'bench/codex/node_modules/@openai/codex';
 
 function manifestOf(folder: string): { version?: string; dependencies?: Record<string, string> } {
