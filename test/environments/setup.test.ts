@@ -133,3 +133,16 @@ test('a killed worker loses the one setup that ran, and the turn that waited for
   expect((await lab.turn('true', { resume: clone.id })).calls).toEqual(['exec_command completed']);
   expect((await lab.turn('cat early-*', { resume: folder.id })).printed).toMatch(/^(x+\n){2}$/);
 });
+
+test('a worker that is killed just after the setup of a restore does not repeat it, and the checkpoint still arrives', async () => {
+  const lab = await start('date +%N > made', { worker: { lease_ms: 2000, restore_after: '1s' } });
+  const { id } = await lab.turn('echo mine > made');
+  await lab.worker.drain({ graceMs: 0 });
+  const child = await lab.spawnWorker();
+  const turn = await lab.begin({ resume: id });
+  await until('the end of the setup', () => turn.all('ToolCallEnd').length);
+  child.kill('SIGKILL');
+  await lab.startWorker();
+  expect((await turn.ended).last.error).toBeNull();
+  expect([(await lab.turn('cat made', { resume: id })).printed, lab.runs]).toEqual(['mine\n', 2]);
+});
