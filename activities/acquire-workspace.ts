@@ -126,7 +126,11 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
 
     const tools = offered.tools.map(specOf);
     const hasSameTools = JSON.stringify(known.prefix?.tools) === JSON.stringify(tools);
-    const access = { ...policy, writableRoots: writableRootsOf(policy) };
+    const access = {
+      ...policy,
+      writableRoots: writableRootsOf(policy),
+      unixSockets: await toolbox.sandbox.allowsUnixSockets(policy),
+    };
     const text = [describeEnvironment(access, files), ...describeApprovals(settings, allowsUnsandboxed(host))].join(
       '\n\n',
     );

@@ -18,6 +18,7 @@ import { encodeCallStatus, type CallKey, type CallStatus, type CallStatusPayload
 import { monotonicMs, type Sandbox } from '../sandbox/index.ts';
 import { runCall, type Job, type Toolbox } from '../tools/index.ts';
 import type { Workspaces } from '../workspace/index.ts';
+import type { CheckWatch } from './host/check-watch.ts';
 import type { DiffSaver } from './host/diff-saver.ts';
 import { CallLease } from './host/leases.ts';
 import { withDeadline, type ActivityMonitor } from './monitor.ts';
@@ -32,11 +33,12 @@ export interface ToolParts {
   sandbox: Sandbox;
   workspaces: Workspaces;
   diffs: DiffSaver;
+  checks: CheckWatch;
   leaseMs: number;
 }
 
 /** Claims a call, takes it as far as it can go, and records that. Null if it is not this handler's to run. */
-export function createRunTool({ ledger, monitor, toolbox, sandbox, workspaces, diffs, leaseMs }: ToolParts) {
+export function createRunTool({ ledger, monitor, toolbox, sandbox, workspaces, diffs, checks, leaseMs }: ToolParts) {
   // A worker that was restarted without the turn's environment must not run its calls under other rules.
   const canRun = (files: TurnFiles) =>
     workspaces.has(files) && workspaces.environments.allows(files.environment, files.workspace);
@@ -53,9 +55,9 @@ export function createRunTool({ ledger, monitor, toolbox, sandbox, workspaces, d
     try {
       const outcome = await withDeadline(claimed.timeLeftMs, signal, async (stop) => {
         const job = { ...(await jobOf(claimed, claim.key, lease)), signal: stop };
-        return claimed.call.internal === 'environment'
-          ? runSetup({ toolbox, sandbox, workspaces }, filesOf(claimed.turn), job)
-          : runCall(toolbox, job);
+        const { turn, call } = claimed;
+        if (call.internal === 'environment') return runSetup({ toolbox, sandbox, workspaces }, filesOf(turn), job);
+        return call.internal === 'check' ? checks.around(turn, () => runCall(toolbox, job)) : runCall(toolbox, job);
       });
       // However long the store is away, the result is kept for it.
       return await ledger.throughOutage(() => recordCall(ledger, claim, outcome, lease.outputSoFar));

@@ -18,7 +18,13 @@ export { Ledger, notInStore } from './ledger.ts';
 export { admit, anotherRequest, type Admission } from './lifecycle/admission.ts';
 export { closeTurn, concludeTurn, recordHostCleanup, stopTurn } from './lifecycle/closing.ts';
 export { fixSettings, placeTurn, previewOptions, type PreparedTurn } from './lifecycle/opening.ts';
-export { beginStartingServers, beginWaitForHost, lastPlacement, turnsStartingOn } from './placement.ts';
+export {
+  beginStartingServers,
+  beginWaitForHost,
+  lastPlacement,
+  turnsStartingOn,
+  turnsWithoutSlot,
+} from './placement.ts';
 export { pruneThreads } from './prune.ts';
 export {
   countOpenTurns,

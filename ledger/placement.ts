@@ -34,6 +34,16 @@ export async function turnsStartingOn({ db }: Readable, hostQueue: string): Prom
   return rows.map((row) => turnFromRow(row)).filter(({ placement }) => placement.startingOn?.hostQueue === hostQueue);
 }
 
+/** The ids of a host's turns that have been waiting this long for an approval or the provider. */
+export async function turnsWithoutSlot(ledger: Ledger, hostId: string, forMs: number): Promise<string[]> {
+  const running = ledger.db.selectFrom('turns').select('id').where('status', '=', 'running').where('host', '=', hostId);
+  const rows = await running
+    .where('seated', '=', 0)
+    .where('since', '<', (await ledger.now()) - forMs)
+    .execute();
+  return rows.map(({ id }) => id);
+}
+
 export function releaseSlot(tx: TurnTransaction): void {
   tx.edit('placement').hasSlot = false;
 }

@@ -1,10 +1,11 @@
-import { mkdirSync, realpathSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { existsSync, mkdirSync, realpathSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import { execa } from 'execa';
 import { failure } from '../protocol/errors.ts';
 import { findToolchains } from './environment.ts';
 import { createIdentity, createMissingControls, repositoryPaths } from './git-access.ts';
-import type { Argv, Launch } from './messages.ts';
+import { knownHomes } from './homes.ts';
+import type { Argv, Launch, NamespaceSpec } from './messages.ts';
 import { realPaths } from './paths.ts';
 import { credentialPaths, writeAccessOf, type SandboxPolicy } from './policy.ts';
 
@@ -12,7 +13,18 @@ import { credentialPaths, writeAccessOf, type SandboxPolicy } from './policy.ts'
 export interface Backend {
   /** Whether a command can be given a proxy and no other way out. */
   readonly filtersNetwork: boolean;
+  /** What `unix_sockets` comes to on this host. */
+  allowsUnixSockets(setting: boolean | undefined): boolean;
   wrap(argv: Argv, cwd: string, confinement: Confinement): Launch;
+  /** Where commands are confined by the place that they start in, and not one by one. */
+  plan?(confinement: Confinement): NamespacePlan;
+}
+
+export interface NamespacePlan {
+  /** A sandbox is fit for the plan if it has a mount with each `key`. */
+  mounts: { path: string; hides: boolean; key: string }[];
+  /** `folder` is for the sandbox's pipes and logs. */
+  specFor(folder: string): NamespaceSpec;
 }
 
 /** What a backend is to enforce on one command. */
@@ -20,6 +32,10 @@ export interface Confinement {
   layout: Layout;
   env: Record<string, string>;
   allowHosts: string[];
+  hasProxy?: boolean;
+  unixSockets?: boolean;
+  /** Holds the logs of background processes. */
+  logFolder?: string;
   /** Files that must not outlast the command. */
   removeOnExit: string[];
 }
@@ -34,6 +50,8 @@ export interface Layout {
   hidden: string[];
   /** Made visible, read-only, if they lie under /tmp or inside a hidden folder. */
   revealed: string[];
+  /** Where they are visible, they show the host's changes at once. */
+  live?: string[];
   /** Made read-only if they lie in a writable folder. */
   frozen: string[];
 }
@@ -48,21 +66,30 @@ export function confinementOf(policy: SandboxPolicy, env: Record<string, string>
   createMissingControls(git);
   if (canWrite && policy.gitWrite) createIdentity(home);
   const toolchains = findToolchains(env, [workspace, home, tmp, ...roots]);
-  const needsNode = allowHosts.length > 0;
+  const hasProxy = allowHosts.length > 0 || policy.mayGainHosts === true;
   return {
     env: { ...env, ...toolchains.env, HOME: home, TMPDIR: '/tmp' },
     allowHosts,
+    hasProxy,
+    unixSockets: policy.unixSockets,
     removeOnExit: git.removeOnExit,
     layout: {
       tmp,
       writable: canWrite ? [home, workspace, ...roots, ...git.folders] : [home],
       readable: canWrite ? [] : [workspace],
-      hidden: realPaths([...policy.hiddenPaths, ...credentialPaths()]),
-      revealed: [...repository.needed, ...toolchains.folders, ...(needsNode ? nodePaths() : [])],
-      frozen: realPaths(frozen),
+      hidden: realPaths([...policy.hiddenPaths, ...credentialPaths(), ...knownHomes()]),
+      revealed: [...repository.needed, ...toolchains.folders, ...(hasProxy ? nodePaths() : [])],
+      live: repository.metadata.filter((path) => isOwnGitFolder(path, repository.needed)),
+      // A background process may have made one of those that are to be removed.
+      frozen: realPaths(frozen.filter((path) => !git.removeOnExit.includes(path))),
     },
   };
 }
+
+/** Not one that only a pointer names, which a command might have written. */
+const isOwnGitFolder = (path: string, needed: string[]) =>
+  existsSync(join(path, 'HEAD')) &&
+  (needed.includes(path) || (basename(path) === '.git' && needed.includes(dirname(path))));
 
 /** The worker's own Node opens the way to the proxy. */
 const nodePaths = () => realPaths([process.execPath, join(dirname(process.execPath), '../lib')]);

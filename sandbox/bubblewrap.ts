@@ -1,13 +1,18 @@
+import { existsSync, statSync } from 'node:fs';
+import { isAbsolute, join } from 'node:path';
 import { describeError } from '../protocol/errors.ts';
-import { refusal, tryOut, type Backend, type Confinement, type Layout } from './backend.ts';
-import { SECCOMP_FD, STATUS_FD, type Argv, type Launch } from './messages.ts';
-import { isFolder, isWithin, lineage } from './paths.ts';
+import { refusal, tryOut, type Backend, type Confinement, type NamespacePlan } from './backend.ts';
+import { CONTROL_FOLDER, INIT_FD, SECCOMP_FD, STATUS_FD, type Argv, type Launch } from './messages.ts';
+import { mountArguments, planMounts, type Mount, type SocketGuard } from './mounts.ts';
 import { withProxySocket } from './proxy-socket.ts';
-import { isSupported, seccompFilter } from './seccomp.ts';
+import { isSupported, seccompFilter, type Architecture } from './seccomp.ts';
+
+/** A copy of bash that can be run and not read. See exec-loop.ts. */
+const INIT = '/dev/pawl-init';
 
 const ISOLATION = [
   ['--unshare-user', '--unshare-pid', '--unshare-ipc', '--unshare-net'],
-  ['--new-session', '--die-with-parent'],
+  ['--as-pid-1', '--new-session', '--die-with-parent'],
   ['--cap-drop', 'ALL'],
   ['--seccomp', String(SECCOMP_FD)],
   ['--json-status-fd', String(STATUS_FD)],
@@ -25,11 +30,13 @@ const REMEDY = `bubblewrap needs unprivileged user namespaces.
 export class Bubblewrap implements Backend {
   readonly filtersNetwork = true;
   readonly #program: string;
-  readonly #seccomp: Uint8Array;
+  readonly #arch: Architecture;
+  readonly #hasOverlays: boolean;
 
-  private constructor(program: string, seccomp: Uint8Array) {
+  private constructor(program: string, arch: Architecture, hasOverlays: boolean) {
     this.#program = program;
-    this.#seccomp = seccomp;
+    this.#arch = arch;
+    this.#hasOverlays = hasOverlays;
   }
 
   static async open(locate: () => Promise<string>): Promise<Bubblewrap> {
@@ -40,88 +47,63 @@ export class Bubblewrap implements Backend {
     const program = await locate().catch((error: unknown) => {
       throw refusal(describeError(error));
     });
-    const seccomp = seccompFilter(arch);
-    const mounts = ['--ro-bind', '/', '/', '--dev', '/dev', '--proc', '/proc'];
-    await tryOut([program, ...mounts, ...ISOLATION, '--'], [seccomp, 'pipe'], REMEDY);
-    return new Bubblewrap(program, seccomp);
+    const tryWith = async (guard: SocketGuard) => {
+      const layout = { tmp: '/tmp', writable: [], readable: [], hidden: [], revealed: [], frozen: [] };
+      const mounts = mountArguments(planMounts(layout, guard), layout.tmp, guard);
+      await tryOut([program, ...mounts, ...ISOLATION, '--'], [seccompFilter(arch), 'pipe'], REMEDY);
+      return new Bubblewrap(program, arch, guard === 'overlay');
+    };
+    // Overlays need bubblewrap 0.11, Linux 5.11, and file systems that can be their layers.
+    return tryWith('overlay').catch(() => tryWith('refuse'));
   }
 
-  /** Only bubblewrap can tell whether `cwd` exists: it may lie in the private /tmp. */
-  wrap(argv: Argv, cwd: string, { layout, env, allowHosts }: Confinement): Launch {
-    const command = allowHosts.length > 0 ? withProxySocket(argv) : argv;
+  allowsUnixSockets(setting: boolean | undefined): boolean {
+    return setting ?? this.#hasOverlays;
+  }
+
+  /** The exec loop is already inside. Only it can tell whether `cwd` exists, which may lie in the private /tmp. */
+  wrap(argv: Argv, cwd: string, { env }: Confinement): Launch {
+    return { argv, cwd, env };
+  }
+
+  plan({ layout, hasProxy = false, unixSockets }: Confinement): NamespacePlan {
+    const allowsUnix = this.allowsUnixSockets(unixSockets);
+    const guard = !allowsUnix ? 'refuse' : this.#hasOverlays ? 'overlay' : 'cover';
+    const mounts = planMounts(layout, guard);
+    const loop: Argv = [INIT, '--norc', '--noprofile', '-s'];
     return {
-      argv: [this.#program, ...mountArguments(layout), ...ISOLATION, '--chdir', cwd, '--', ...command],
-      cwd: '/',
-      env,
-      bubblewrap: { seccomp: this.#seccomp, allowHosts },
+      mounts: mounts.map((mount) => ({ path: mount.path, hides: mount.type === 'hide', key: keyOf(mount) })),
+      specFor: (folder) => ({
+        argv: [
+          this.#program,
+          ...mountArguments(mounts, layout.tmp, guard),
+          ...['--ro-bind', folder, CONTROL_FOLDER, '--perms', '0111', '--ro-bind-data', String(INIT_FD), INIT],
+          ...[...ISOLATION, '--chdir', '/', '--'],
+          ...(hasProxy ? withProxySocket(loop) : loop),
+        ],
+        seccomp: seccompFilter(this.#arch, allowsUnix),
+        shell: findBash(),
+        hasProxy,
+      }),
     };
   }
 }
 
-interface Mount {
-  path: string;
-  type: 'read' | 'write' | 'hide' | 'tmp' | 'dev' | 'proc';
+/** Without statx, Node gives the time of the last change as that of birth, also in /proc, which has none. */
+const hasBirthTimes = statSync('/proc/version', { throwIfNoEntry: false })?.birthtimeMs === 0;
+
+/** A mount is on a file and not on its name, so it is lost when the host puts another file there. */
+function keyOf({ type, path }: Mount): string {
+  const isOnFile = type === 'hide' || type === 'read' || type === 'write';
+  const stats = isOnFile ? statSync(path, { throwIfNoEntry: false, bigint: true }) : undefined;
+  // An inode's number is soon used again.
+  return [type, path, stats?.dev, stats?.ino, hasBirthTimes && stats?.birthtimeNs].join(':');
 }
 
-const showsHost = ({ type }: Mount) => type === 'read' || type === 'write';
-
-/** bubblewrap's arguments for a layout. Outside /tmp, they mount only on paths that exist, and so leave nothing. */
-function mountArguments(layout: Layout): string[] {
-  const mounts = planMounts(layout);
-  const isLast = (mount: Mount) => mounts.findLast(({ path }) => path === mount.path) === mount;
-  const covers = mounts.filter((mount) => mount.type === 'hide' && isFolder(mount.path) && isLast(mount));
-  const argumentsOf = ({ path, type }: Mount): string[] => {
-    switch (type) {
-      case 'read':
-        return ['--ro-bind', path, path];
-      case 'write':
-        return ['--bind', path, path];
-      case 'hide':
-        return isFolder(path) ? ['--tmpfs', path] : ['--ro-bind', '/dev/null', path];
-      case 'tmp':
-        return ['--bind', layout.tmp, path];
-      case 'dev':
-      case 'proc':
-        return [`--${type}`, path];
-    }
-  };
-  // A cover turns read-only last, once the mount points inside it have been made.
-  return [...mounts.flatMap(argumentsOf), ...covers.flatMap(({ path }) => ['--remount-ro', path])];
-}
-
-/** The mounts that give a layout, outermost first. The rule for the deepest path wins. */
-function planMounts(layout: Layout): Mount[] {
-  const rules = (paths: string[], type: Mount['type'], applies = (_around: Mount, _path: string) => true) =>
-    paths.map((path) => ({ path, type, applies }));
-  // Rules for one path apply in this order, which the sort keeps.
-  const ordered = [
-    ...rules(layout.hidden, 'hide', showsHost),
-    ...rules(['/dev'], 'dev'),
-    ...rules(['/proc'], 'proc'),
-    ...rules(['/tmp'], 'tmp'),
-    ...rules(layout.revealed, 'read', (around, path) => !showsHost(around) && around.path !== path),
-    ...rules(layout.readable, 'read', (around) => around.type !== 'read'),
-    ...rules(layout.writable, 'write'),
-    ...rules(layout.frozen, 'read', (around) => around.type === 'write'),
-  ].sort((a, b) => a.path.length - b.path.length);
-
-  const root: Mount = { path: '/', type: 'read' };
-  const mounts = [root];
-  for (const { path, type, applies } of ordered) {
-    const around = mounts.findLast((mount) => isWithin(mount.path, path)) ?? root;
-    if (applies(around, path)) mounts.push(...anchors(around, path), { path, type });
-  }
-  return mounts;
-}
-
-/**
- * A mount point cannot be renamed, but the folders above it can. The next command would then find a hidden file under
- * its new name, or bubblewrap would follow a planted link. So these folders become mount points too.
- */
-function anchors(around: Mount, path: string): Mount[] {
-  const between = lineage(path)
-    .filter((folder) => folder !== path && folder.length > around.path.length)
-    .reverse();
-  if (around.type === 'write') return between.map((folder) => ({ path: folder, type: 'write' }));
-  return around.type === 'tmp' ? between.slice(0, 1).map((folder) => ({ path: folder, type: 'hide' })) : [];
+/** The system's own comes first, since a copy of it finds its libraries anywhere. */
+function findBash(): string {
+  const folders = ['/bin', '/usr/bin', ...(process.env.PATH ?? '').split(':').filter(isAbsolute)];
+  const bash = folders.map((folder) => join(folder, 'bash')).find(existsSync);
+  if (!bash) throw new Error('there is no bash on PATH');
+  return bash;
 }

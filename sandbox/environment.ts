@@ -50,6 +50,7 @@ export function commandEnvironment(policy: SandboxPolicy, secrets: Secrets): Rec
     ...(proxied.length > 0 ? downloadVariables(policy) : toolchainVariables()),
     ...unattended,
     ...inherit(policy.passEnv, (value) => secrets.redact(value) === value),
+    ...policy.env,
     ...(proxied.length > 0 && proxyVariables(proxied)),
   };
 }

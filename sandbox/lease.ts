@@ -11,6 +11,12 @@ export interface Lease {
 /** A clock that never jumps and that all processes of a machine share. */
 export const monotonicMs = (): number => Number(process.hrtime.bigint() / 1_000_000n);
 
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** `setTimeout` for any length of time, Infinity included. */
+export const after = (ms: number, action: () => void): NodeJS.Timeout =>
+  setTimeout(action, Math.max(0, Math.min(ms, LONGEST_TIMER_MS)));
+
 export const hasLapsed = (lease: Lease): boolean => monotonicMs() >= lease.expiresAt;
 
 /** Waits for the renewal of a lease that has lapsed, or for `signal`. What started before it would be ended at once. */

@@ -1,8 +1,5 @@
-// A command's output in the supervisor process: what is kept of it, what it says of the sandbox, and its pipe.
-import { execFileSync } from 'node:child_process';
-import { constants, mkdtempSync, openSync, rmSync } from 'node:fs';
+// A command's output in the supervisor process: what is kept of it, and what it says of the sandbox.
 import os from 'node:os';
-import { join } from 'node:path';
 import { StringDecoder } from 'node:string_decoder';
 import type { Secrets } from '../protocol/secrets.ts';
 import { escapeRegExp, headOf, showNul, tailOf } from '../protocol/text.ts';
@@ -28,6 +25,7 @@ export class Capture {
   #deltaBudget = MAX_DELTA_BYTES;
   #timer: NodeJS.Timeout | undefined;
   #hasReported = false;
+  #takeRest: ((text: string) => void) | undefined;
 
   constructor(spec: CaptureOptions, secrets: Secrets, onProgress: (progress: Progress) => void) {
     this.#redactor = secrets.stream();
@@ -37,7 +35,9 @@ export class Capture {
   }
 
   write(bytes: Buffer): void {
-    this.#append(this.#redactor.push(this.#decoder.write(bytes)));
+    const text = this.#redactor.push(this.#decoder.write(bytes));
+    if (this.#takeRest) return this.#takeRest(text);
+    this.#append(text);
     this.#timer ??= setTimeout(() => this.#report(), PROGRESS_INTERVAL_MS);
   }
 
@@ -50,9 +50,11 @@ export class Capture {
     return output;
   }
 
-  finish(): { output: string; sawPhrase: boolean } {
+  /** If more is to come, `takeRest` gets it. What may be the start of a key is then held back for that. */
+  finish(takeRest?: (text: string) => void): { output: string; sawPhrase: boolean } {
     clearTimeout(this.#timer);
-    this.#append(this.#redactor.push(this.#decoder.end()) + this.#redactor.flush());
+    this.#takeRest = takeRest;
+    if (!takeRest) this.#append(this.#redactor.push(this.#decoder.end()) + this.#redactor.flush());
     // Whoever saw the start live gets the rest too. A quick command has only its result.
     if (this.#hasReported && this.#delta) this.#report();
     return { output: this.#text.toString(), sawPhrase: this.#watch.seen };
@@ -145,38 +147,4 @@ const KILLED_BY_SECCOMP = 128 + os.constants.signals.SIGSYS;
 /** A guess at whether the sandbox made a command fail. Without a phrase, 2, 126 and 127 are ordinary failures too. */
 export function isDenial(exitCode: number, sawPhrase: boolean): boolean {
   return exitCode !== 0 && (sawPhrase || exitCode === KILLED_BY_SECCOMP);
-}
-
-interface Pipe {
-  readFd: number;
-  writeFd: number;
-}
-
-const PIPE_BATCH = 32;
-const sparePipes: Pipe[] = [];
-
-/**
- * A real pipe. What Node calls one is a socket, on which `echo > /dev/stderr` fails with ENXIO.
- * Node cannot call pipe(2), so these are unlinked FIFOs, made in batches to spread the cost of `mkfifo`.
- */
-export function takePipe(): Pipe {
-  for (;;) {
-    const pipe = sparePipes.pop();
-    if (pipe) return pipe;
-    sparePipes.push(...makePipes());
-  }
-}
-
-function makePipes(): Pipe[] {
-  const folder = mkdtempSync(join(os.tmpdir(), 'pawl-pipes-'));
-  try {
-    const paths = Array.from({ length: PIPE_BATCH }, (_, index) => join(folder, String(index)));
-    execFileSync('mkfifo', paths);
-    return paths.map((path) => ({
-      readFd: openSync(path, constants.O_RDONLY | constants.O_NONBLOCK),
-      writeFd: openSync(path, constants.O_WRONLY),
-    }));
-  } finally {
-    rmSync(folder, { recursive: true });
-  }
 }

@@ -32,9 +32,15 @@ export interface SandboxPolicy {
   start?: string;
   /** Unset: allowed wherever the host's own can be kept out of reach. */
   unixSockets?: boolean;
+  /** Hosts may be granted to a call, so the sandbox has a proxy even without `allowHosts`. */
+  mayGainHosts?: boolean;
+  /** Set for one call that was granted more: what the turn's other commands have. */
+  usual?: Pick<SandboxPolicy, 'mode' | 'allowHosts'>;
   /** Of everything in the sandbox together. Each has a default. */
   limits?: { memoryBytes?: number; maxProcesses?: number; diskBytes?: number };
 }
+
+export const startFolderOf = ({ workspace, cwd = '.' }: SandboxPolicy): string => resolve(workspace, cwd);
 
 /** For a command that the operator wrote, such as a hook: unconfined, with those of `env` that hold no secret. */
 export interface OperatorPolicy {

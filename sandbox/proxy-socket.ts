@@ -1,5 +1,5 @@
 // How a sandbox without a route reaches its proxy. A socket stays in the network namespace that it was made in, so a
-// short-lived process listens inside, hands the socket to the supervisor, and exits before the command starts.
+// short-lived process listens inside, hands the socket to the supervisor, and exits before the exec loop starts.
 import type { ChildProcess } from 'node:child_process';
 import { Server } from 'node:net';
 import { parseHostPattern } from '../protocol/network.ts';
@@ -15,16 +15,16 @@ const HAND_OVER = `const server = require('node:net').createServer();
 process.on('disconnect', () => process.exit());
 server.listen(${PORT}, '127.0.0.1', () => process.send('listening', server));`;
 
-// The command inherits neither the channel nor the variables that name it.
+// The loop inherits neither the channel nor the variables that name it.
 const THEN_RUN = `/usr/bin/env -i NODE_CHANNEL_FD=${CHANNEL_FD} "$1" -e "$2" </dev/null || exit 1
 shift 2; unset NODE_CHANNEL_FD NODE_CHANNEL_SERIALIZATION_MODE; exec "$@" ${CHANNEL_FD}>&-`;
 
-/** The sandbox's first program, for a command that gets a proxy. */
+/** The sandbox's first program, where it has a proxy. */
 export function withProxySocket(argv: Argv): Argv {
   return ['/bin/sh', '-c', THEN_RUN, 'sh', process.execPath, HAND_OVER, ...argv];
 }
 
-/** The supervisor's side. Once the channel is closed, the command starts. */
+/** The supervisor's side. Once the channel is closed, the loop starts. */
 export function receiveProxySocket(sandbox: ChildProcess, serve: (socket: Server) => void): void {
   sandbox.once('message', (_message, handle) => {
     if (handle instanceof Server) serve(handle);

@@ -2,14 +2,13 @@ import type { LookupAddress } from 'node:dns';
 import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import http, { type IncomingMessage, type ServerResponse } from 'node:http';
-import { BlockList, connect, isIP, type Server, type Socket } from 'node:net';
+import { BlockList, connect, isIP, type Socket } from 'node:net';
 import { pipeline, type Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeError } from '../protocol/errors.ts';
 import { hostAndPort, parseHostPattern, type HostPattern } from '../protocol/network.ts';
 import { Upstream, type Target, type UpstreamSettings } from './upstream.ts';
 
-const MAX_CONNECTIONS = 256;
 const MAX_REPORTED_BLOCKS = 20;
 const LOOKUP_MS = 2000;
 const UNRESOLVED_MS = 60_000;
@@ -39,14 +38,12 @@ export class FilteringProxy {
   readonly #server = http.createServer({ requestTimeout: 0 });
   readonly #sockets = new Set<Socket>();
   readonly #blocks = new Map<string, Block>();
+  #isClosed = false;
 
   constructor(list: AllowList, upstream?: UpstreamSettings) {
     this.#upstream = upstream;
     this.#list = list;
-    this.#server.maxConnections = MAX_CONNECTIONS;
     this.#server
-      // A failed accept costs the command one connection, and must not end the supervisor.
-      .on('error', () => {})
       .on('connection', (socket) => this.#track(socket))
       .on('request', (request, response) => {
         this.#forward(request, response).catch((error: unknown) => {
@@ -64,21 +61,17 @@ export class FilteringProxy {
       });
   }
 
-  get isServing(): boolean {
-    return this.#server.listening;
-  }
-
   get blocks(): Block[] {
     return [...this.#blocks.values()];
   }
 
-  /** Takes over a socket that already listens. */
-  serve(listener: Server): void {
-    this.#server.listen(listener);
+  accept(socket: Socket): void {
+    socket.allowHalfOpen = true;
+    this.#server.emit('connection', socket.setNoDelay());
   }
 
   close(): void {
-    this.#server.close();
+    this.#isClosed = true;
     for (const socket of this.#sockets) socket.destroy();
   }
 
@@ -130,7 +123,7 @@ export class FilteringProxy {
       if (this.#blocks.size < MAX_REPORTED_BLOCKS) this.#blocks.set(verdict.missing, verdict);
       throw new Refusal(403, `Blocked by the network policy: ${verdict.reason}`);
     }
-    if (user.destroyed || !this.isServing) throw new Error('the client has gone');
+    if (user.destroyed || this.#isClosed) throw new Error('the client has gone');
     const socket = this.#track(via?.connect() ?? connectTo(target, verdict.addresses));
     user.once('close', () => socket.destroy());
     await once(socket, 'connect').catch((error: unknown) => {

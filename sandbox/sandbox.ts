@@ -4,7 +4,9 @@ import type { Secrets } from '../protocol/secrets.ts';
 import { confinementOf, type Backend } from './backend.ts';
 import { Bubblewrap } from './bubblewrap.ts';
 import { commandEnvironment, withoutSecrets } from './environment.ts';
-import type { Argv, CommandOptions, Launch } from './messages.ts';
+import { folderOf, Keeper, keyOf, type Prepared } from './keeper.ts';
+import { untilHeld, type Lease } from './lease.ts';
+import type { Argv, CommandOptions, CommandSpec } from './messages.ts';
 import { requireFolder } from './paths.ts';
 import type { OperatorPolicy, SandboxPolicy } from './policy.ts';
 import { Seatbelt } from './seatbelt.ts';
@@ -14,19 +16,24 @@ interface ExecOptions extends CommandOptions, StartOptions {
   cwd: string;
   /** Nothing starts once this has fired. To stop a running command with it, pass it to `wait`. */
   signal?: AbortSignal;
+  /** The model may never read this command's result, so the next one gets the notices too. */
+  leavesNotices?: boolean;
 }
 
 type ExecResult =
-  | { type: 'running'; command: RunningCommand }
+  /** `notices` are sentences about the sandbox that the model has not been told yet. */
+  | { type: 'running'; command: RunningCommand; notices: string[] }
   | { type: 'notStarted'; cause: string }
   | { type: 'aborted' };
 
-/** Runs one worker's commands: under bubblewrap on Linux, under Seatbelt on macOS, or unconfined. */
+/** Runs one worker's commands, each in its turn's sandbox: under bubblewrap on Linux, under Seatbelt on macOS, or unconfined. */
 export class Sandbox {
   /** Kept out of every command's environment and output. */
   readonly secrets: Secrets;
   readonly #findBwrap: () => Promise<string>;
-  readonly #running = new Map<RunningCommand, string>();
+  /** By a policy's id, and then by `keyOf`. */
+  readonly #keepers = new Map<string, Map<string, Keeper>>();
+  #hostLease: Lease | undefined;
   #backend: Promise<Backend> | undefined;
   #supervisor: Supervisor | undefined;
   #isClosed = false;
@@ -41,31 +48,72 @@ export class Sandbox {
     if (mode !== 'danger-full-access') await this.#backendFor(allowHosts);
   }
 
-  /** Starts a program under a policy. Throws only if the sandbox is closed. */
-  async exec(policy: SandboxPolicy | OperatorPolicy, argv: Argv, options: ExecOptions): Promise<ExecResult> {
-    const { cwd, signal, lease, onProgress, ...commandOptions } = options;
-    let launch: Launch;
-    try {
-      launch = await this.#launchOf(policy, argv, cwd);
-    } catch (error) {
-      return { type: 'notStarted', cause: describeError(error) };
-    }
-    if (signal?.aborted) return { type: 'aborted' };
+  /** What `unix_sockets` comes to on this host. */
+  async allowsUnixSockets({ mode, unixSockets }: SandboxPolicy): Promise<boolean> {
+    return mode === 'danger-full-access' || (await this.#backendFor([])).allowsUnixSockets(unixSockets);
+  }
 
+  /** From now on, sandboxes last only while this holds. To be called before the first command. */
+  holdUnder(hostLease: Lease): void {
+    this.#hostLease = hostLease;
+  }
+
+  /** Starts a program under a policy, and first the policy's sandbox if need be. Throws only if this is closed. */
+  async exec(policy: SandboxPolicy | OperatorPolicy, argv: Argv, options: ExecOptions): Promise<ExecResult> {
+    const { cwd, signal = new AbortController().signal, lease, onProgress, leavesNotices, ...commandOptions } = options;
+    if (signal.aborted) return { type: 'aborted' };
     if (this.#isClosed) throw new Error('The command supervisor is closed.');
-    if (!this.#supervisor?.isAlive) this.#supervisor = new Supervisor();
-    // What the operator's program prints is an answer, which its caller must read unaltered.
-    const spec = { ...launch, ...commandOptions, secrets: policy.mode === 'operator' ? [] : this.secrets.values };
-    const command = this.#supervisor.start(spec, { lease, onProgress });
-    if (policy.mode !== 'operator') this.#running.set(command, policy.id);
-    void command.result.catch(() => {}).then(() => this.#running.delete(command));
-    return { type: 'running', command };
+    const start = (supervisor: Supervisor, spec: Omit<CommandSpec, keyof CommandOptions>) =>
+      supervisor.start({ ...spec, ...commandOptions }, { lease, onProgress });
+    if (policy.mode === 'operator') {
+      // What the operator's program prints is an answer, which its caller must read unaltered.
+      const spec = { argv, cwd, env: withoutSecrets(policy.env, this.secrets), secrets: [] };
+      return { type: 'running', command: start(this.#liveSupervisor(), spec), notices: [] };
+    }
+
+    try {
+      const usual = { ...policy, ...policy.usual };
+      // The approval was for one call, so nothing of it may stay behind.
+      if (policy.mode !== usual.mode) {
+        const command = start(this.#liveSupervisor(), this.#prepare(policy).launchOf(argv, cwd));
+        return { type: 'running', command, notices: [] };
+      }
+      const backend =
+        policy.mode === 'danger-full-access' ? undefined : await this.#backendFor(policy.allowHosts ?? []);
+      const keeper = this.#keeperOf(usual);
+      if (this.#hostLease) await untilHeld(this.#hostLease, signal);
+      const ready = await unlessAborted(() => keeper.ready(usual, () => this.#prepare(usual, backend)), signal);
+      if (!ready) return { type: 'aborted' };
+
+      const { launchOf } = policy.usual ? this.#prepare(policy, backend) : ready;
+      const hosts = { allowHosts: usual.allowHosts, grantedHosts: policy.usual && policy.allowHosts };
+      const command = start(ready.supervisor, { ...launchOf(argv, cwd), ...hosts, sandboxId: ready.sandbox.id });
+      const { notices } = keeper;
+      if (!leavesNotices) keeper.notices = [];
+      return { type: 'running', command, notices };
+    } catch (error) {
+      return { type: 'notStarted', cause: this.secrets.redact(describeError(error)) };
+    }
   }
 
   /** Ends the sandbox of the policies with this id, and resolves when all of its processes are gone. */
   async stop(id: string): Promise<void> {
-    const commands = [...this.#running].flatMap(([command, owner]) => (owner === id ? command : []));
-    await Promise.allSettled(commands.map((command) => command.wait(AbortSignal.abort())));
+    await Promise.all(this.#keepersOf(id).map((keeper) => keeper.stop()));
+    this.#keepers.delete(id);
+  }
+
+  /** Like `stop`, for a turn that may go on. Its next command is told that the sandbox was started anew "because `reason`". */
+  async suspend(id: string, reason: string): Promise<void> {
+    await Promise.all(this.#keepersOf(id).map((keeper) => keeper.suspend(reason)));
+  }
+
+  isOpen(id: string): boolean {
+    return this.#keepersOf(id).some(({ isOpen }) => isOpen);
+  }
+
+  /** Whether anything that a command started still runs. */
+  async hasProcesses(id: string): Promise<boolean> {
+    return (await Promise.all(this.#keepersOf(id).map((keeper) => keeper.hasProcesses()))).includes(true);
   }
 
   /** Stops the commands that still run, and waits until they and the supervisor are gone. */
@@ -81,21 +129,47 @@ export class Sandbox {
     return clone;
   }
 
-  async #launchOf(policy: SandboxPolicy | OperatorPolicy, argv: Argv, cwd: string): Promise<Launch> {
-    switch (policy.mode) {
-      case 'operator':
-        return { argv, cwd, env: withoutSecrets(policy.env, this.secrets) };
-      case 'danger-full-access':
-        requireFolder(cwd);
-        return { argv, cwd, env: commandEnvironment(policy, this.secrets) };
-      case 'read-only':
-      case 'workspace-write': {
-        const env = commandEnvironment(policy, this.secrets);
-        const backend = await this.#backendFor(policy.allowHosts ?? []);
-        const confinement = confinementOf(policy, env);
-        return { ...backend.wrap(argv, cwd, confinement), isSandboxed: true, removeOnExit: confinement.removeOnExit };
-      }
+  #keepersOf(id: string): Keeper[] {
+    return [...(this.#keepers.get(id)?.values() ?? [])];
+  }
+
+  #keeperOf(policy: SandboxPolicy): Keeper {
+    const keepers = this.#keepers.get(policy.id) ?? new Map<string, Keeper>();
+    const keeper = keepers.get(keyOf(policy)) ?? new Keeper(policy, () => this.#liveSupervisor());
+    this.#keepers.set(policy.id, keepers.set(keyOf(policy), keeper));
+    return keeper;
+  }
+
+  #liveSupervisor(): Supervisor {
+    if (this.#isClosed) throw new Error('its worker is shutting down');
+    if (!this.#supervisor?.isAlive) this.#supervisor = new Supervisor(this.#hostLease);
+    return this.#supervisor;
+  }
+
+  /** Without a backend, commands are unconfined. */
+  #prepare(policy: SandboxPolicy, backend?: Backend): Prepared {
+    const env = commandEnvironment(policy, this.secrets);
+    if (!backend) {
+      return {
+        launchOf: (argv, cwd) => {
+          requireFolder(cwd);
+          return { argv, cwd, env, marksLimit: process.platform === 'linux', secrets: this.secrets.values };
+        },
+      };
     }
+    const confinement = confinementOf(policy, env);
+    confinement.logFolder = folderOf(policy);
+    const { allowHosts, removeOnExit } = confinement;
+    return {
+      namespace: backend.plan?.(confinement),
+      launchOf: (argv, cwd) => ({
+        ...backend.wrap(argv, cwd, confinement),
+        isSandboxed: true,
+        allowHosts,
+        removeOnExit,
+        secrets: this.secrets.values,
+      }),
+    };
   }
 
   async #backendFor(allowHosts: string[]): Promise<Backend> {
@@ -108,4 +182,13 @@ export class Sandbox {
     if (backend.filtersNetwork || allowHosts.length === 0) return backend;
     throw failure('Sandbox', 'sandbox.allow_hosts works only on Linux. Remove it, or run this turn on a Linux worker.');
   }
+}
+
+/** Undefined if `signal` fires first. The work then goes on, for the turn's next command or until the turn is stopped. */
+async function unlessAborted<Result>(work: () => Promise<Result>, signal: AbortSignal): Promise<Result | undefined> {
+  if (signal.aborted) return undefined;
+  let onAbort = () => {};
+  const aborted = new Promise<undefined>((resolve) => (onAbort = () => resolve(undefined)));
+  signal.addEventListener('abort', onAbort);
+  return Promise.race([aborted, work()]).finally(() => signal.removeEventListener('abort', onAbort));
 }

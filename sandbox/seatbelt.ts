@@ -15,9 +15,14 @@ export class Seatbelt implements Backend {
     return new Seatbelt();
   }
 
-  wrap(argv: Argv, cwd: string, { layout, env }: Confinement): Launch {
+  allowsUnixSockets(): boolean {
+    return false;
+  }
+
+  wrap(argv: Argv, cwd: string, { layout, env, logFolder }: Confinement): Launch {
     requireFolder(cwd);
-    return { argv: [...sandboxExec(layout), ...argv], cwd, env: { ...env, TMPDIR: layout.tmp } };
+    const readable = logFolder ? [...layout.readable, logFolder] : layout.readable;
+    return { argv: [...sandboxExec({ ...layout, readable }), ...argv], cwd, env: { ...env, TMPDIR: layout.tmp } };
   }
 }
 

@@ -6,11 +6,12 @@ const architectures = {
 const IO_URING_SETUP = 425;
 const X32_CALLS = 0x40000000;
 
-type Architecture = keyof typeof architectures;
+export type Architecture = keyof typeof architectures;
 export const isSupported = (arch: string): arch is Architecture => arch in architectures;
 
 /** IPv4, IPv6 and netlink: the families that a network namespace confines. It does not confine Unix or vsock. */
 const CONFINED_FAMILIES = [2, 10, 16];
+const AF_UNIX = 1;
 /** Stream and seqpacket. One end of a datagram pair could be pointed at any datagram socket of the host. */
 const FIXED_PAIR_TYPES = [1, 5];
 const SOCKET_TYPE_MASK = 0xf;
@@ -34,9 +35,10 @@ const allowOnly = (values: number[]): Instruction[] => [
 
 /**
  * A classic BPF program that closes what namespaces and read-only mounts leave open: the host's Unix sockets and the
- * kernel's keyrings. A filter cannot read the address given to `connect`, so it refuses to make such a socket at all.
+ * kernel's keyrings. A filter cannot read the address given to `connect`, so it refuses to make such a socket at all,
+ * unless the mounts keep the host's out of reach.
  */
-export function seccompFilter(arch: Architecture): Uint8Array {
+export function seccompFilter(arch: Architecture, allowsUnix = false): Uint8Array {
   const { audit, socket, socketpair, keyring } = architectures[arch];
   return assemble([
     // Other calling conventions number their calls differently, and would pass every check below.
@@ -47,8 +49,14 @@ export function seccompFilter(arch: Architecture): Uint8Array {
     // io_uring makes sockets without a system call. Its users fall back when it seems to be missing.
     ...ifEqual(IO_URING_SETUP, answer(verdict.noSuchCall)),
     ...keyring.flatMap((call) => ifEqual(call, answer(verdict.notPermitted))),
-    ...ifEqual(socket, load(field.firstArgument), ...allowOnly(CONFINED_FAMILIES)),
-    ...ifEqual(socketpair, load(field.secondArgument), mask(SOCKET_TYPE_MASK), ...allowOnly(FIXED_PAIR_TYPES)),
+    ...ifEqual(
+      socket,
+      load(field.firstArgument),
+      ...allowOnly([...CONFINED_FAMILIES, ...(allowsUnix ? [AF_UNIX] : [])]),
+    ),
+    ...(allowsUnix
+      ? []
+      : ifEqual(socketpair, load(field.secondArgument), mask(SOCKET_TYPE_MASK), ...allowOnly(FIXED_PAIR_TYPES))),
     answer(verdict.allow),
   ]);
 }

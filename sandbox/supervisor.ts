@@ -3,9 +3,20 @@ import { randomUUID } from 'node:crypto';
 import type { Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import type { Lease } from './lease.ts';
-import type { CommandResult, CommandSpec, FileResult, FileSpec, Progress, Report, Request } from './messages.ts';
+import type {
+  CommandResult,
+  CommandSpec,
+  FileResult,
+  FileSpec,
+  Interruption,
+  Progress,
+  Question,
+  Report,
+  Request,
+  SandboxSpec,
+} from './messages.ts';
 import { builtFile } from './paths.ts';
-import { killTree, markedTree } from './processes.ts';
+import { killTree, markedTree, namespaceTree } from './processes.ts';
 
 export interface StartOptions {
   /** The command is killed when this lapses. Without one, it may run as long as the worker lives. */
@@ -14,7 +25,7 @@ export interface StartOptions {
 }
 
 export interface RunningCommand {
-  /** Settles once the whole process tree is gone. Rejects only if the supervisor died: the outcome is unknown. */
+  /** Settles at its exit, or once all that it started has been killed. Rejects only if the supervisor died: the outcome is unknown. */
   result: Promise<CommandResult>;
   /** The result, with the command stopped if `signal` fires first. */
   wait(signal: AbortSignal | undefined): Promise<CommandResult>;
@@ -22,6 +33,21 @@ export interface RunningCommand {
   /** Takes the output since the last read, which the result then leaves out. Never settles if the result does first. */
   read(): Promise<string>;
   stop(): void;
+}
+
+/** One run of a turn's sandbox. */
+export interface OpenSandbox {
+  id: string;
+  /** False from the moment that it is known to be ending. */
+  isOpen: boolean;
+  /** Settles if it comes to take commands. */
+  opened: Promise<undefined>;
+  /** Settles once all of its processes are gone. */
+  ended: Promise<Interruption>;
+  stop(why: Interruption): Promise<unknown>;
+  hasProcesses(): Promise<boolean>;
+  /** Hides more paths, and says whether it could. */
+  cover(paths: string[]): Promise<boolean>;
 }
 
 /** A request whose last report is still to come. */
@@ -39,9 +65,12 @@ export class Supervisor {
   readonly #pending = new Map<string, Pending>();
   /** Settles when the process has ended, and so has every command that it started. */
   readonly #ended: Promise<unknown>;
+  /** How many answers somebody waits for. An open sandbox is not one. */
+  #awaited = 0;
   #isClosing = false;
 
-  constructor() {
+  /** Its sandboxes are stopped when `hostLease` lapses. */
+  constructor(hostLease?: Lease) {
     this.#child = fork(builtFile('bin/supervisor-process.js'), {
       cwd: '/',
       env: { PATH: `/usr/bin:/bin:${process.env.PATH ?? ''}`, TMPDIR: tmpdir() },
@@ -59,10 +88,54 @@ export class Supervisor {
       this.#child.on('error', (error) => resolve(error.message));
       this.#child.on('close', (code, signal) => resolve(`${signal ?? `exit code ${code}`} ${stderr}`.trim()));
     }).then((cause) => Promise.all([...this.#pending.values()].map(async (each) => each.onSupervisorDeath(cause))));
+    if (!hostLease) return;
+    const renew = () => this.#send({ type: 'renewSandboxes', expiresAt: hostLease.expiresAt });
+    renew();
+    void this.#ended.then(hostLease.onRenew(renew));
   }
 
   get isAlive(): boolean {
     return this.#child.connected;
+  }
+
+  open(id: string, spec: SandboxSpec, onNotice: (text: string) => void): OpenSandbox {
+    let init: number | undefined;
+    let onOpened: (nothing: undefined) => void;
+    const opened = new Promise<undefined>((resolve) => (onOpened = resolve));
+    const ended = new Promise<Interruption>((resolve) => {
+      this.#pending.set(id, {
+        receive(report) {
+          if (report.type === 'spawned') init = report.pid;
+          if (report.type === 'opened') onOpened(undefined);
+          if (report.type === 'notice') onNotice(report.text);
+          if (report.type === 'sandboxEnded') resolve(report.why);
+        },
+        async onSupervisorDeath() {
+          sandbox.isOpen = false;
+          await killTree(init === undefined ? markedTree(id, undefined) : namespaceTree(init));
+          resolve({ type: 'killed', reason: 'the process that supervised it had died' });
+        },
+      });
+    }).finally(() => {
+      sandbox.isOpen = false;
+      this.#pending.delete(id);
+    });
+    const sandbox: OpenSandbox = {
+      id,
+      isOpen: true,
+      opened,
+      ended,
+      stop: (why) => {
+        sandbox.isOpen = false;
+        this.#send({ type: 'stopSandbox', id, why });
+        return this.#keepAliveFor(ended);
+      },
+      hasProcesses: () => this.#ask(id, { type: 'hasProcesses' }),
+      cover: (paths) => this.#ask(id, { type: 'cover', paths }),
+    };
+    this.#send({ type: 'open', id, spec });
+    void this.#keepAliveFor(Promise.race([opened, ended]));
+    return sandbox;
   }
 
   start(spec: CommandSpec, { lease, onProgress }: StartOptions): RunningCommand {
@@ -77,8 +150,9 @@ export class Supervisor {
           if (report.type === 'output') readers.shift()?.(report.output);
           if (report.type === 'ended') resolve(report.result);
         },
-        async onSupervisorDeath(cause) {
-          await killTree(markedTree(id, pid));
+        onSupervisorDeath: async (cause) => {
+          await killTree(markedTree(spec.sandboxId ?? id, pid));
+          await this.#pending.get(spec.sandboxId ?? '')?.onSupervisorDeath(cause);
           reject(new Error(`The command supervisor died (${cause}), so the command's outcome is unknown.`));
         },
       });
@@ -143,17 +217,35 @@ export class Supervisor {
     if (this.isAlive) this.#child.send(request, () => {});
   }
 
+  #ask(sandboxId: string, question: Question): Promise<boolean> {
+    if (!this.isAlive) return Promise.resolve(false);
+    const id = randomUUID();
+    const answered = new Promise<boolean>((resolve) => {
+      this.#pending.set(id, {
+        receive: (report) => resolve(report.type === 'answer' && report.isYes),
+        onSupervisorDeath: () => resolve(false),
+      });
+    });
+    this.#send({ type: 'ask', id, sandboxId, question });
+    return this.#track(id, answered);
+  }
+
   #track<Result>(id: string, ended: Promise<Result>): Promise<Result> {
+    return this.#keepAliveFor(ended.finally(() => this.#pending.delete(id)));
+  }
+
+  #keepAliveFor<Result>(answer: Promise<Result>): Promise<Result> {
+    this.#awaited++;
     this.#refWhileBusy();
-    return ended.finally(() => {
-      this.#pending.delete(id);
+    return answer.finally(() => {
+      this.#awaited--;
       this.#refWhileBusy();
     });
   }
 
   /** An idle supervisor does not keep the worker's process alive, and ends with it. */
   #refWhileBusy(): void {
-    const method = this.#pending.size > 0 || this.#isClosing ? 'ref' : 'unref';
+    const method = this.#awaited > 0 || this.#isClosing ? 'ref' : 'unref';
     for (const handle of [this.#child, this.#child.channel, this.#child.stderr as Socket | null]) handle?.[method]();
   }
 }

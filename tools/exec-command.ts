@@ -20,7 +20,7 @@ const yieldTimeOf = (given: number | null | undefined) => Math.min(given ?? DEFA
 // Models send null for what they leave out, and keys that other agents' tools have.
 const execInput = z.object({
   cmd: z.string().min(1).describe('The command, as bash text. It may have several lines.'),
-  workdir: z.string().nullish().describe('The folder to run in. Default: the workspace.'),
+  workdir: z.string().nullish().describe('The folder to run in. Default: the working folder.'),
   timeout_ms: z
     .number()
     .positive()
@@ -36,7 +36,9 @@ const execInput = z.object({
   sandbox_permissions: z
     .enum(['use_default', 'require_escalated'])
     .nullish()
-    .describe('require_escalated asks a reviewer to run it outside the sandbox.'),
+    .describe(
+      "require_escalated asks a reviewer to run it outside the sandbox. There it cannot reach the sandbox's servers, and its background processes end with it.",
+    ),
   justification: z.string().nullish().describe('With require_escalated: why the task needs it.'),
 });
 
@@ -45,7 +47,9 @@ export function execCommand(sandbox: Sandbox, sessions: Sessions): Tool<z.infer<
     name: 'exec_command',
     description:
       'Runs a command in a new bash shell, waits for it, and returns its exit code and output. ' +
-      'Background processes are killed when the command exits. Without tty there is no terminal and no input. ' +
+      'What it leaves in the background (server &) runs until the turn ends: later commands can reach it, kill it, ' +
+      'and read its output in the log that the result names. A timeout kills all that the command started. ' +
+      'Variables and the current folder do not carry over. Without tty there is no terminal and no input. ' +
       'With tty or yield_time_ms, a command that is still running goes on as a session, at most until the turn ends.',
     input: execInput,
     overlaps: true,

@@ -79,7 +79,8 @@ const ended = (result: CallResult): Ended => ({ type: 'ended', result });
 const reject = (reason: string) => ended(rejected(reason));
 
 /** Takes a call as far as it can go: to its end, or to a wait for an approval or a sub-agent. */
-export async function runCall(toolbox: Toolbox, job: Job): Promise<CallOutcome> {
+export async function runCall(toolbox: Toolbox, given: Job): Promise<CallOutcome> {
+  const job = { ...given, sandbox: { ...given.sandbox, mayGainHosts: asksAfterDenial(given.settings) } };
   if (job.call.internal) return runInternal(toolbox, job);
   const { tools } = await toolbox.of(job.turnId, job.signal);
   const tool = tools.find(({ name }) => name === job.call.tool);
@@ -155,9 +156,9 @@ async function attemptOrEscalate(
   const usual = asksAfterDenial(job.settings)
     ? withGrant(job.sandbox, { type: 'network', hosts: job.approvedHosts })
     : job.sandbox;
-  const attempted = await attempt({ ...job, sandbox: withGrant(usual, granted) }, (toolContext) =>
-    tool.run(value, toolContext),
-  );
+  const widened = withGrant(usual, granted);
+  const sandbox = widened === usual ? usual : { ...widened, usual: { mode: usual.mode, allowHosts: usual.allowHosts } };
+  const attempted = await attempt({ ...job, sandbox }, (toolContext) => tool.run(value, toolContext));
   if (attempted.type === 'lost') return attempted;
 
   const { result } = attempted;
@@ -241,7 +242,7 @@ async function runInternal(toolbox: Toolbox, job: Job): Promise<CallOutcome> {
   const { refusal } = job.call.redacted
     ? { refusal: `it holds ${A_KEY}.` }
     : await toolbox.applyRules({ command: cmd });
-  const command = { cmd, timeoutMs: INTERNAL_TIMEOUT_MS, maxOutputTokens: INTERNAL_OUTPUT_TOKENS };
+  const command = { cmd, timeoutMs: INTERNAL_TIMEOUT_MS, maxOutputTokens: INTERNAL_OUTPUT_TOKENS, isInternal: true };
   if (!refusal) return attempt(job, (context) => toolbox.runShell(command, context));
   // No repair by the model can lift a rule.
   const { internal } = job.call;

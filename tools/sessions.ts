@@ -106,7 +106,7 @@ class Session implements Lease {
       () => (this.state = 'ended'),
       () => (this.state = 'lost'),
     );
-    return this.#wait(shell, yieldMs, call);
+    return shell.withNotices(await this.#wait(shell, yieldMs, call));
   }
 
   async type(chars: string, yieldMs: number, call: Call): Promise<ToolResult> {

@@ -1,22 +1,34 @@
 import { resolve } from 'node:path';
 import { formatDuration } from '../protocol/duration.ts';
 import { BYTES_PER_TOKEN, commandText, shellQuoted } from '../protocol/text.ts';
-import type { Argv, CommandResult, Lease, Progress, RunningCommand, Sandbox, SandboxPolicy } from '../sandbox/index.ts';
+import {
+  startFolderOf,
+  type Argv,
+  type CommandResult,
+  type Lease,
+  type Progress,
+  type RunningCommand,
+  type Sandbox,
+  type SandboxPolicy,
+} from '../sandbox/index.ts';
 import type { ToolResult } from './tool.ts';
 
 export const DEFAULT_TIMEOUT_MS = 600_000;
 export const DEFAULT_OUTPUT_TOKENS = 10_000;
 const TIMEOUT_EXIT_CODE = 124;
+const KILLED_EXIT_CODE = 137;
 /** Linux refuses a single argument of this size. */
 const ARGUMENT_LIMIT_BYTES = 128 * 1024;
 
 export interface ShellCommand {
   cmd: string;
-  /** Relative to the workspace. */
+  /** Relative to the folder in which the turn starts. */
   workdir?: string;
   timeoutMs?: number;
   maxOutputTokens?: number;
   tty?: boolean;
+  /** The model may never read its result. */
+  isInternal?: boolean;
 }
 
 /** A `ToolContext` is one. */
@@ -31,18 +43,28 @@ export interface RunningShell {
   type: 'running';
   command: RunningCommand;
   describe(result: CommandResult): ToolResult;
+  /** Puts what has become of the sandbox since the last command in front of this one's first result. */
+  withNotices(result: ToolResult): ToolResult;
 }
 
-/** Runs shell text under a policy, and waits until all that it started is gone. Throws only if the end is unknown. */
+/** Runs shell text under a policy, and waits for its exit. Throws only if the end is unknown. */
 export async function runShell(sandbox: Sandbox, command: ShellCommand, context: ShellContext): Promise<ToolResult> {
   const shell = await startShell(sandbox, command, context);
-  return shell.type === 'running' ? shell.describe(await shell.command.wait(context.signal)) : shell.result;
+  if (shell.type === 'notStarted') return shell.result;
+  return shell.withNotices(shell.describe(await shell.command.wait(context.signal)));
 }
 
 /** Starts shell text under a policy, or says why it did not. */
 export async function startShell(
   sandbox: Sandbox,
-  { cmd, workdir = '.', timeoutMs = DEFAULT_TIMEOUT_MS, maxOutputTokens = DEFAULT_OUTPUT_TOKENS, tty }: ShellCommand,
+  {
+    cmd,
+    workdir = '.',
+    timeoutMs = DEFAULT_TIMEOUT_MS,
+    maxOutputTokens = DEFAULT_OUTPUT_TOKENS,
+    tty,
+    isInternal,
+  }: ShellCommand,
   context: ShellContext,
 ): Promise<RunningShell | { type: 'notStarted'; result: ToolResult }> {
   if (`${cmd}${workdir}`.includes('\0')) {
@@ -52,7 +74,9 @@ export async function startShell(
   const stdin = tty || Buffer.byteLength(cmd) < ARGUMENT_LIMIT_BYTES ? undefined : cmd;
   const argv: Argv = tty ? inTerminal(cmd) : ['bash', '-c', '--', stdin ? 'eval -- "$(cat)" < /dev/null' : cmd];
   const started = await sandbox.exec(policy, argv, {
-    cwd: resolve(policy.workspace, workdir),
+    cwd: resolve(startFolderOf(policy), workdir),
+    title: cmd.slice(0, 1000),
+    leavesNotices: isInternal,
     stdin,
     takesInput: tty,
     timeoutMs,
@@ -63,7 +87,11 @@ export async function startShell(
   });
   switch (started.type) {
     case 'running':
-      return { ...started, describe: (result) => describe(result, timeoutMs) };
+      return {
+        ...started,
+        describe: (result) => describe(result, timeoutMs),
+        withNotices: (result) => ({ ...result, text: noticeLine(started.notices) + result.text }),
+      };
     case 'notStarted':
       return { type: 'notStarted', result: notStarted(started.cause) };
     case 'aborted':
@@ -82,14 +110,19 @@ export function inTerminal(cmd: string): Argv {
     : ['env', 'SHELL=/bin/sh', 'script', '--quiet', '--return', '--flush', '--command', sized, '/dev/null'];
 }
 
+const noticeLine = (notices: string[]) => (notices.length > 0 ? `Note: ${notices.join(' ')}\n` : '');
+
 const notStarted = (cause: string): ToolResult => ({
   outcome: 'rejected',
   text: `The command did not start: ${cause}`,
 });
 
-function describe({ end, output, blocks = [], wallMs }: CommandResult, timeoutMs: number): ToolResult {
+function describe({ end, output, blocks = [], backgroundLog, wallMs }: CommandResult, timeoutMs: number): ToolResult {
   const blocked = blocks.map(({ reason }) => `The network policy blocked a request: ${reason}.`);
-  const text = (...status: string[]) => commandText(wallMs, [...status, ...blocked], output);
+  const background = backgroundLog
+    ? [`Its background processes go on. What they print from now on is in ${backgroundLog}`]
+    : [];
+  const text = (...status: string[]) => commandText(wallMs, [...status, ...blocked, ...background], output);
   const exited = (outcome: ToolResult['outcome'], exitCode: number, ...notes: string[]) => ({
     outcome,
     exitCode,
@@ -100,6 +133,8 @@ function describe({ end, output, blocks = [], wallMs }: CommandResult, timeoutMs
       return notStarted(end.cause);
     case 'timedOut':
       return exited('timedOut', TIMEOUT_EXIT_CODE, `It timed out after ${formatDuration(timeoutMs)} and was killed.`);
+    case 'killed':
+      return exited('failed', KILLED_EXIT_CODE, `It was killed because ${end.reason}.`);
     case 'stopped':
       return { outcome: 'aborted', text: text('Process was stopped before it finished') };
     case 'leaseLapsed':

@@ -7,7 +7,7 @@ import type { Limits } from '../protocol/hosts.ts';
 import { inputOf, type ToolCall, type ToolSpec } from '../protocol/items.ts';
 import { refuseAbove, type SandboxMode } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
-import type { Lease, Sandbox } from '../sandbox/index.ts';
+import { startFolderOf, type Lease, type Sandbox } from '../sandbox/index.ts';
 import { applyRules } from './approval-policy.ts';
 import { ShellRules } from './approval-rules.ts';
 import { execCommand, writeStdin } from './exec-command.ts';
@@ -52,6 +52,7 @@ export class Toolbox {
     const { config, folder, env, sandbox, hostLease, startAgent, tools = [] } = options;
     this.#config = config;
     this.#sandbox = sandbox;
+    sandbox.holdUnder(hostLease);
     this.limits = options.limits;
     this.hooks = new Hooks({ commands: config.hooks, functions: options.hooks, folder, env, sandbox });
     this.#rules = new ShellRules(config.approval);
@@ -73,6 +74,10 @@ export class Toolbox {
       ...tools,
     ];
     checkNames(this.#own);
+  }
+
+  get sandbox(): Sandbox {
+    return this.#sandbox;
   }
 
   get secrets(): Secrets {
@@ -103,7 +108,7 @@ export class Toolbox {
     return runShell(this.#sandbox, command, context);
   }
 
-  /** Stops what a turn has left running, and says what became of its sessions. */
+  /** Stops a turn's sessions and MCP servers, and says what became of the sessions. */
   async endTurn(turnId: string): Promise<{ stopped: number[]; exited: number[] }> {
     const [sessions] = await Promise.all([this.#sessions.endTurn(turnId), this.#mcp.endTurn(turnId)]);
     return sessions;
@@ -135,7 +140,7 @@ function withPatches(exec: ReturnType<typeof execCommand>): typeof exec {
       const folders = [input.workdir, found.workdir].filter((folder) => typeof folder === 'string');
       return runPatch(
         found.patch,
-        folders.length ? path.resolve(context.sandbox.workspace, ...folders) : undefined,
+        folders.length ? path.resolve(startFolderOf(context.sandbox), ...folders) : undefined,
         context,
       );
     },

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import { RespondToModel } from '../protocol/custom-tools.ts';
 import { imageSchema, MAX_IMAGE_BYTES, mediaTypeOf } from '../protocol/images.ts';
@@ -21,7 +22,10 @@ export function viewImage(sandbox: Sandbox): Tool<z.infer<typeof input>> {
     async run({ path }, { sandbox: policy, signal, lease }) {
       const cmd = `set -o pipefail; test -f ${quoted(path)} || { echo 'there is no such file'; exit 1; }; head -c ${MAX_IMAGE_BYTES + 3} < ${quoted(path)} | base64`;
       const limits = { timeoutMs: TIMEOUT_MS, maxOutputTokens: (2 * MAX_IMAGE_BYTES) / BYTES_PER_TOKEN };
-      const { outcome, text } = await runShell(sandbox, { cmd, ...limits }, { sandbox: policy, signal, lease });
+      // A read-only call must leave no process, and run no start command, so it has a sandbox of its own.
+      const own = { ...policy, id: randomUUID(), start: undefined, allowHosts: [], mayGainHosts: false };
+      const reading = runShell(sandbox, { cmd, ...limits }, { sandbox: own, signal, lease });
+      const { outcome, text } = await reading.finally(() => sandbox.stop(own.id));
       if (outcome === 'aborted' || outcome === 'rejected') return { outcome, text: 'The image was not read.' };
       const output = text.replace(COMMAND_HEADER, '');
       if (outcome !== 'completed') throw new RespondToModel(`${path} cannot be read: ${output.slice(0, 300)}`);

@@ -7,7 +7,7 @@ import type { Config } from '../protocol/config.ts';
 import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
 import type { Host, Limits } from '../protocol/hosts.ts';
 import { hostQueueOf } from '../protocol/workflow.ts';
-import { tryLock, type Lock } from '../sandbox/index.ts';
+import { registerHome, tryLock, type Lock } from '../sandbox/index.ts';
 import { fullDiskAt, isPostgres, pawlHome, storeLocation } from '../store/index.ts';
 import type { Setup } from './config.ts';
 
@@ -24,6 +24,10 @@ export function openHost({ env, config, configFile }: Setup, role: Role, taskQue
     const id = readOrCreateId(path.join(home, 'host-id'));
     const store = storeLocation(env);
     const storeFiles = isPostgres(store) ? [] : [store, `${store}-wal`, `${store}-shm`];
+    registerHome(
+      home,
+      storeFiles.map((file) => path.resolve(file)),
+    );
     const ownFiles = [home, ...storeFiles, configFile, env.TEMPORAL_TLS_CLIENT_KEY_PATH, env.PGPASSFILE];
     return {
       id,

@@ -2,6 +2,7 @@ import path from 'node:path';
 import type { Client } from '@temporalio/client';
 import { agentStarter } from '../activities/agents.ts';
 import { HostRouter } from '../activities/find-host.ts';
+import { CheckWatch } from '../activities/host/check-watch.ts';
 import { DiffSaver } from '../activities/host/diff-saver.ts';
 import { HostedTurns } from '../activities/host/hosted-turns.ts';
 import { HostLease } from '../activities/host/leases.ts';
@@ -70,7 +71,8 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
   });
 
   const diffs = new DiffSaver(ledger, workspaces, log);
-  const hostedTurns = new HostedTurns({ ledger, monitor, toolbox, workspaces, diffs, leaseMs });
+  const checks = new CheckWatch(sandbox, workspaces);
+  const hostedTurns = new HostedTurns({ ledger, monitor, toolbox, workspaces, diffs, checks, leaseMs });
   const defaults = {
     taskQueue: host.taskQueue,
     maxSandbox: host.limits.maxSandbox,
@@ -80,7 +82,7 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
     opening: { ledger, reconciler, monitor, router, providers, environments, defaults, isSearchable },
     acquiring: { ledger, monitor, slots, workspaces, toolbox, conversations, hostedTurns, diffs },
     sampling: { ledger, monitor, models, conversations },
-    tools: { ledger, monitor, toolbox, sandbox, workspaces, diffs, leaseMs },
+    tools: { ledger, monitor, toolbox, sandbox, workspaces, diffs, checks, leaseMs },
     closing: { ledger, models, conversations, log },
   });
 

@@ -12,6 +12,9 @@ import { isInRepository, sourcesOf } from './local-source.ts';
 
 export const threadsFolder = (host: Host) => path.join(host.home, 'threads');
 
+/** A sub-agent has its root turn's. */
+export const sandboxIdOf = ({ threadUid, ordinal }: TurnFiles): string => `${threadUid}/${ordinal}`;
+
 /** What a host keeps for a thread. */
 export function foldersOf(host: Host, { threadUid, ordinal }: TurnFiles) {
   const root = path.join(threadsFolder(host), threadUid);

@@ -2,7 +2,7 @@
 export { readAgentsFiles } from './agents-files.ts';
 export { Clones } from './clones.ts';
 export { Environments } from './environments.ts';
-export { checkWorkspace, removeTree } from './folders.ts';
+export { checkWorkspace, removeTree, sandboxIdOf } from './folders.ts';
 export { repositoryRoot } from './repository.ts';
 export { Setups } from './setup/setups.ts';
 export { Workspaces } from './workspaces.ts';

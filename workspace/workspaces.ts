@@ -17,7 +17,7 @@ import type { SandboxMode } from '../protocol/request.ts';
 import { realHome, type SandboxPolicy } from '../sandbox/index.ts';
 import type { Clones } from './clones.ts';
 import type { Environments } from './environments.ts';
-import { foldersOf, removeTree, resolveFolder, setCloneAside, threadsFolder } from './folders.ts';
+import { foldersOf, removeTree, resolveFolder, sandboxIdOf, setCloneAside, threadsFolder } from './folders.ts';
 import { LayeredSnapshots } from './layered-snapshots.ts';
 import { hasWorkInRefs } from './repository.ts';
 import { restore } from './restore.ts';
@@ -103,7 +103,7 @@ export class Workspaces {
     const workspace = placementOf(turn).path;
     const resolve = (written: string) => path.resolve(workspace, written.replace(/^~(?=\/|$)/, realHome()));
     return {
-      id: `${turn.threadUid}/${turn.ordinal}`,
+      id: sandboxIdOf(turn),
       mode,
       workspace,
       home,

@@ -7,14 +7,19 @@ import {
   turnsByThreadUid,
   beginStartingServers,
   turnsStartingOn,
+  turnsWithoutSlot,
   type Ledger,
   type Turn,
 } from '../../ledger/index.ts';
 import { isAwaitingSetup, type Placement } from '../../protocol/hosts.ts';
 import type { Toolbox } from '../../tools/index.ts';
-import type { Workspaces } from '../../workspace/index.ts';
+import { sandboxIdOf, type Workspaces } from '../../workspace/index.ts';
 import type { ActivityMonitor } from '../monitor.ts';
+import type { CheckWatch } from './check-watch.ts';
 import type { DiffSaver } from './diff-saver.ts';
+
+/** How long a turn without a slot keeps its processes: a minute, with the default lease. */
+const IDLE_LEASES = 12;
 
 interface HostedTurnsParts {
   ledger: Ledger;
@@ -22,6 +27,7 @@ interface HostedTurnsParts {
   toolbox: Toolbox;
   workspaces: Workspaces;
   diffs: DiffSaver;
+  checks: CheckWatch;
   leaseMs: number;
 }
 
@@ -30,9 +36,13 @@ export class HostedTurns {
   readonly #parts: HostedTurnsParts;
   readonly #unwatch = new Map<string, () => void>();
   readonly #cleaningUp = new Set<string>();
+  /** By the id of a root turn. Its sub-agents share its sandbox, and end before it. */
+  readonly #sandboxIds = new Map<string, string>();
+  readonly #sweeper: NodeJS.Timeout;
 
   constructor(parts: HostedTurnsParts) {
     this.#parts = parts;
+    this.#sweeper = setInterval(() => parts.monitor.inBackground(this.#suspendIdle()), parts.leaseMs).unref();
   }
 
   /** Takes on the turns that an earlier worker of this host left. */
@@ -95,25 +105,48 @@ export class HostedTurns {
   }
 
   close(): void {
+    clearInterval(this.#sweeper);
     for (const unwatch of this.#unwatch.values()) unwatch();
   }
 
+  /** A turn that waits for an approval or the provider counts against no limit of its host, so it must not hold much. */
+  async #suspendIdle(): Promise<void> {
+    const { ledger, toolbox, workspaces, leaseMs } = this.#parts;
+    if (![...this.#sandboxIds.values()].some((id) => toolbox.sandbox.isOpen(id))) return;
+    // If the store is away, the host's lease ends the sandboxes.
+    const waiting = await turnsWithoutSlot(ledger, workspaces.host.id, IDLE_LEASES * leaseMs).catch(() => []);
+    const ids = waiting.flatMap((turnId) => this.#sandboxIds.get(turnId) ?? []);
+    await Promise.all(ids.map((id) => toolbox.sandbox.suspend(id, 'the turn had been waiting for a long time')));
+  }
+
+  async #stopProcesses(turnId: string): ReturnType<Toolbox['endTurn']> {
+    const { toolbox } = this.#parts;
+    const sandboxId = this.#sandboxIds.get(turnId);
+    const [sessions] = await Promise.all([toolbox.endTurn(turnId), sandboxId && toolbox.sandbox.stop(sandboxId)]);
+    return sessions;
+  }
+
   async #look(turnId: string): Promise<void> {
-    const { ledger, toolbox, workspaces, diffs } = this.#parts;
+    const { ledger, workspaces, diffs, checks } = this.#parts;
     const turn = await ledger.throughOutage(() => ledger.turn(turnId));
+    if (turn && !turn.parent && this.#unwatch.has(turnId)) this.#sandboxIds.set(turnId, sandboxIdOf(filesOf(turn)));
     const { id, queue } = workspaces.host;
     const isHere = turn?.placement.host === id || turn?.placement.startingOn?.hostQueue === queue;
     if (!turn || !isRunning(turn) || !isHere) {
       this.#unwatch.get(turnId)?.();
       this.#cleaningUp.delete(turnId);
       if (!this.#unwatch.delete(turnId)) return;
-      await toolbox.endTurn(turnId);
+      const stopping = this.#stopProcesses(turnId);
+      this.#sandboxIds.delete(turnId);
+      checks.forget(turnId);
+      await stopping;
       if (turn && !turn.parent) await workspaces.release(filesOf(turn));
     } else if (turn.lifecycle.closing?.host === 'asked' && !this.#cleaningUp.has(turnId)) {
       this.#cleaningUp.add(turnId);
-      const sessions = await toolbox.endTurn(turnId);
+      const sessions = await this.#stopProcesses(turnId);
       const diffProblem = await diffs.save(turnId);
-      await ledger.throughOutage(() => recordHostCleanup(ledger, turnId, sessions, diffProblem));
+      const warning = await checks.warningFor(turn);
+      await ledger.throughOutage(() => recordHostCleanup(ledger, turnId, sessions, diffProblem, warning));
     }
   }
 }

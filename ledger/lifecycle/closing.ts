@@ -105,9 +105,8 @@ async function awaitsHost(tx: TurnTransaction, closing: NonNullable<Turn['lifecy
     if (absence === 0 && revision > startRevision) await missLastDiff(tx, 'it did not answer within a minute');
     return false;
   }
-  // A frozen host's supervisor ends its processes a little after the host counts as away. A lost call may have left a session.
-  const mayHaveProcesses = hasServers || tx.turn.calls.sessions.length > 0 || tx.turn.calls.fatal?.lost;
-  return absence <= (mayHaveProcesses ? claimLength(leaseMs) - leaseMs + KILL_MS : 0);
+  // A frozen host's supervisor ends its processes a little after the host counts as away. Any command may have left some.
+  return absence <= claimLength(leaseMs) - leaseMs + KILL_MS;
 }
 
 /** A live host could not take the last diff. Without it a success would seem to have changed less than it did. */
@@ -127,6 +126,7 @@ export function recordHostCleanup(
   turnId: string,
   sessions: { stopped: number[]; exited: number[] },
   diffProblem?: string,
+  warning?: string,
 ): Promise<void> {
   return ledger.update(turnId, async (tx) => {
     const lifecycle = tx.edit('lifecycle');
@@ -134,6 +134,7 @@ export function recordHostCleanup(
     lifecycle.closing = { ...lifecycle.closing, host: 'done' };
     forgetSessions(tx, sessions.exited);
     reportSessions(tx, sessions.stopped, 'was still running when the turn ended, and was stopped');
+    if (warning) tx.warnOnce(warning);
     if (diffProblem) await missLastDiff(tx, diffProblem);
   });
 }

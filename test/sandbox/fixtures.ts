@@ -49,7 +49,15 @@ export function useSandbox() {
     roots.push(root);
     const [workspace, state] = [`${root}/workspace`, `${root}/state`];
     fs.mkdirSync(workspace);
-    const policy = { mode, workspace, home: `${state}/home`, tmp: `${state}/tmp`, hiddenPaths: [state], passEnv: [] };
+    const policy = {
+      id: root,
+      mode,
+      workspace,
+      home: `${state}/home`,
+      tmp: `${state}/tmp`,
+      hiddenPaths: [state],
+      passEnv: [],
+    };
     const file = (name) => path.resolve(policy.workspace, name);
     const run = async (cmd, input = {}, context = {}) => {
       const result = await tool.run(tool.input.parse({ cmd, ...input }), {

@@ -25,9 +25,11 @@ test.each([
   expect(sandboxed.output).toMatch(/EPERM|ECONNREFUSED/);
 });
 
-test('socket pairs work, except those that could be pointed elsewhere', async () => {
+test('without unix_sockets, socket pairs work, except those that could be pointed elsewhere', async () => {
   const pair = (type) => `perl -MSocket -e 'print socketpair(A, B, AF_UNIX, ${type}, 0) ? "made " : "refused "'`;
-  const { output } = await newProject().run(['SOCK_STREAM', 'SOCK_SEQPACKET', 'SOCK_DGRAM'].map(pair).join(';'));
+  const project = newProject();
+  project.policy.unixSockets = false;
+  const { output } = await project.run(['SOCK_STREAM', 'SOCK_SEQPACKET', 'SOCK_DGRAM'].map(pair).join(';'));
   expect(output).toBe('made made refused ');
 });
 

@@ -53,10 +53,12 @@ async function startWorker(project, cmd, stdio = []) {
 }
 
 describe.each(sandboxedAndNot)('%s: nothing survives', (mode) => {
-  test('the exit of the command', async () => {
+  test('the end of the sandbox, which is the first thing to end background work', async () => {
     const project = newProject(mode);
     const { cmd, survivors } = stubbornChildren(project, 'true');
     expect(await project.run(cmd)).toMatchObject({ outcome: 'completed', output: 'partial\n' });
+    expect(survivors().length).toBeGreaterThanOrEqual(4);
+    await sandbox.stop(project.policy.id);
     expect(survivors()).toEqual([]);
   });
 

@@ -2,7 +2,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { errorCodeOf } from '../../protocol/errors.ts';
-import { isWithin, type SandboxPolicy } from '../../sandbox/index.ts';
+import { isWithin, startFolderOf, type SandboxPolicy } from '../../sandbox/index.ts';
 import * as disk from './disk.ts';
 import type { Attributes } from './disk.ts';
 import { editContent } from './edit.ts';
@@ -37,7 +37,7 @@ export async function planPatch(
   policy: SandboxPolicy,
   signal: AbortSignal,
 ): Promise<PatchPlan | undefined> {
-  const planner = new Planner(policy, hostPathOf(policy, policy.workspace, workdir), await writeRuleOf(policy));
+  const planner = new Planner(policy, hostPathOf(policy, startFolderOf(policy), workdir), await writeRuleOf(policy));
   for (const operation of operations) {
     // Edits are synchronous, and leases must be renewed between them.
     await setImmediate();
