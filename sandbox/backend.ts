@@ -68,7 +68,8 @@ export function confinementOf(policy: SandboxPolicy, env: Record<string, string>
   const toolchains = findToolchains(env, [workspace, home, tmp, ...roots]);
   const hasProxy = allowHosts.length > 0 || policy.mayGainHosts === true;
   return {
-    env: { ...env, ...toolchains.env, HOME: home, TMPDIR: '/tmp' },
+    // The folders above the workspace may be in an overlay, where git would stop looking for its repository.
+    env: { GIT_DISCOVERY_ACROSS_FILESYSTEM: '1', ...env, ...toolchains.env, HOME: home, TMPDIR: '/tmp' },
     allowHosts,
     hasProxy,
     unixSockets: policy.unixSockets,

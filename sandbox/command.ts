@@ -7,7 +7,7 @@ import type { BackgroundLog } from './background-log.ts';
 import { after, monotonicMs } from './lease.ts';
 import type { CommandEnd, CommandResult, CommandSpec, Interruption, Progress } from './messages.ts';
 import { Capture, DENIAL_PHRASES, isDenial } from './output.ts';
-import { killTree, stopTree, type ProcessTree } from './processes.ts';
+import { killTree, stopTree, type CommandProcess, type ProcessTree } from './processes.ts';
 import type { Block } from './proxy.ts';
 
 /** How long a background child's output still counts as the command's. */
@@ -22,6 +22,23 @@ export interface Spawned {
   tree: ProcessTree;
   /** The exit code is as a shell gives it. */
   exit: Promise<{ type: 'exited'; exitCode: number }>;
+}
+
+/** What starts and finds a sandbox's processes. Commands are numbered from 1. */
+export interface Runner {
+  /** Rejects if it could not start. */
+  readonly ready: Promise<void>;
+  /** Settles, with the cause, if it ends by itself. */
+  readonly died: Promise<string>;
+  /** The path at which commands see the sandbox's folder. */
+  readonly shownFolder: string;
+  /** All that commands have started. */
+  readonly tree: ProcessTree;
+  spawn(number: number, spec: CommandSpec, onSpawn: (pid: number) => void): Promise<Spawned>;
+  processes(): CommandProcess[];
+  treeOf(number: number): ProcessTree;
+  cover?(paths: string[]): Promise<boolean>;
+  close(): Promise<void>;
 }
 
 /** Where a command runs. */

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { closeSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { constants } from 'node:os';
-import type { Spawned } from './command.ts';
+import type { Runner, Spawned } from './command.ts';
 import type { CommandSpec } from './messages.ts';
 import { takePipe } from './pipes.ts';
 import {
@@ -16,7 +16,6 @@ import {
   MARKER,
   type ProcessTree,
 } from './processes.ts';
-import type { Runner } from './turn-sandbox.ts';
 
 /** Starts a command in a session of its own, with `id` as its mark. Rejects, with nothing executed, if it cannot. */
 export async function spawnOnHost(id: string, spec: CommandSpec, onSpawn: (pid: number) => void): Promise<Spawned> {

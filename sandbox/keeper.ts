@@ -17,7 +17,7 @@ const MOST_NOTICES = 10;
 
 /** What a policy means on this host at this moment. */
 export interface Prepared {
-  launchOf(argv: Argv, cwd: string): Launch & Pick<CommandSpec, 'secrets'>;
+  launchOf: (argv: Argv, cwd: string) => Launch & Pick<CommandSpec, 'secrets'>;
   namespace?: NamespacePlan;
 }
 

@@ -4,7 +4,7 @@ import { closeSync, existsSync, openSync, readFileSync } from 'node:fs';
 import type { Server } from 'node:net';
 import { createInterface } from 'node:readline';
 import type { Readable, Writable } from 'node:stream';
-import type { Spawned } from './command.ts';
+import type { Runner, Spawned } from './command.ts';
 import { ExecLoop } from './exec-loop.ts';
 import { CONTROL_FOLDER, INIT_FD, SECCOMP_FD, STATUS_FD, type CommandSpec, type NamespaceSpec } from './messages.ts';
 import { isFolder } from './paths.ts';
@@ -19,15 +19,14 @@ import {
   type ProcessTree,
 } from './processes.ts';
 import { receiveProxySocket } from './proxy-socket.ts';
-import type { Runner } from './turn-sandbox.ts';
 
 const COVER_LIMIT_MS = 5000;
 const shells = new Map<string, Buffer>();
 
 interface Listeners {
   /** With the host's id of the sandbox's first process. */
-  onInit(pid: number): void;
-  onProxySocket(socket: Server, init: number): void;
+  onInit: (pid: number) => void;
+  onProxySocket: (socket: Server, init: number) => void;
 }
 
 export class NamespaceRunner implements Runner {

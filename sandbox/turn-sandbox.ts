@@ -5,31 +5,14 @@ import { join } from 'node:path';
 import { Secrets } from '../protocol/secrets.ts';
 import { oneLine } from '../protocol/text.ts';
 import { BackgroundLog } from './background-log.ts';
-import { Command, removeAll, type Spawned } from './command.ts';
+import { Command, removeAll, type Runner } from './command.ts';
 import { HostRunner } from './host-runner.ts';
 import type { CommandSpec, Interruption, Progress, Report, SandboxSpec } from './messages.ts';
 import { NamespaceRunner } from './namespace-runner.ts';
-import { killTree, stopTree, terminateTree, type CommandProcess, type ProcessTree } from './processes.ts';
+import { killTree, stopTree, terminateTree, type CommandProcess } from './processes.ts';
 import { ProxyRouter } from './proxy-router.ts';
 
 const MOST_CLOSED_LOGS = 32;
-
-/** What starts and finds a sandbox's processes. Commands are numbered from 1. */
-export interface Runner {
-  /** Rejects if it could not start. */
-  readonly ready: Promise<void>;
-  /** Settles, with the cause, if it ends by itself. */
-  readonly died: Promise<string>;
-  /** The path at which commands see the sandbox's folder. */
-  readonly shownFolder: string;
-  /** All that commands have started. */
-  readonly tree: ProcessTree;
-  spawn(number: number, spec: CommandSpec, onSpawn: (pid: number) => void): Promise<Spawned>;
-  processes(): CommandProcess[];
-  treeOf(number: number): ProcessTree;
-  cover?(paths: string[]): Promise<boolean>;
-  close(): Promise<void>;
-}
 
 export class TurnSandbox {
   readonly spec: SandboxSpec;
