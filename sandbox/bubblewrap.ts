@@ -20,6 +20,13 @@ const ISOLATION = [
   process.getuid?.() === 0 ? ['--remount-ro', '/proc'] : [],
 ].flat();
 
+const loopArguments = (folder: string) =>
+  [
+    ['--ro-bind', folder, CONTROL_FOLDER],
+    ['--perms', '0111', '--ro-bind-data', String(INIT_FD), INIT],
+    ['--chdir', '/'],
+  ].flat();
+
 const REMEDY = `bubblewrap needs unprivileged user namespaces.
 - Ubuntu 24.04 and hosted CI runners restrict them with AppArmor: run \
 "sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0", or give bwrap an AppArmor profile with "userns,".
@@ -77,8 +84,9 @@ export class Bubblewrap implements Backend {
         argv: [
           this.#program,
           ...mountArguments(mounts, layout.tmp, guard),
-          ...['--ro-bind', folder, CONTROL_FOLDER, '--perms', '0111', '--ro-bind-data', String(INIT_FD), INIT],
-          ...[...ISOLATION, '--chdir', '/', '--'],
+          ...loopArguments(folder),
+          ...ISOLATION,
+          '--',
           ...(hasProxy ? withProxySocket(loop) : loop),
         ],
         seccomp: seccompFilter(this.#arch, allowsUnix),
