@@ -45,6 +45,8 @@ inputs:
     description: A repository to clone instead. With PAWL_URL, the default is this one.
   ref:
     description: Its branch, tag or commit. For this repository, the default is the run's commit.
+  subdir:
+    description: The folder of the workspace to start in.
   task-queue:
     description: The task queue, with PAWL_URL.
   id:

@@ -13,10 +13,18 @@ import {
 } from '../ledger/index.ts';
 import { describeApprovals, describeEnvironment, INSTRUCTIONS, type Conversations } from '../model/index.ts';
 import type { Placement } from '../protocol/hosts.ts';
+import { runtimeNote } from '../protocol/items.ts';
 import type { CallKey } from '../protocol/workflow.ts';
 import { writableRootsOf } from '../sandbox/index.ts';
 import { allowsUnsandboxed, specOf, type Toolbox } from '../tools/index.ts';
-import { checkWorkspace, readAgentsFiles, repositoryRoot, type Workspaces } from '../workspace/index.ts';
+import {
+  checkStartingFolder,
+  checkWorkspace,
+  readAgentsFiles,
+  repositoryRoot,
+  startingFolderOf,
+  type Workspaces,
+} from '../workspace/index.ts';
 import type { DiffSaver } from './host/diff-saver.ts';
 import type { HostedTurns } from './host/hosted-turns.ts';
 import type { TurnSlots } from './host/turn-slots.ts';
@@ -95,12 +103,12 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
       ),
       readCheckpoint: () => ledger.throughOutage(() => readCheckpoint(ledger, turn.threadId, ledger.secrets), signal),
     };
-    const { restored, losses, ...prepared } = await workspaces.prepare(filesOf(turn), history, signal);
+    const { restored, losses, leftOut = [], ...prepared } = await workspaces.prepare(filesOf(turn), history, signal);
     const placement = {
       ...prepared.placement,
       ...hostedTurns.traits,
     };
-    const context = await ledger.throughOutage(() => contextFor(turn, placement, signal), signal);
+    const context = await ledger.throughOutage(() => contextFor(turn, placement, leftOut, signal), signal);
 
     const setup = await ledger
       .throughOutage(() => placeTurn(ledger, turn, { placement, restored, losses, ...context }), signal)
@@ -114,12 +122,19 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
   async function contextFor(
     turn: Turn,
     placement: Placement,
+    leftOut: string[],
     signal: AbortSignal,
   ): Promise<Pick<PreparedTurn, 'prefix' | 'environment' | 'warnings'>> {
     const settings = settingsOf(turn);
     const policy = workspaces.policyOf({ ...filesOf(turn), placement }, settings.sandbox);
+    const isStarting = !turn.lifecycle.hasStarted && !turn.parent;
+    const obstacles = [...leftOut, ...(isStarting ? await checkStartingFolder(policy) : [])];
     const root = (await repositoryRoot(policy.workspace)) ?? policy.workspace;
-    const { files, warnings } = await readAgentsFiles(root, policy.workspace, policy.hiddenPaths);
+    const { files, warnings } = await readAgentsFiles(
+      root,
+      startingFolderOf(policy) ?? policy.workspace,
+      policy.hiddenPaths,
+    );
     const known = await conversations.of(turn);
     const offered = await hostedTurns.startTools(turn, signal);
     signal.throwIfAborted();
@@ -136,8 +151,11 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
     );
     return {
       prefix: hasSameTools ? [] : [{ type: 'prefix', instructions: INSTRUCTIONS, tools }],
-      environment: known.environment === text ? [] : [{ type: 'user', note: 'environment', text }],
-      warnings: [...warnings, ...offered.warnings],
+      environment: [
+        ...(known.environment === text ? [] : [{ type: 'user', note: 'environment', text } as const]),
+        ...obstacles.map(runtimeNote),
+      ],
+      warnings: [...obstacles, ...warnings, ...offered.warnings],
     };
   }
 

@@ -38,6 +38,7 @@ export const withTurnFlags = (command: Command) =>
     .addOption(new Option('--cd <dir>', 'the folder to work in (default: .)').conflicts('repo'))
     .option('--repo <url>', 'a repository to clone instead')
     .option('--ref <ref>', 'its branch, tag or commit')
+    .option('--subdir <path>', 'the folder of the workspace to start in')
     .addOption(
       new Option('--sandbox <mode>', 'what commands may touch (default: workspace-write)').choices(sandboxModes),
     )

@@ -230,8 +230,17 @@ export function settingsOf({ id, lifecycle: { settings } }: Turn): TurnSettings 
 export function filesOf(turn: Turn): TurnFiles {
   const { threadUid, ordinal } = turn.parent?.files ?? turn;
   const { id: turnId, workspace, parent, placement } = turn;
-  const { environment } = turn.lifecycle.settings ?? {};
-  return { turnId, threadUid, ordinal, isAgent: parent !== null, environment, workspace, placement: placement.current };
+  const { environment, subdir } = turn.lifecycle.settings ?? {};
+  return {
+    turnId,
+    threadUid,
+    ordinal,
+    isAgent: parent !== null,
+    environment,
+    workspace,
+    subdir,
+    placement: placement.current,
+  };
 }
 
 // In a row, the fields of all parts lie side by side in the JSON of `state`, apart from those that queries filter on.

@@ -40,6 +40,8 @@ export interface Placement {
   /** The files when the thread began, and when this turn did. */
   baseTree: string;
   startTree: string;
+  /** The paths of the submodules that a clone was given. The first release gave it none. */
+  submodules?: string[];
   hasStopHooks?: boolean;
   hasMcpServers?: boolean;
   /** The host's `lease_ms`. The first release did not record it. */
@@ -69,6 +71,7 @@ export interface TurnFiles {
   isAgent: boolean;
   environment?: string;
   workspace: Workspace;
+  subdir?: string;
   placement: Placement | null;
 }
 

@@ -91,6 +91,15 @@ const shellCommand = z
   .max(16_000)
   .regex(/^[^\0]*$/, 'must not hold a NUL');
 
+const subdirSchema = z
+  .string()
+  .min(1, 'must not be empty')
+  .max(4096)
+  .refine(
+    (folder) => !/^\/|\0|(^|\/)\.\.(\/|$)/.test(folder),
+    'must be a relative path inside the workspace, without ".."',
+  );
+
 /** What a later turn of the thread inherits unless it says otherwise. */
 const optionsSchema = z.object({
   model: name.optional(),
@@ -102,6 +111,8 @@ const optionsSchema = z.object({
   approvalTimeout: durationSchema.optional(),
   /** One of the worker's `[environments.NAME]`. */
   environment: name.optional(),
+  /** The folder of the workspace in which commands and patches start. */
+  subdir: subdirSchema.optional(),
   setup: shellCommand.optional(),
   check: shellCommand.optional(),
   maxSteps: z.int().min(1).optional(),

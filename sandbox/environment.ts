@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
 import type { Secrets } from '../protocol/secrets.ts';
+import { withGitSettings } from './git-settings.ts';
 import { isWithin, lineage, realHome, realPath } from './paths.ts';
 import { writableRootsOf, type SandboxPolicy } from './policy.ts';
 import { proxyVariables } from './proxy-socket.ts';
@@ -41,7 +42,7 @@ const unattended = {
 export function commandEnvironment(policy: SandboxPolicy, secrets: Secrets): Record<string, string> {
   const unsandboxed = policy.mode === 'danger-full-access' ? INHERITED_UNSANDBOXED : [];
   const proxied = policy.mode === 'danger-full-access' ? [] : (policy.allowHosts ?? []);
-  return {
+  const env = {
     ...defaults,
     HOME: realHome(),
     ...inherit(INHERITED),
@@ -53,6 +54,7 @@ export function commandEnvironment(policy: SandboxPolicy, secrets: Secrets): Rec
     ...policy.env,
     ...(proxied.length > 0 && proxyVariables(proxied)),
   };
+  return withGitSettings(env, policy);
 }
 
 export const withoutSecrets = (env: NodeJS.ProcessEnv, secrets: Secrets): Record<string, string> =>

@@ -4,6 +4,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { isFolder, isWithin, lineage, realPath } from './paths.ts';
 
 interface Repository {
+  root: string;
   gitDir: string;
   commonDir: string;
   /** False if only a pointer or link, which a command might have written, says that these folders are its own. */
@@ -36,8 +37,8 @@ export function repositoryPaths(workspace: string): RepositoryPaths {
     if (isLinkedWorktree) paths.needed.push(commonDir);
     paths.nearest ??=
       dotGit === join(root, '.git') && isFolder(dotGit)
-        ? { gitDir, commonDir: gitDir, ownsFolders: true }
-        : { gitDir, commonDir, ownsFolders: isLinkedWorktree && !isWithin(root, gitDir) };
+        ? { root, gitDir, commonDir: gitDir, ownsFolders: true }
+        : { root, gitDir, commonDir, ownsFolders: isLinkedWorktree && !isWithin(root, gitDir) };
   }
   return paths;
 }
@@ -66,7 +67,12 @@ export interface GitAccess {
 }
 
 const CONTROLS = ['config', 'config.worktree', 'hooks', 'commondir', 'gitdir'];
-const DEEPEST_SUBMODULE = 12;
+/** In folders, of which a submodule's name may take several. */
+const DEEPEST_SUBMODULE = 64;
+
+/** A git folder, and those of its worktrees and submodules. */
+export const gitFoldersIn = (folder: string): string[] =>
+  isGitFolder(folder) ? withInnerGitFolders(folder, DEEPEST_SUBMODULE) : [];
 
 export function gitAccess(repository: Repository | undefined, writable: string[]): GitAccess {
   const candidates = repository ? [...new Set([repository.commonDir, repository.gitDir])] : [];
@@ -75,7 +81,7 @@ export function gitAccess(repository: Repository | undefined, writable: string[]
       isGitFolder(folder) &&
       (repository?.ownsFolders || writable.some((root) => root !== folder && isWithin(root, folder))),
   );
-  const all = [...new Set(folders.flatMap((folder) => withInnerGitFolders(folder, DEEPEST_SUBMODULE)))];
+  const all = [...new Set(folders.flatMap(gitFoldersIn))];
   return {
     folders,
     controls: all.flatMap((folder) => CONTROLS.map((name) => join(folder, name))),
@@ -111,12 +117,11 @@ function unlessPresent(create: () => void): void {
   }
 }
 
-const isPlainFile = (path: string) => statSync(path, { throwIfNoEntry: false })?.isFile();
+export const isPlainFile = (path: string) => statSync(path, { throwIfNoEntry: false })?.isFile();
 const isGitFolder = (path: string) => isFolder(path) && existsSync(join(path, 'HEAD'));
 const belongsToWorktree = (folder: string) =>
   basename(dirname(folder)) === 'worktrees' && existsSync(join(folder, 'gitdir')) && !isFolder(join(folder, 'objects'));
 
-/** A git folder, and those of its worktrees and submodules. A submodule's name may hold slashes. */
 function withInnerGitFolders(folder: string, depth: number): string[] {
   if (depth === 0) return [];
   const inner = (parents: string[]) =>

@@ -1,9 +1,11 @@
 // Runs a turn's processes, and leaves none behind. It knows nothing of Temporal or the store.
+export { gitFoldersIn } from './git-access.ts';
+export { hasGitLfs, LFS_FILTER } from './git-settings.ts';
 export { registerHome } from './homes.ts';
 export { hasLapsed, monotonicMs, untilHeld, type Lease } from './lease.ts';
 export { tryLock, waitForLock, type Lock } from './lock.ts';
 export type { Argv, CommandResult, Progress } from './messages.ts';
-export { builtFile, isWithin, realHome, realPath, realPathOr } from './paths.ts';
+export { builtFile, isFolder, isWithin, lineage, realHome, realPath, realPathOr } from './paths.ts';
 export { credentialPaths, startFolderOf, writableRootsOf, writeAccessOf, type SandboxPolicy } from './policy.ts';
 export {
   runCredentialCommand,

@@ -299,7 +299,7 @@ const rightsOf = ({ limits }: Toolbox, { settings }: Job): Rights => ({ settings
 const aboutTurn = ({ threadId, turnId, sandbox }: Job) => ({
   session_id: threadId,
   turn_id: turnId,
-  cwd: sandbox.workspace,
+  cwd: sandbox.cwd ?? sandbox.workspace,
 });
 
 const hookInput = (job: Job, input: unknown) => ({

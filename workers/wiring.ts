@@ -48,6 +48,7 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
   const conversations = new Conversations((threadId, from) => readItems(ledger, threadId, from));
   const cacheFolder = path.join(host.home, 'repositories');
   const clones = new Clones({
+    host,
     cacheFolder,
     credentialCommand: config.git.credential_command,
     configFolder,

@@ -1,31 +1,40 @@
 import { createHash } from 'node:crypto';
-import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
+import { describeFiles, fileListOf } from '../protocol/diffs.ts';
 import { describeError, failure, TurnFailure } from '../protocol/errors.ts';
+import type { Host } from '../protocol/hosts.ts';
 import { refSchema, repositoryUrlSchema } from '../protocol/repository.ts';
-import { runProgram, tryLock, type Lock } from '../sandbox/index.ts';
-import { isolatedEnvironment } from './git-environment.ts';
-import { Remote, type Listing, type RemoteOptions } from './remote.ts';
+import { tryLock } from '../sandbox/index.ts';
+import { CloneCache, isCommitId, type Revision, type Target } from './clone-cache.ts';
+import { addLfsFiles } from './lfs.ts';
+import { checkLinkedUrl, serverOf } from './linked-urls.ts';
+import { Remote, type RemoteOptions } from './remote.ts';
+import { addSubmodules, type Checkout, type LeftOut } from './submodules.ts';
 
 interface ClonesOptions extends RemoteOptions {
+  /** Its limits apply to the URLs that a repository names. */
+  host: Host;
   cacheFolder: string;
 }
 
-interface CloneSource {
-  url: string;
-  ref?: string;
-  /** For a restore: checked out wherever `ref` points now. */
-  commit?: string;
+interface Fetching {
+  remote: RemoteOptions;
+  signal: AbortSignal;
+  isDetached?: boolean;
 }
 
-/** What to check out. */
-interface Target {
-  commit: string;
-  branch: string | undefined;
-  defaultBranch: string | undefined;
+interface CloneSource extends Revision {
+  /** For a restore: the submodules to give it, no more and no fewer. */
+  submodules?: string[];
+}
+
+interface Cloned {
+  submodules: string[];
+  /** The submodules and LFS files that it lacks, in sentences. */
+  leftOut: string[];
 }
 
 /** Makes self-contained clones from this host's cache of bare repositories. */
@@ -40,18 +49,69 @@ export class Clones {
   }
 
   /** `folder` must not exist, and does not after a failure. An abort throws the signal's reason. */
-  async clone(source: CloneSource, folder: string, signal: AbortSignal): Promise<void> {
+  async clone(source: CloneSource, folder: string, signal: AbortSignal): Promise<Cloned> {
     validate(source);
-    const asked = ++this.#clock;
-    const { cacheFolder, env, secrets } = this.#options;
-    const gitDir = path.join(cacheFolder, `${createHash('sha256').update(source.url).digest('hex')}.git`);
-    const cache = new CloneCache(gitDir, env, signal);
     const destination = path.resolve(folder);
     await fs.mkdir(path.dirname(destination), { recursive: true, mode: 0o700 });
+    await this.#cloneOne(source, destination, { remote: this.#options, signal });
+    try {
+      const real = await fs.realpath(destination);
+      return await this.#complete({ url: source.url, folder: real, gitDir: path.join(real, '.git') }, source, signal);
+    } catch (error) {
+      await remove(destination);
+      throw this.#failure(source, error, signal);
+    }
+  }
+
+  /** Adds the submodules and LFS files. */
+  async #complete(top: Checkout, source: CloneSource, signal: AbortSignal): Promise<Cloned> {
+    const { host, secrets } = this.#options;
+    // Without `allow_repos`, any commit could name a server of its own, and be sent the token.
+    const remoteFor = (url: string): RemoteOptions =>
+      host.limits.allowRepos || serverOf(url) === serverOf(top.url)
+        ? this.#options
+        : { ...this.#options, credentialCommand: undefined };
+
+    const { added, leftOut } = await addSubmodules(top, {
+      exactly: source.submodules,
+      signal,
+      clone: async ({ url, folder }, commit, parent) => {
+        await checkLinkedUrl(host, url, parent.url);
+        const attempt = () =>
+          this.#cloneOne({ url, commit }, folder, { remote: remoteFor(url), signal, isDetached: true });
+        await throughHiccups(attempt, signal);
+      },
+    });
+    const pointers: LeftOut[][] = [];
+    for (const checkout of [top, ...added]) {
+      const lacking = await addLfsFiles(checkout, {
+        host,
+        signal,
+        withCache: (work) => withLock(this.#cacheOf(checkout.url), signal, work),
+        openRemote: (url) => Remote.open(url, remoteFor(url), signal),
+      });
+      pointers.push(lacking.map((file) => ({ ...file, path: path.relative(top.folder, file.path) })));
+    }
+    const sentences = [
+      ...describeLeftOut('The clone leaves out these submodules', leftOut),
+      ...describeLeftOut('The clone has only pointers for these LFS files', pointers.flat()),
+    ];
+    return {
+      submodules: added.map(({ folder }) => path.relative(top.folder, folder)),
+      leftOut: sentences.map((sentence) => secrets.redact(sentence)),
+    };
+  }
+
+  /** One repository, without what it links to. */
+  async #cloneOne(source: Revision, destination: string, fetching: Fetching): Promise<void> {
+    const { signal, isDetached } = fetching;
+    const asked = ++this.#clock;
+    const gitDir = this.#cacheOf(source.url);
+    const cache = new CloneCache(gitDir, this.#options.env, signal);
     await fs.mkdir(destination);
 
     const fill = async (since: number) => {
-      const target = await this.#fetch(cache, source, since, signal);
+      const target = await this.#fetch(cache, source, since, fetching);
       await cache.copyTo(destination, target);
       await fs.utimes(gitDir, new Date(), new Date());
       return target;
@@ -63,21 +123,24 @@ export class Clones {
       return fill(Infinity);
     };
     try {
-      const lock = await lockCache(gitDir, signal);
-      const target = await fill(asked)
-        .catch(retryWithoutCache)
-        .finally(() => lock.release());
-      await cache.checkOut(destination, source.url, target);
+      const target = await withLock(gitDir, signal, () => fill(asked).catch(retryWithoutCache));
+      await cache.checkOut(destination, source.url, isDetached ? { ...target, branch: undefined } : target);
     } catch (error) {
       await remove(destination);
-      signal.throwIfAborted();
-      if (error instanceof TurnFailure) throw error;
-      const advice = "Check the git server and the worker's disk, and try again.";
-      throw failure(
-        'WorkspaceUnavailable',
-        secrets.redact(`Cannot clone ${source.url}. ${advice} ${describeError(error)}`),
-      );
+      throw this.#failure(source, error, signal);
     }
+  }
+
+  #failure({ url }: Revision, error: unknown, signal: AbortSignal): unknown {
+    if (signal.aborted) return signal.reason;
+    if (error instanceof TurnFailure) return error;
+    const advice = "Check the git server and the worker's disk, and try again.";
+    const message = `Cannot clone ${url}. ${advice} ${describeError(error)}`;
+    return failure('WorkspaceUnavailable', this.#options.secrets.redact(message));
+  }
+
+  #cacheOf(url: string): string {
+    return path.join(this.#options.cacheFolder, `${createHash('sha256').update(url).digest('hex')}.git`);
   }
 
   /** Removes the caches that no clone has used for `idleMs`. No clone depends on one. */
@@ -97,31 +160,62 @@ export class Clones {
     }
   }
 
-  async #fetch(cache: CloneCache, source: CloneSource, since: number, signal: AbortSignal): Promise<Target> {
+  async #fetch(cache: CloneCache, source: Revision, since: number, { remote, signal }: Fetching): Promise<Target> {
     const key = JSON.stringify([source.url, source.ref, source.commit]);
     const last = this.#fetches.get(key);
     if (last && last.began > since) return last.target;
     const began = ++this.#clock;
-    const target = await cache.update(await Remote.open(source.url, this.#options, signal), source);
+    const target = await cache.update(await Remote.open(source.url, remote, signal), source);
     this.#fetches.set(key, { began, target });
     return target;
   }
 }
 
 const LOCK_POLL_MS = 50;
+const HICCUP_DELAYS_MS = [200, 800];
+const LONGEST_HICCUP_MS = 10_000;
+const MOST_REASONS = 10;
 
 const remove = (folder: string) => fs.rm(folder, { recursive: true, force: true, maxRetries: 3 });
 
 /** The lock's file is empty and stays: removing it would let two processes lock different files of one name. */
 const tryLockCache = (gitDir: string) => tryLock(`${gitDir}.lock`);
 
-async function lockCache(gitDir: string, signal: AbortSignal): Promise<Lock> {
+async function withLock<T>(gitDir: string, signal: AbortSignal, work: (gitDir: string) => Promise<T>): Promise<T> {
   for (;;) {
     signal.throwIfAborted();
     const lock = tryLockCache(gitDir);
-    if (lock) return lock;
+    if (lock) return work(gitDir).finally(() => lock.release());
     await sleep(LOCK_POLL_MS);
   }
+}
+
+/** A submodule that is left out stays out for the whole thread, which one dropped connection should not decide. */
+async function throughHiccups(attempt: () => Promise<void>, signal: AbortSignal): Promise<void> {
+  const deadline = performance.now() + LONGEST_HICCUP_MS;
+  for (const delayMs of HICCUP_DELAYS_MS) {
+    try {
+      return await attempt();
+    } catch (error) {
+      const mayPass = error instanceof TurnFailure && error.error.kind === 'WorkspaceUnavailable';
+      if (!mayPass || performance.now() > deadline) throw error;
+    }
+    await sleep(delayMs, undefined, { signal });
+  }
+  return attempt();
+}
+
+/** One message for each reason. */
+function describeLeftOut(opening: string, all: LeftOut[]): string[] {
+  const reasons = [...new Set(all.map(({ reason }) => reason))];
+  const describe = (chosen: string[], reason: string) => {
+    const files = fileListOf(all.filter((each) => chosen.includes(each.reason)).map((each) => each.path));
+    return files ? [`${opening}: ${describeFiles(files)}. ${reason}`] : [];
+  };
+  return [
+    ...reasons.slice(0, MOST_REASONS).flatMap((reason) => describe([reason], reason)),
+    ...describe(reasons.slice(MOST_REASONS), 'Their reasons vary.'),
+  ];
 }
 
 function validate({ url, ref, commit }: CloneSource): void {
@@ -132,104 +226,5 @@ function validate({ url, ref, commit }: CloneSource): void {
   };
   for (const [field, problem] of Object.entries(problems)) {
     if (problem) throw failure('WorkspaceInvalid', `The ${field} ${problem}.`);
-  }
-}
-
-const BRANCHES = 'refs/heads/';
-const TAGS = '+refs/tags/*:refs/tags/*';
-/** Holds a ref that is neither branch nor tag. */
-const OTHER = 'refs/pawl/other';
-
-const isCommitId = (text: string): boolean => /^([\da-f]{40}|[\da-f]{64})$/i.test(text);
-
-const formatOf = (id: string) => `--object-format=${id.length === 64 ? 'sha256' : 'sha1'}`;
-
-/** A branch wins over a tag of its name, as in `git clone --branch`. */
-function findRef({ refs, defaultBranch }: Listing, ref = 'HEAD'): string | undefined {
-  if (isCommitId(ref)) return undefined;
-  if (ref === 'HEAD' && defaultBranch && refs.has(ref)) return BRANCHES + defaultBranch;
-  return [ref, BRANCHES + ref, `refs/tags/${ref}`, `refs/${ref}`].find((name) => refs.has(name));
-}
-
-/** The bare copy of one repository, for one clone. The caller holds its lock. */
-class CloneCache {
-  readonly #gitDir: string;
-  readonly #env: NodeJS.ProcessEnv;
-  readonly #signal: AbortSignal;
-
-  constructor(gitDir: string, env: NodeJS.ProcessEnv, signal: AbortSignal) {
-    this.#gitDir = gitDir;
-    this.#env = isolatedEnvironment(env);
-    this.#signal = signal;
-  }
-
-  async update(remote: Remote, { url, ref, commit }: CloneSource): Promise<Target> {
-    const listing = await remote.list(ref ? [ref] : commit ? ['refs/heads/*'] : []);
-    const name = findRef(listing, ref);
-    const wanted = commit ?? (name ? undefined : ref);
-    const missing = () => {
-      const what = commit
-        ? `commit ${commit}`
-        : ref
-          ? `branch, tag or commit "${ref}"`
-          : 'default branch with a commit';
-      return failure('WorkspaceInvalid', `${url} has no ${what}. Push it, or name another with --ref.`);
-    };
-    if (!name && !/^[\da-f]{4,64}$/i.test(wanted ?? '')) throw missing();
-
-    const anyId = [...listing.refs.values()][0] ?? wanted ?? '';
-    if (!existsSync(this.#gitDir)) await this.#git('/', 'init', '--bare', '--template=', formatOf(anyId), this.#gitDir);
-    const isOther = name !== undefined && !/^refs\/(heads|tags)\//.test(name);
-    await remote.fetch(this.#gitDir, ['+refs/heads/*:refs/heads/*', TAGS, ...(isOther ? [`+${name}:${OTHER}`] : [])]);
-    const revision = wanted ?? (isOther ? OTHER : (name ?? ''));
-    let found = await this.#commitOf(revision);
-    if (!found && isCommitId(revision)) {
-      await remote.fetch(this.#gitDir, [`+${revision}:${OTHER}`]);
-      found = await this.#commitOf(revision);
-    }
-    if (!found) {
-      // Tells a commit that is not there from a damaged cache, for which this throws.
-      if (name && !commit) await this.#inCache('cat-file', '-e', `${revision}^{}`);
-      throw missing();
-    }
-    await this.#inCache('gc', '--auto', '--quiet');
-    const branch = name?.startsWith(BRANCHES) ? name.slice(BRANCHES.length) : undefined;
-    return { commit: found, branch, defaultBranch: listing.refs.has('HEAD') ? listing.defaultBranch : undefined };
-  }
-
-  /** Fetches instead of copying files: that checks each object, and leaves out what origin no longer has. */
-  async copyTo(folder: string, { commit }: Target): Promise<void> {
-    await this.#git('/', 'init', '--template=', '--initial-branch=main', formatOf(commit), folder);
-    const refspecs = ['+refs/heads/*:refs/remotes/origin/*', TAGS, commit];
-    const flags = ['--quiet', '--update-shallow', '--no-write-fetch-head', '--no-recurse-submodules'];
-    // A reflog would name the cache.
-    await this.#git(folder, '-c', 'core.logAllRefUpdates=false', 'fetch', ...flags, this.#gitDir, ...refspecs);
-  }
-
-  /** Needs no lock. */
-  async checkOut(folder: string, url: string, { commit, branch, defaultBranch }: Target): Promise<void> {
-    const git = (...args: string[]) => this.#git(folder, ...args);
-    await git('remote', 'add', 'origin', url);
-    if (defaultBranch) await git('symbolic-ref', 'refs/remotes/origin/HEAD', `refs/remotes/origin/${defaultBranch}`);
-    await git('checkout', '--quiet', ...(branch ? ['-B', branch] : ['--detach']), commit, '--');
-    if (branch) await git('branch', `--set-upstream-to=refs/remotes/origin/${branch}`);
-  }
-
-  async #commitOf(revision: string): Promise<string | undefined> {
-    const found = await this.#inCache('rev-parse', '--verify', '--quiet', `${revision}^{commit}`).catch(
-      () => undefined,
-    );
-    this.#signal.throwIfAborted();
-    return found;
-  }
-
-  #inCache(...args: string[]): Promise<string> {
-    return this.#git('/', `--git-dir=${this.#gitDir}`, ...args);
-  }
-
-  async #git(cwd: string, ...args: string[]): Promise<string> {
-    const { ok, stdout, stderr } = await runProgram(['git', ...args], { cwd, env: this.#env, signal: this.#signal });
-    if (!ok) throw new Error(stderr.trim().slice(-1000) || 'git failed');
-    return stdout.trim();
   }
 }

@@ -9,7 +9,7 @@ type Setting = [key: string, value: string];
 const KEPT = /^(?!GIT_)|^GIT_(SSH|SSL_|PROXY_|HTTP_|EXEC_PATH$|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|COUNT|KEY_|VALUE_))/;
 
 /** Uses the shell's own printf, so the password is on no command line. */
-const CREDENTIAL_HELPER = `!f() { test "$1" != get || printf 'username=%s\\npassword=%s\\n' "$PAWL_GIT_USERNAME" "$PAWL_GIT_PASSWORD"; }; f`;
+const CREDENTIAL_HELPER = `!f() { test "$1" != get || printf 'username=%s\\npassword=%s\\n' "$PAWL_FETCH_USERNAME" "$PAWL_FETCH_PASSWORD"; }; f`;
 
 const COMMON: Setting[] = [
   ['core.hooksPath', '/dev/null'],
@@ -75,8 +75,8 @@ export function fetchEnvironment(env: NodeJS.ProcessEnv, url: string, credential
       GIT_TRACE2: '0',
       GIT_TRACE2_EVENT: '0',
       GIT_TRACE2_PERF: '0',
-      PAWL_GIT_USERNAME: credentials?.username,
-      PAWL_GIT_PASSWORD: credentials?.password,
+      PAWL_FETCH_USERNAME: credentials?.username,
+      PAWL_FETCH_PASSWORD: credentials?.password,
     },
     [...COMMON, ...(credentials ? credentialSettings(url) : [])],
   );

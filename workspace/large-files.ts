@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { Stats } from 'node:fs';
 import type { BytePath } from './git.ts';
 import { statsOf, trackedFiles, type ShadowRepository } from './shadow-repository.ts';
 import type { Entry } from './trees.ts';
@@ -15,28 +16,33 @@ const LARGEST_UNTRACKED_BYTES = 10 * MIB;
 const SMALL_FILE_BYTES = 128 * 1024;
 const BUDGET_BYTES = { small: 64 * MIB, large: 32 * MIB };
 
+export const stubOf = ({ objectFormat }: ShadowRepository, { size, mtimeMs }: Stats): Entry => ({
+  mode: STUB_MODE,
+  id: createHash(objectFormat).update(`${size} ${mtimeMs}`).digest('hex'),
+});
+
 /** The stubs for those of `files` that are not to be copied. Tracked files always are: the repository has most of them. */
 export async function stubsFor(
   shadow: ShadowRepository,
   files: BytePath[],
   indexed: Map<BytePath, Entry>,
+  trackedBySubmodules: BytePath[],
 ): Promise<Map<BytePath, Entry>> {
   const stubs = new Map<BytePath, Entry>();
   if (files.length === 0) return stubs;
-  const tracked = new Set(await trackedFiles(shadow, []));
+  const tracked = new Set([...(await trackedFiles(shadow, [])), ...trackedBySubmodules]);
   const untracked = await statsOf(
     shadow.workspace,
     files.filter((file) => !tracked.has(file)),
   );
   const left = { ...BUDGET_BYTES };
   for (const { file, stats } of untracked.sort((a, b) => a.stats.size - b.stats.size)) {
-    const id = createHash(shadow.objectFormat).update(`${stats.size} ${stats.mtimeMs}`).digest('hex');
+    const stub = stubOf(shadow, stats);
     const known = indexed.get(file);
     const budget = stats.size > SMALL_FILE_BYTES ? 'large' : 'small';
     const cost = known && known.mode !== STUB_MODE ? 0 : stats.size;
     // An unchanged stub stays one, or a later snapshot would show an old file as new.
-    if (known?.id === id || stats.size > LARGEST_UNTRACKED_BYTES || cost > left[budget])
-      stubs.set(file, { mode: STUB_MODE, id });
+    if (known?.id === stub.id || stats.size > LARGEST_UNTRACKED_BYTES || cost > left[budget]) stubs.set(file, stub);
     else left[budget] -= cost;
   }
   return stubs;

@@ -22,6 +22,13 @@ const STALL_MS = 120_000;
 const CHECK_ACCESS = 'Check the URL, and the rights that [git] credential_command or the ssh key gives the worker.';
 const TRY_AGAIN = 'Check that the worker can reach the git server, and try again.';
 
+/**
+ * Serves a local repository whoever owns it. `upload-pack` takes no program from a repository's own configuration, except
+ * to fetch what a partial clone lacks, and that is switched off.
+ */
+const LOCAL_UPLOAD_PACK =
+  "GIT_NO_LAZY_FETCH=1 GIT_ALLOW_PROTOCOL=none git -c 'safe.directory=*' -c core.fsmonitor= upload-pack";
+
 /** Git exits with 128 for all of these, so its words decide. The first match wins. */
 const DIAGNOSES: [RegExp, 'WorkspaceInvalid' | 'WorkspaceUnavailable', string][] = [
   [/(returned error:|HTTP) (5\d\d|408|429)/, 'WorkspaceUnavailable', TRY_AGAIN],
@@ -58,12 +65,20 @@ export class Remote {
     this.#options = options;
     this.#env = env;
     this.#signal = signal;
-    this.#password = env.PAWL_GIT_PASSWORD;
+    this.#password = env.PAWL_FETCH_PASSWORD;
   }
 
   /** HEAD, and the refs that end in one of `names`. */
   async list(names: string[]): Promise<Listing> {
-    const result = await this.#git('/dev/null', ['ls-remote', '--symref', '--', this.#url, 'HEAD', ...names]);
+    const result = await this.#git('/dev/null', [
+      'ls-remote',
+      '--symref',
+      ...this.#serving(),
+      '--',
+      this.#url,
+      'HEAD',
+      ...names,
+    ]);
     if (!result.ok) throw this.#diagnose(result) ?? this.#failure('WorkspaceUnavailable', result, TRY_AGAIN);
     const entries = [...result.stdout.matchAll(/^([\da-f]+)\t(.+)$/gm)];
     return {
@@ -75,14 +90,34 @@ export class Remote {
   /** Throws a `TurnFailure` if the server is to blame, and a plain error if the cache may be. */
   async fetch(gitDir: string, refspecs: string[]): Promise<void> {
     const flags = ['--progress', '--prune', '--no-tags', '--update-shallow', '--no-recurse-submodules'];
-    const result = await this.#git(gitDir, ['fetch', ...flags, '--', this.#url, ...refspecs]);
+    const result = await this.#git(gitDir, ['fetch', ...flags, ...this.#serving(), '--', this.#url, ...refspecs]);
     if (!result.ok) throw this.#diagnose(result) ?? new Error(this.#quote(result));
   }
 
-  #git(gitDir: string, args: string[]): Promise<ProgramResult> {
+  /** Fetches the LFS objects of a fresh checkout into `storage`. Returns why it could not get them all, if so. */
+  async fetchLfs(folder: string, endpoint: string, storage: string): Promise<string | undefined> {
+    // These outrank `.lfsconfig`. Progress is what tells a slow download from a stalled one.
+    const settings = [
+      `url=${endpoint}`,
+      `storage=${storage}`,
+      'forceprogress=true',
+      'fetchrecentalways=false',
+      'transfer.maxretries=3',
+    ];
+    const args = [...settings.flatMap((setting) => ['-c', `lfs.${setting}`]), 'lfs', 'fetch', 'origin', 'HEAD'];
+    const result = await this.#git(`${folder}/.git`, args, folder);
+    if (result.timedOut) return `The fetch from ${endpoint} stalled.`;
+    return result.ok ? undefined : `Cannot fetch from ${endpoint}. git-lfs said: ${this.#quote(result)}`;
+  }
+
+  #serving(): string[] {
+    return this.#url.startsWith('file:') ? [`--upload-pack=${LOCAL_UPLOAD_PACK}`] : [];
+  }
+
+  #git(gitDir: string, args: string[], cwd = '/'): Promise<ProgramResult> {
     const env = { ...this.#env, GIT_DIR: gitDir };
     const silenceMs = this.#options.stallMs ?? STALL_MS;
-    return runProgram(['git', ...args], { cwd: '/', env, signal: this.#signal, silenceMs });
+    return runProgram(['git', ...args], { cwd, env, signal: this.#signal, silenceMs });
   }
 
   #diagnose(result: ProgramResult): TurnFailure | undefined {

@@ -1,6 +1,7 @@
+import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { realPathOr } from '../sandbox/index.ts';
+import { gitFoldersIn, realPathOr } from '../sandbox/index.ts';
 import { git, GitError } from './git.ts';
 
 const MAX_METADATA_BYTES = 1024 * 1024;
@@ -52,10 +53,17 @@ export async function headCommit(folders: GitFolders): Promise<string | null> {
   }
 }
 
-/** Whether the repository has a stash, or a branch that neither its working files nor its origin stand for. */
+/** Whether the repository or a submodule has a stash, or a branch that neither its working files nor its origin stand for. */
 export async function hasWorkInRefs(root: string, baseCommit: string | null): Promise<boolean> {
   const folders = await gitFoldersOf(root);
   if (!folders) return false;
+  for (const gitDir of gitFoldersIn(folders.common).filter((folder) => existsSync(path.join(folder, 'objects')))) {
+    if (await hasOwnWorkInRefs({ own: gitDir, common: gitDir }, baseCommit)) return true;
+  }
+  return false;
+}
+
+async function hasOwnWorkInRefs(folders: GitFolders, baseCommit: string | null): Promise<boolean> {
   // This format opens no object, so as in `headCommit` no setting can make git start a program.
   const listing = await git(['for-each-ref', '--format=%(objectname) %(refname)'], {
     gitDir: folders.own,

@@ -1,8 +1,9 @@
-import type { Stats } from 'node:fs';
+import { existsSync, type Stats } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { z } from 'zod';
 import { errorCodeOf } from '../protocol/errors.ts';
+import { gitFoldersIn } from '../sandbox/index.ts';
 import { bytesOf, git, GitError, gitPaths, joinPaths, toBytePath, type BytePath } from './git.ts';
 import {
   gitFoldersOf,
@@ -18,6 +19,8 @@ const layoutSchema = z.object({
   root: z.string(),
   /** The top folder whose ignore rules count. */
   ignoreRoot: z.string(),
+  /** Whether a submodule's index says which of its files count. Snapshots that began without that stay so. */
+  knowsSubmodules: z.boolean().default(false),
 });
 
 /** A git directory of pawl's own whose work tree is the workspace. All paths are real. */
@@ -46,7 +49,11 @@ ${objectFormat === 'sha1' ? '' : `objectFormat = ${objectFormat}`}
 `;
 
 /** The layout is fixed on first use, so that a later `git init` does not change what the snapshots cover. */
-export async function openShadowRepository(gitDir: string, workspace: string): Promise<ShadowRepository> {
+export async function openShadowRepository(
+  gitDir: string,
+  workspace: string,
+  isClone = false,
+): Promise<ShadowRepository> {
   const layoutFile = path.join(gitDir, 'layout.json');
   const saved = await readMetadata(layoutFile);
   const ownFormat = () => objectFormatOf({ own: gitDir, common: gitDir });
@@ -54,31 +61,49 @@ export async function openShadowRepository(gitDir: string, workspace: string): P
     return { gitDir, workspace, objectFormat: await ownFormat(), ...layoutSchema.parse(JSON.parse(saved.toString())) };
 
   const root = (await repositoryRoot(workspace)) ?? workspace;
-  await initialize(gitDir, await gitFoldersOf(root));
-  const shadow = { gitDir, workspace, root, ignoreRoot: root, objectFormat: await ownFormat() };
+  await initialize(gitDir, await gitFoldersOf(root), isClone);
+  const shadow = { gitDir, workspace, root, ignoreRoot: root, knowsSubmodules: true, objectFormat: await ownFormat() };
   if (root !== workspace) {
     await copyExcludes(shadow);
     if (await ignoresWorkspace(shadow)) shadow.ignoreRoot = workspace;
   }
   // Last, and whole or not at all: its presence says that the directory is complete.
-  await fs.writeFile(`${layoutFile}.new`, JSON.stringify({ root, ignoreRoot: shadow.ignoreRoot }));
+  await fs.writeFile(`${layoutFile}.new`, JSON.stringify(layoutSchema.parse(shadow)));
   await fs.rename(`${layoutFile}.new`, layoutFile);
   return shadow;
 }
 
 /** What `git init` would make, without the process and its templates. */
-async function initialize(gitDir: string, source: GitFolders | undefined): Promise<void> {
+async function initialize(gitDir: string, source: GitFolders | undefined, isClone: boolean): Promise<void> {
   await fs.mkdir(gitDir, { recursive: true, mode: 0o700 });
   await Promise.all(
     ['objects/info', 'refs', 'info'].map((name) => fs.mkdir(path.join(gitDir, name), { recursive: true })),
   );
+  const borrowed = source && (isClone ? await keepPacks(source, gitDir) : path.join(source.common, 'objects'));
   const files = {
     HEAD: 'ref: refs/heads/unused\n',
     config: configFor(source ? await objectFormatOf(source) : 'sha1'),
     'info/attributes': RAW_ATTRIBUTES,
-    'objects/info/alternates': source ? `${JSON.stringify(path.join(source.common, 'objects'))}\n` : '',
+    'objects/info/alternates': borrowed ? `${JSON.stringify(borrowed)}\n` : '',
   };
   await Promise.all(Object.entries(files).map(([name, text]) => fs.writeFile(path.join(gitDir, name), text)));
+}
+
+/** Commands may prune a clone's objects, or remove its `.git`. Links to the packs that it came with outlast that. */
+async function keepPacks({ common }: GitFolders, gitDir: string): Promise<string> {
+  const objects = path.join(gitDir, 'cloned-objects');
+  await fs.rm(objects, { recursive: true, force: true });
+  await fs.mkdir(path.join(objects, 'pack'), { recursive: true });
+  const format = await objectFormatOf({ own: common, common });
+  for (const folder of gitFoldersIn(common)) {
+    if ((await objectFormatOf({ own: folder, common: folder })) !== format) continue;
+    for (const name of await fs.readdir(path.join(folder, 'objects/pack')).catch(() => [])) {
+      const [pack, kept] = [path.join(folder, 'objects/pack', name), path.join(objects, 'pack', name)];
+      // Two submodules of one repository have the same pack.
+      if (!existsSync(kept)) await fs.link(pack, kept).catch(() => fs.copyFile(pack, kept));
+    }
+  }
+  return objects;
 }
 
 /** A name that no ignore rule singles out and no project uses. */

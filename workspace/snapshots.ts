@@ -1,11 +1,14 @@
+import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import type { BoundedDiff, TreeDiff } from '../protocol/hosts.ts';
 import { isWithin, realPathOr } from '../sandbox/index.ts';
 import { convertTrees } from './conversion.ts';
 import { boundedDiff, diffTrees, nameOf } from './diff.ts';
 import { bytesOf, git, GitError, gitPaths, joinPaths, toBytePath, type BytePath, type GitOptions } from './git.ts';
 import { STUB_MODE, stubsFor } from './large-files.ts';
+import { asPointers, findLfsFiles, lfsEntriesFor, withOldPointers } from './lfs-snapshots.ts';
 import { gitFoldersOf, headCommit, readMetadata, repositoryRoot } from './repository.ts';
 import {
   copyExcludes,
@@ -16,6 +19,7 @@ import {
   versionOf,
   type ShadowRepository,
 } from './shadow-repository.ts';
+import { submoduleFiles } from './submodule-files.ts';
 import { changesBetween, listEntries, scratchIndex, setEntries, writeTree, type Entry } from './trees.ts';
 
 interface SnapshotOptions {
@@ -24,6 +28,8 @@ interface SnapshotOptions {
   workspace: string;
   /** Absolute paths to leave out. One that holds the whole workspace has no effect. */
   exclude?: string[];
+  /** The workspace is a clone of pawl's own, which no command has touched before the first snapshot. */
+  isClone?: boolean;
 }
 
 /** Records a workspace's files as git trees, without the user's index, configuration or attributes. */
@@ -73,8 +79,9 @@ export class Snapshots {
   ): Promise<BoundedDiff & { tree: string; isRaw: boolean }> {
     return this.#enqueue(async (shadow) => {
       const converted = await convertTrees(shadow, from, to, baseCommit);
-      const diff = await boundedDiff(shadow, converted.from, converted.to, maxBytes);
-      const isRaw = converted.from === from && converted.to === to;
+      const before = await withOldPointers(shadow, converted.from, converted.to);
+      const diff = await boundedDiff(shadow, before, converted.to, maxBytes);
+      const isRaw = before === from && converted.to === to;
       const changedFiles = isRaw
         ? diff.changedFiles
         : (await changesBetween(shadow, from, to)).map(({ file }) => nameOf(shadow, file));
@@ -114,8 +121,8 @@ export class Snapshots {
 
   #enqueue<T>(work: (shadow: ShadowRepository) => Promise<T>): Promise<T> {
     const result = this.#queue.then(async () => {
-      const { gitDir, workspace } = this.#options;
-      this.#shadow ??= await openShadowRepository(await realPathOr(gitDir), await realPathOr(workspace));
+      const { gitDir, workspace, isClone } = this.#options;
+      this.#shadow ??= await openShadowRepository(await realPathOr(gitDir), await realPathOr(workspace), isClone);
       return work(this.#shadow);
     });
     this.#queue = result.catch(() => undefined);
@@ -157,19 +164,20 @@ async function updateIndex(shadow: ShadowRepository, excluded: string[]): Promis
   const listings = [
     unignoredFiles(shadow, excluded),
     trackedIgnoredFiles(shadow),
+    submoduleFiles(shadow),
     hasIndex ? listEntries(['ls-files', '-z', '--stage'], options) : Promise.resolve(new Map<BytePath, Entry>()),
     hasIndex ? gitPaths(['diff-files', '-z', '--name-only', '--ignore-submodules'], options) : Promise.resolve([]),
   ] as const;
   // No git may still be running when a failure leads to the next attempt.
   await Promise.allSettled(listings);
-  const [unignored, trackedIgnored, indexed, modified] = await Promise.all(listings);
+  const [unignored, trackedIgnored, submodules, indexed, modified] = await Promise.all(listings);
 
   const covered = new Set(unignored);
   const unlisted = [...indexed.keys()].filter((file) => !covered.has(file));
   // A file of the first snapshot stays covered when a new rule ignores it, or it would show as deleted.
   const original = unlisted.length > 0 || !hasIndex ? await firstFiles(shadow) : [];
   const excludedPaths = excluded.map((target) => toBytePath(path.relative(shadow.workspace, target)));
-  const exempt = [...new Set([...trackedIgnored, ...original])].filter(
+  const exempt = [...new Set([...trackedIgnored, ...submodules.tracked, ...submodules.untracked, ...original])].filter(
     (file) => !covered.has(file) && !excludedPaths.some((folder) => isWithin(folder, file)),
   );
   for (const file of (await groupByState(shadow.workspace, exempt)).storable) covered.add(file);
@@ -186,14 +194,22 @@ async function updateIndex(shadow: ShadowRepository, excluded: string[]): Promis
   const changed = new Set(modified);
   const wasStub = (file: BytePath) => indexed.get(file)?.mode === STUB_MODE;
   const due = [...covered].filter((file) => !indexed.has(file) || changed.has(file) || wasStub(file));
-  const stubs = await stubsFor(shadow, due, indexed);
+  if (!existsSync(firstTreeFile(shadow))) await findLfsFiles(shadow, due);
+  const inLfs = await lfsEntriesFor(shadow, due);
+  const stubs = await stubsFor(
+    shadow,
+    due.filter((file) => !inLfs.has(file)),
+    indexed,
+    submodules.tracked,
+  );
+  const uncopied = new Map([...inLfs, ...stubs]);
   await setEntries(
-    [...stubs].filter(([file, { id }]) => indexed.get(file)?.id !== id),
+    [...uncopied].filter(([file, entry]) => !isDeepStrictEqual(indexed.get(file), entry)),
     options,
   );
   // In the index's order, so that git appends each entry instead of shifting all the others.
-  await storeFiles(shadow, due.filter((file) => !stubs.has(file)).sort());
-  return [...stubs.keys()];
+  await storeFiles(shadow, due.filter((file) => !uncopied.has(file)).sort());
+  return [...uncopied].filter(([, { mode }]) => mode === STUB_MODE).map(([file]) => file);
 }
 
 async function firstFiles(shadow: ShadowRepository): Promise<BytePath[]> {
@@ -237,7 +253,6 @@ async function applyDiff(shadow: ShadowRepository, patch: Buffer, excluded: stri
   const isIn = (file: BytePath) => (folder: string) => isWithin(toBytePath(folder), file);
   if (named.some((file) => !isIn(file)(workspace) || excluded.some(isIn(file))))
     throw new Error('The patch names a file that is not part of the workspace.');
-  await git([...apply, '--check'], withPatch);
 
   const files = [...new Set(named)].map((file) => path.relative(toBytePath(workspace), file));
   const present = async () => (await groupByState(workspace, files)).storable;
@@ -245,20 +260,27 @@ async function applyDiff(shadow: ShadowRepository, patch: Buffer, excluded: stri
   const scratch = { ...options, indexFile: path.join(gitDir, 'apply-index') };
   await writeSnapshot(shadow, excluded);
   await Promise.all(['', '.lock'].map((suffix) => fs.rm(scratch.indexFile + suffix, { force: true })));
-  await addToIndex(await present(), scratch);
-  try {
-    await git(apply, withPatch);
-  } catch (error) {
-    // The check does not foresee a write that fails, such as that of a file over a folder with ignored files.
-    for (const file of await present()) await fs.rm(bytesOf(path.join(toBytePath(workspace), file)), { force: true });
-    await git(['checkout-index', '--all', '--force'], scratch);
-    throw error;
-  }
+  await asPointers(shadow, files, async () => {
+    await git([...apply, '--check'], withPatch);
+    await addToIndex(await present(), scratch);
+    // A file can take the place of a submodule only once that folder is empty.
+    for (const submodule of (await submoduleFiles(shadow)).roots) {
+      if (named.some((file) => isWithin(file, toBytePath(submodule)))) await fs.rm(path.join(submodule, '.git'));
+    }
+    try {
+      await git(apply, withPatch);
+    } catch (error) {
+      // The check does not foresee a write that fails, such as that of a file over a folder with ignored files.
+      for (const file of await present()) await fs.rm(bytesOf(path.join(toBytePath(workspace), file)), { force: true });
+      await git(['checkout-index', '--all', '--force'], scratch);
+      throw error;
+    }
 
-  // Snapshots keep covering the files of the first tree, ignored or not. The patch's files join them.
-  const written = await present();
-  await git(['read-tree', await fs.readFile(firstTreeFile(shadow), 'utf8')], scratch);
-  await addToIndex(written, scratch);
-  await fs.writeFile(firstTreeFile(shadow), await writeTree(scratch));
-  await addToIndex(written, options);
+    // Snapshots keep covering the files of the first tree, ignored or not. The patch's files join them.
+    const written = await present();
+    await git(['read-tree', await fs.readFile(firstTreeFile(shadow), 'utf8')], scratch);
+    await addToIndex(written, scratch);
+    await fs.writeFile(firstTreeFile(shadow), await writeTree(scratch));
+    await addToIndex(written, options);
+  });
 }

@@ -10,6 +10,9 @@ export interface Entry {
   id: string;
 }
 
+/** The mode of a submodule's entry. */
+export const GITLINK_MODE = '160000';
+
 export interface FileChange {
   file: BytePath;
   from: Entry;

@@ -41,9 +41,15 @@ interface Restore {
   restored?: number;
   /** What they lack, such as what the checkpoint could not bring back, in sentences. */
   losses?: string[];
+  /** What a fresh clone lacks. */
+  leftOut?: string[];
 }
 
-type Files = Pick<Placement, 'path' | 'copy' | 'baseCommit' | 'baseTree' | 'startTree' | 'environmentSetup'> & Restore;
+type Files = Pick<
+  Placement,
+  'path' | 'copy' | 'baseCommit' | 'baseTree' | 'startTree' | 'environmentSetup' | 'submodules'
+> &
+  Restore;
 
 interface WorkspacesParts {
   host: Host;
@@ -83,7 +89,7 @@ export class Workspaces {
   async prepare(turn: TurnFiles, history: History, signal: AbortSignal): Promise<{ placement: Placement } & Restore> {
     const isSuperseded = history.hasLostWork && !this.has({ ...turn, placement: history.last ?? null });
     const aside = isSuperseded ? await setCloneAside(this.host, turn) : undefined;
-    const { restored, losses = [], ...files } = await this.#findOrClone(turn, history, signal);
+    const { restored, losses = [], leftOut, ...files } = await this.#findOrClone(turn, history, signal);
     if (aside) losses.push(`An earlier clone, which may have work that was lost, is kept on this host at ${aside}.`);
     const { home, tmp } = foldersOf(this.host, turn);
     await Promise.all([home, tmp].map((own) => mkdir(own, { recursive: true, mode: 0o700 })));
@@ -92,7 +98,12 @@ export class Workspaces {
     const isSame = restored === undefined && last?.hostId === hostId && !isAwaitingSetup(files);
     const setUpWith = isSame ? last.setUpWith : undefined;
     const environmentCheck = this.environments.get(turn.environment)?.check;
-    return { placement: { ...files, hostId, hostName, hostQueue, setUpWith, environmentCheck }, restored, losses };
+    return {
+      placement: { ...files, hostId, hostName, hostQueue, setUpWith, environmentCheck },
+      restored,
+      losses,
+      leftOut,
+    };
   }
 
   policyOf(turn: TurnFiles, mode: SandboxMode): SandboxPolicy {
@@ -110,7 +121,8 @@ export class Workspaces {
       tmp,
       hiddenPaths: [...this.host.privatePaths, ...hidden_paths.map(resolve)],
       writableRoots: writable_roots.map(resolve),
-      gitWrite: git_write,
+      cwd: turn.subdir && path.resolve(workspace, turn.subdir),
+      gitWrite: git_write ?? 'git' in turn.workspace,
       allowHosts: allow_hosts,
       passEnv: pass_env,
       // An unconfined command has the worker's own HOME, where setup must neither install nor leave a token.
@@ -255,7 +267,14 @@ export class Workspaces {
       snapshots.take(),
       kept?.copy ? kept.baseCommit : snapshots.baseCommit(),
     ]);
-    return { path: real, copy: kept?.copy ?? null, baseCommit, baseTree: kept?.baseTree ?? startTree, startTree };
+    return {
+      path: real,
+      copy: kept?.copy ?? null,
+      baseCommit,
+      baseTree: kept?.baseTree ?? startTree,
+      startTree,
+      submodules: kept?.submodules,
+    };
   }
 
   /** A fresh clone, set up, and then brought to the thread's checkpoint if the thread has worked elsewhere. */
@@ -274,8 +293,9 @@ export class Workspaces {
     const cloneAfresh = async () => {
       await removeTree(root);
       await mkdir(root, { recursive: true, mode: 0o700 });
-      await this.#clones.clone({ ...source, commit: (isRestore && last?.baseCommit) || undefined }, clone, signal);
-      return this.#inPlace(turn, clone, undefined);
+      const asBefore = isRestore && { commit: last?.baseCommit ?? undefined, submodules: last?.submodules ?? [] };
+      const cloned = await this.#clones.clone({ ...source, ...asBefore }, clone, signal);
+      return { ...(await this.#inPlace(turn, clone, undefined)), ...cloned };
     };
     let files: Files = { ...(await cloneAfresh()), environmentSetup };
     if (environmentSetup) {
@@ -335,7 +355,8 @@ export class Workspaces {
   #snapshotsOf(turn: TurnFiles, workspace: string): LayeredSnapshots {
     const gitDir = foldersOf(this.host, turn).snapshots;
     const snapshots =
-      this.#snapshots.get(gitDir) ?? new LayeredSnapshots({ gitDir, workspace, exclude: this.host.privatePaths });
+      this.#snapshots.get(gitDir) ??
+      new LayeredSnapshots({ gitDir, workspace, exclude: this.host.privatePaths, isClone: 'git' in turn.workspace });
     this.#snapshots.set(gitDir, snapshots);
     return snapshots;
   }

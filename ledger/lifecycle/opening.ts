@@ -116,6 +116,7 @@ export function placeTurn(
       for (const message of warnings) tx.emit({ type: 'Warning', message });
     } else if (wasSetUp || (isReady && placement.path !== before?.path)) {
       queueMessage(tx, ...environment);
+      if (placement.copy !== before?.copy) for (const message of warnings) tx.warnOnce(message);
     }
     if (restored !== undefined) await noteRestore(tx, placement, restored, losses);
     else for (const message of losses) tx.warnOnce(message);

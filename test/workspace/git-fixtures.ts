@@ -4,10 +4,18 @@ import fs from 'node:fs';
 import http from 'node:http';
 import os from 'node:os';
 import path from 'node:path';
+import which from 'which';
+import { debianPackage } from '../support/packages.js';
 import { afterTest } from '../support/scratch.ts';
 
 export const env = { PATH: process.env.PATH, GIT_CONFIG_GLOBAL: '/dev/null', GIT_CONFIG_NOSYSTEM: '1' };
 const PRELUDE = 'set -e; commit() { git add -A; git -c user.name=t -c user.email=t@example.com commit -qm c; }';
+
+/** Puts git-lfs on the PATH of this test file. */
+export async function useGitLfs() {
+  if (await which('git-lfs', { nothrow: true, path: env.PATH })) return;
+  env.PATH = process.env.PATH = `${await debianPackage('git-lfs')}/usr/bin:${env.PATH}`;
+}
 
 export function scratchFolder() {
   const root = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'pawl-git-')));

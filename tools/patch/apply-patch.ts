@@ -49,7 +49,7 @@ export const applyPatch: Tool<{ input: string }> = {
   run: ({ input }, context) => runPatch(input, undefined, context),
 };
 
-/** Applies `patch`, whose paths are relative to `workdir`, itself relative to the workspace. */
+/** Applies `patch`, whose paths are relative to `workdir`, itself relative to the turn's starting folder. */
 export async function runPatch(patch: string, workdir: string | undefined, context: ToolContext): Promise<ToolResult> {
   try {
     const plan = await planPatch(parsePatch(patch), workdir ?? '.', context.sandbox, context.signal);
