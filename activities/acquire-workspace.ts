@@ -22,7 +22,7 @@ import {
   checkWorkspace,
   readAgentsFiles,
   repositoryRoot,
-  startingFolderOf,
+  realStartFolderOf,
   type Workspaces,
 } from '../workspace/index.ts';
 import type { DiffSaver } from './host/diff-saver.ts';
@@ -132,7 +132,7 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
     const root = (await repositoryRoot(policy.workspace)) ?? policy.workspace;
     const { files, warnings } = await readAgentsFiles(
       root,
-      startingFolderOf(policy) ?? policy.workspace,
+      realStartFolderOf(policy) ?? policy.workspace,
       policy.hiddenPaths,
     );
     const known = await conversations.of(turn);

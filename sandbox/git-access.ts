@@ -117,7 +117,7 @@ function unlessPresent(create: () => void): void {
   }
 }
 
-export const isPlainFile = (path: string) => statSync(path, { throwIfNoEntry: false })?.isFile();
+const isPlainFile = (path: string) => statSync(path, { throwIfNoEntry: false })?.isFile();
 const isGitFolder = (path: string) => isFolder(path) && existsSync(join(path, 'HEAD'));
 const belongsToWorktree = (folder: string) =>
   basename(dirname(folder)) === 'worktrees' && existsSync(join(folder, 'gitdir')) && !isFolder(join(folder, 'objects'));

@@ -2,10 +2,12 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import which from 'which';
-import { gitFoldersIn, isPlainFile, repositoryPaths } from './git-access.ts';
+import { gitFoldersIn, repositoryPaths } from './git-access.ts';
 import { writeAccessOf, type SandboxPolicy } from './policy.ts';
 
 type Setting = [key: string, value: string];
+
+const LARGEST_FILE_BYTES = 1024 * 1024;
 
 /** What `git lfs install` sets. */
 export const LFS_FILTER: Setting[] = [
@@ -36,7 +38,7 @@ function settingsFor(policy: SandboxPolicy): Setting[] {
   const isSandboxed = policy.mode !== 'danger-full-access';
   const settings: Setting[] = [];
 
-  const isForeign = (path: string) => statSync(path, { throwIfNoEntry: false })?.uid !== process.getuid?.();
+  const isForeign = (path: string) => existsSync(path) && statSync(path).uid !== process.getuid?.();
   if ([nearest.root, nearest.gitDir].some(isForeign)) {
     // In the sandbox, another user's configuration can do no more than the command itself.
     const trusted = isSandboxed ? ['*'] : [nearest.root, `${nearest.root}/*`];
@@ -44,15 +46,20 @@ function settingsFor(policy: SandboxPolicy): Setting[] {
   }
 
   const withLfs = gitFoldersIn(nearest.commonDir).filter((folder) => existsSync(join(folder, 'lfs')));
-  if (!isSandboxed || withLfs.length === 0 || !hasGitLfs()) return settings;
-  if (!withLfs.every(definesFilter)) settings.push(...LFS_FILTER);
+  const usesLfs = withLfs.length > 0 || holds(join(nearest.root, '.gitattributes'), 'filter=lfs');
+  if (!isSandboxed || !usesLfs || !hasGitLfs()) return settings;
+  if (!withLfs.every((gitDir) => holds(join(gitDir, 'config'), '[filter "lfs"]'))) settings.push(...LFS_FILTER);
   // Even for `git status`, git-lfs writes a copy of each file that it looks at.
   if (writeAccessOf(policy, repository).git.folders.length === 0)
     settings.push(['lfs.storage', join(process.platform === 'linux' ? '/tmp' : policy.tmp, '.git-lfs')]);
   return settings;
 }
 
-function definesFilter(gitDir: string): boolean {
-  const config = join(gitDir, 'config');
-  return Boolean(isPlainFile(config)) && readFileSync(config, 'utf8').includes('[filter "lfs"]');
+function holds(file: string, text: string): boolean {
+  try {
+    const stats = statSync(file);
+    return stats.isFile() && stats.size <= LARGEST_FILE_BYTES && readFileSync(file, 'utf8').includes(text);
+  } catch {
+    return false;
+  }
 }

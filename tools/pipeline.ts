@@ -1,4 +1,3 @@
-// The one path of every kind of tool: validate, PreToolUse, approval, attempt, escalation, PostToolUse.
 import {
   rejected,
   type CallOutcome,
@@ -12,7 +11,8 @@ import { describeError, turnError } from '../protocol/errors.ts';
 import { inputOf } from '../protocol/items.ts';
 import { oneLine } from '../protocol/text.ts';
 import { describeIssues } from '../protocol/validation.ts';
-import { monotonicMs, type Lease } from '../sandbox/index.ts';
+// The one path of every kind of tool: validate, PreToolUse, approval, attempt, escalation, PostToolUse.
+import { monotonicMs, startFolderOf, type Lease } from '../sandbox/index.ts';
 import {
   afterAttempt,
   allowsUnsandboxed,
@@ -299,7 +299,7 @@ const rightsOf = ({ limits }: Toolbox, { settings }: Job): Rights => ({ settings
 const aboutTurn = ({ threadId, turnId, sandbox }: Job) => ({
   session_id: threadId,
   turn_id: turnId,
-  cwd: sandbox.cwd ?? sandbox.workspace,
+  cwd: startFolderOf(sandbox),
 });
 
 const hookInput = (job: Job, input: unknown) => ({

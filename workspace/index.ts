@@ -5,5 +5,5 @@ export { Environments } from './environments.ts';
 export { checkWorkspace, removeTree, sandboxIdOf } from './folders.ts';
 export { repositoryRoot } from './repository.ts';
 export { Setups } from './setup/setups.ts';
-export { checkStartingFolder, startingFolderOf } from './starting-folder.ts';
+export { checkStartingFolder, realStartFolderOf } from './starting-folder.ts';
 export { Workspaces } from './workspaces.ts';

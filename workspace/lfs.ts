@@ -52,6 +52,8 @@ export async function addLfsFiles(checkout: Checkout, options: LfsOptions): Prom
   }
   if (pointers.size === 0) return unsupported;
 
+  // A command that checks out an object which the clone lacks gets its pointer, rather than an error.
+  await git(['config', 'lfs.skipdownloaderrors', 'true'], optionsIn(checkout));
   const problem = await fetchObjects(checkout, [...pointers.values()], options).catch((error: unknown) => {
     options.signal.throwIfAborted();
     if (error instanceof TurnFailure) return describeError(error);
@@ -125,6 +127,12 @@ async function localGitDir(folder: string): Promise<string> {
   return folder;
 }
 
+const isReadable = (file: string) =>
+  fs.access(file, constants.R_OK).then(
+    () => true,
+    () => false,
+  );
+
 /** Copies the objects that are whole, and returns the others. No link is followed out of `from`. */
 async function copyObjects(from: string, to: string, pointers: Pointer[], signal: AbortSignal): Promise<Pointer[]> {
   const lacking: Pointer[] = [];
@@ -133,7 +141,7 @@ async function copyObjects(from: string, to: string, pointers: Pointer[], signal
     signal.throwIfAborted();
     const [source, target] = [objectFile(real, pointer), objectFile(to, pointer)];
     if (existsSync(target)) continue;
-    const stats = realPath(source) === source ? await fs.stat(source) : undefined;
+    const stats = realPath(source) === source && (await isReadable(source)) ? await fs.stat(source) : undefined;
     if (stats?.isFile() && stats.size === pointer.size) {
       const copy = `${target}.${randomUUID()}`;
       await fs.mkdir(path.dirname(copy), { recursive: true });
@@ -148,8 +156,7 @@ async function copyObjects(from: string, to: string, pointers: Pointer[], signal
 /** Git writes the files, so that its index knows them as unchanged. */
 async function checkOut(checkout: Checkout, files: BytePath[]): Promise<void> {
   const options = optionsIn(checkout);
-  // A command that checks out an object which the clone lacks gets its pointer, rather than an error.
-  for (const setting of [...LFS_FILTER, ['lfs.skipdownloaderrors', 'true']]) await git(['config', ...setting], options);
+  for (const setting of LFS_FILTER) await git(['config', ...setting], options);
   // Every object is here. Even so, git-lfs is to know of no server, and to install no hook.
   const settings = ['lfs.url=file:///dev/null', 'lfs.fetchinclude=', 'lfs.fetchexclude=', 'core.hooksPath=/dev/null'];
   await git([...settings.flatMap((setting) => ['-c', setting]), 'checkout-index', '--index', '-z', '--stdin'], {

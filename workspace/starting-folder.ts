@@ -8,7 +8,7 @@ import { isFolder, isWithin, lineage, realPath, type SandboxPolicy } from '../sa
 const WAYS_OUT = 'Run pawl as that user, work on a clone with --repo, or pass --sandbox danger-full-access.';
 
 /** The real path of the folder that commands start in. Undefined unless that is a folder of the workspace. */
-export function startingFolderOf({ workspace, cwd = workspace }: SandboxPolicy): string | undefined {
+export function realStartFolderOf({ workspace, cwd = workspace }: SandboxPolicy): string | undefined {
   const real = realPath(cwd);
   return real && isWithin(workspace, real) && isFolder(real) ? real : undefined;
 }
@@ -16,7 +16,7 @@ export function startingFolderOf({ workspace, cwd = workspace }: SandboxPolicy):
 /** Throws if no command could start. Returns a warning if commands can only read. */
 export async function checkStartingFolder(policy: SandboxPolicy): Promise<string[]> {
   const { workspace, cwd = workspace, mode } = policy;
-  const folder = startingFolderOf(policy);
+  const folder = realStartFolderOf(policy);
   if (!folder) {
     const real = realPath(cwd);
     const inside = real && isWithin(workspace, real) ? 'it is not a folder' : 'it is a link that leads out of it';

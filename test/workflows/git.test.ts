@@ -15,7 +15,7 @@ const warnings = (turn) => turn.all('Warning').map(({ message }) => message);
 beforeAll(useGitLfs);
 
 test('a turn starts in its subdir, and so does the next', async () => {
-  const add = patch('c2', '*** Begin Patch\n*** Add File: patched\n+x\n*** End Patch');
+  const add = patch('c2', '*** Add File: patched', '+x');
   const lab = await Lab.start([
     reply(exec('c1', 'touch ran ../above'), add),
     done,
@@ -63,7 +63,7 @@ test('in a clone the model stashes and commits, and a restore has its work', asy
   fs.rmSync(`${lab.worker.home}/threads`, { recursive: true });
   const next = await lab.run({ resume: turn.id });
   expect(outputs(next)).toEqual([expect.stringContaining('two\nchanged')]);
-  expect(warnings(next).at(-1)).toMatch(/restored from a checkpoint on host \S+$/);
+  expect(warnings(next).at(-1)).toMatch(/restored from a checkpoint on host \S+ \(\w+\)\.$/);
 });
 
 test('git status works on LFS files under a read-only .git, without the global settings', async () => {
