@@ -52,7 +52,8 @@ function fileRules(policy: Access): string {
 }
 
 function networkRules({ allowHosts = [], unixSockets }: Access): string {
-  if (process.platform === 'darwin') return 'There is no network, not even localhost, and there are no Unix sockets.';
+  if (process.platform === 'darwin')
+    return 'There is no network, not even localhost, there are no Unix sockets, and a command cannot signal the processes of another.';
   const ownServer = 'a server that a command starts on localhost is reachable by all commands of this turn';
   const sockets = unixSockets
     ? "Unix sockets that your commands make work, and the host's are out of reach."

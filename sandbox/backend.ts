@@ -4,7 +4,6 @@ import { execa } from 'execa';
 import { failure } from '../protocol/errors.ts';
 import { findToolchains } from './environment.ts';
 import { createIdentity, createMissingControls, repositoryPaths } from './git-access.ts';
-import { knownHomes } from './homes.ts';
 import type { Argv, Launch, NamespaceSpec } from './messages.ts';
 import { realPaths } from './paths.ts';
 import { credentialPaths, writeAccessOf, type SandboxPolicy } from './policy.ts';
@@ -78,7 +77,7 @@ export function confinementOf(policy: SandboxPolicy, env: Record<string, string>
       tmp,
       writable: canWrite ? [home, workspace, ...roots, ...git.folders] : [home],
       readable: canWrite ? [] : [workspace],
-      hidden: realPaths([...policy.hiddenPaths, ...credentialPaths(), ...knownHomes()]),
+      hidden: realPaths([...policy.hiddenPaths, ...credentialPaths()]),
       revealed: [...repository.needed, ...toolchains.folders, ...(hasProxy ? nodePaths() : [])],
       live: repository.metadata.filter((path) => isOwnGitFolder(path, repository.needed)),
       // A background process may have made one of those that are to be removed.

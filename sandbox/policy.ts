@@ -1,6 +1,7 @@
 import { join, resolve } from 'node:path';
 import type { SandboxMode } from '../protocol/request.ts';
 import { gitAccess, repositoryPaths, type GitAccess } from './git-access.ts';
+import { knownHomes } from './homes.ts';
 import { crossesLinkIn, isWithin, realHome, realPaths } from './paths.ts';
 
 /** What the commands and patches of one turn may touch. All paths are absolute. */
@@ -94,7 +95,7 @@ const CREDENTIAL_VARIABLES = `
 
 const words = (list: string) => list.trim().split(/\s+/);
 
-/** Where the worker's user may keep credentials. Most of these paths do not exist. */
+/** Where the worker's user may keep credentials, other workers' homes included. Most of these paths do not exist. */
 export function credentialPaths(): string[] {
   const { XDG_CONFIG_HOME, CARGO_HOME } = process.env;
   const home = realHome();
@@ -106,6 +107,7 @@ export function credentialPaths(): string[] {
     ...under(XDG_CONFIG_HOME, CREDENTIALS_IN_CONFIG),
     ...under(CARGO_HOME, 'credentials credentials.toml'),
     ...words(CREDENTIALS_IN_SYSTEM),
+    ...knownHomes(),
     ...words(CREDENTIAL_VARIABLES).flatMap((name) => process.env[name]?.split(':').filter(Boolean) ?? []),
   ].map((path) => resolve(path));
 }
