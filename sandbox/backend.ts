@@ -4,6 +4,7 @@ import { execa } from 'execa';
 import { failure } from '../protocol/errors.ts';
 import { findToolchains } from './environment.ts';
 import { createIdentity, createMissingControls, repositoryPaths } from './git-access.ts';
+import { jvmVariables } from './jvm.ts';
 import type { Argv, Launch, NamespaceSpec } from './messages.ts';
 import { realPaths } from './paths.ts';
 import { credentialPaths, writeAccessOf, type SandboxPolicy } from './policy.ts';
@@ -68,7 +69,14 @@ export function confinementOf(policy: SandboxPolicy, env: Record<string, string>
   const hasProxy = allowHosts.length > 0 || policy.mayGainHosts === true;
   return {
     // The folders above the workspace may be in an overlay, where git would stop looking for its repository.
-    env: { GIT_DISCOVERY_ACROSS_FILESYSTEM: '1', ...env, ...toolchains.env, HOME: home, TMPDIR: '/tmp' },
+    env: {
+      GIT_DISCOVERY_ACROSS_FILESYSTEM: '1',
+      ...env,
+      ...toolchains.env,
+      HOME: home,
+      TMPDIR: '/tmp',
+      ...jvmVariables(env, allowHosts, tmp),
+    },
     allowHosts,
     hasProxy,
     unixSockets: policy.unixSockets,

@@ -2,6 +2,7 @@ import { existsSync, statSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
 import { describeError } from '../protocol/errors.ts';
 import { refusal, tryOut, type Backend, type Confinement, type NamespacePlan } from './backend.ts';
+import { passwdMount } from './jvm.ts';
 import { CONTROL_FOLDER, INIT_FD, SECCOMP_FD, STATUS_FD, type Argv, type Launch } from './messages.ts';
 import { mountArguments, planMounts, type Mount, type SocketGuard } from './mounts.ts';
 import { withProxySocket } from './proxy-socket.ts';
@@ -73,7 +74,7 @@ export class Bubblewrap implements Backend {
     return { argv, cwd, env };
   }
 
-  plan({ layout, hasProxy = false, unixSockets }: Confinement): NamespacePlan {
+  plan({ layout, env, hasProxy = false, unixSockets }: Confinement): NamespacePlan {
     const allowsUnix = this.allowsUnixSockets(unixSockets);
     const guard = !allowsUnix ? 'refuse' : this.#hasOverlays ? 'overlay' : 'cover';
     const mounts = planMounts(layout, guard);
@@ -84,6 +85,7 @@ export class Bubblewrap implements Backend {
         argv: [
           this.#program,
           ...mountArguments(mounts, layout.tmp, guard),
+          ...passwdMount(env.HOME, folder, layout.hidden),
           ...loopArguments(folder),
           ...ISOLATION,
           '--',

@@ -6,7 +6,7 @@ import type { Secrets } from '../protocol/secrets.ts';
 import type { BackgroundLog } from './background-log.ts';
 import { after, monotonicMs } from './lease.ts';
 import type { CommandEnd, CommandResult, CommandSpec, Interruption, Progress } from './messages.ts';
-import { Capture, DENIAL_PHRASES, isDenial } from './output.ts';
+import { Capture } from './output.ts';
 import { killTree, stopTree, type CommandProcess, type ProcessTree } from './processes.ts';
 import type { Block } from './proxy.ts';
 
@@ -46,6 +46,8 @@ export interface Venue {
   secrets: Secrets;
   /** Rejects, with nothing executed, if it cannot. */
   spawn(): Promise<Spawned>;
+  /** Called at its exit, and may still interrupt it. */
+  settle?: () => Promise<void>;
   /** Takes the output of what the command leaves running. Without it, that is killed. */
   openLog?: () => BackgroundLog;
   /** Called once, at the command's end. */
@@ -96,7 +98,7 @@ export class Command {
       return withoutOutput({ type: 'notStarted', cause: venue.secrets.redact(describeError(error)) });
     }
 
-    const limits = { maxOutputBytes: spec.maxOutputBytes, watchFor: spec.isSandboxed ? DENIAL_PHRASES : [] };
+    const limits = { maxOutputBytes: spec.maxOutputBytes, picksClues: spec.isSandboxed };
     const capture = (this.#capture = new Capture(limits, venue.secrets, onProgress));
     // A command may close its input at any time.
     if (child.input) this.#input.pipe(child.input).on('error', () => {});
@@ -104,7 +106,10 @@ export class Command {
     child.output.on('data', (bytes: Buffer) => capture.write(bytes));
     const drained = new Promise((resolve) => child.output.once('end', resolve).on('error', resolve));
 
-    const end = await Promise.race([this.#interrupted, child.exit]);
+    const end = await Promise.race([
+      this.#interrupted,
+      child.exit.then(async (exit) => (await venue.settle?.(), exit)),
+    ]);
     const wallMs = monotonicMs() - startedAt;
     const hasExited = end.type === 'exited';
     const leavesRunning = hasExited && venue.openLog !== undefined;
@@ -117,10 +122,10 @@ export class Command {
     const log = leavesRunning && child.output.readable ? venue.openLog?.() : undefined;
     if (log) log.follow(child.output);
     else child.output.destroy();
-    const { output, sawPhrase } = capture.finish(log && ((text) => log.append(text)));
+    const { output, clues } = capture.finish(log && ((text) => log.append(text)));
     const result = { output, blocks: venue.takeBlocks?.(), backgroundLog: log?.shownPath, wallMs };
     if (end.type !== 'exited') return { ...result, end };
-    return { ...result, end: { ...end, looksDenied: spec.isSandboxed === true && isDenial(end.exitCode, sawPhrase) } };
+    return { ...result, end: { ...end, clues } };
   }
 }
 

@@ -4,8 +4,10 @@ import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { formatDuration } from '../protocol/duration.ts';
+import { proxyOptions } from '../protocol/network.ts';
 import { oneLine, tailOf } from '../protocol/text.ts';
 import type { NamespacePlan } from './backend.ts';
+import { watchSpecOf } from './limits.ts';
 import type { Argv, CommandResult, CommandSpec, Interruption, Launch } from './messages.ts';
 import { startFolderOf, type SandboxPolicy } from './policy.ts';
 import type { OpenSandbox, Supervisor } from './supervisor.ts';
@@ -106,7 +108,12 @@ export class Keeper {
     if (this.#isOver) throw new Error('its turn has ended');
     const [id, supervisor] = [randomUUID(), this.#supervisor()];
     const folder = join(this.#folder, id);
-    const spec = { folder, namespace: prepared.namespace?.specFor(folder), limits: policy.limits };
+    const spec = {
+      folder,
+      namespace: prepared.namespace?.specFor(folder),
+      limits: watchSpecOf(policy),
+      upstream: proxyOptions(process.env),
+    };
     const sandbox = supervisor.open(id, spec, (notice) => this.#tell(notice));
     const run = (this.#run = {
       supervisor,

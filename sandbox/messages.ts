@@ -1,6 +1,7 @@
 // What the worker and its supervisor process say to each other.
-import type { SandboxPolicy } from './policy.ts';
+import type { WatchSpec } from './limits.ts';
 import type { Block } from './proxy.ts';
+import type { UpstreamSettings } from './upstream.ts';
 
 /** From the worker to the supervisor process. */
 export type Request =
@@ -44,7 +45,9 @@ export interface SandboxSpec {
   folder: string;
   /** Without it, commands run among the host's processes. */
   namespace?: NamespaceSpec;
-  limits?: SandboxPolicy['limits'];
+  limits: WatchSpec;
+  /** The worker's own proxy. */
+  upstream: UpstreamSettings;
 }
 
 export interface NamespaceSpec {
@@ -114,8 +117,8 @@ export interface CommandResult {
 }
 
 export type CommandEnd =
-  /** `looksDenied` is a guess that the sandbox made it fail. */
-  { type: 'exited'; exitCode: number; looksDenied: boolean } | { type: 'notStarted'; cause: string } | Interruption;
+  /** `clues` are the lines of a sandboxed command's output that may tell of a denial. */
+  { type: 'exited'; exitCode: number; clues: string[] } | { type: 'notStarted'; cause: string } | Interruption;
 
 export type Interruption =
   | { type: 'timedOut' }

@@ -1,8 +1,8 @@
 // A command's output in the supervisor process: what is kept of it, and what it says of the sandbox.
-import os from 'node:os';
 import { StringDecoder } from 'node:string_decoder';
 import type { Secrets } from '../protocol/secrets.ts';
-import { escapeRegExp, headOf, showNul, tailOf } from '../protocol/text.ts';
+import { headOf, showNul, tailOf } from '../protocol/text.ts';
+import { ClueWatch } from './clues.ts';
 import type { Progress } from './messages.ts';
 
 const PROGRESS_INTERVAL_MS = 100;
@@ -10,8 +10,8 @@ export const MAX_DELTA_BYTES = 256 * 1024;
 
 interface CaptureOptions {
   maxOutputBytes: number;
-  /** Phrases to look for, in any letter case, in all of the output: also in the part that is dropped. */
-  watchFor?: readonly string[];
+  /** From all of the output: also from the part that is dropped. */
+  picksClues?: boolean;
 }
 
 /** Turns a command's bytes into redacted, bounded text, and reports it while it grows. */
@@ -19,7 +19,7 @@ export class Capture {
   readonly #decoder = new StringDecoder();
   readonly #redactor: ReturnType<Secrets['stream']>;
   readonly #text: BoundedText;
-  readonly #watch: PhraseWatch;
+  readonly #watch: ClueWatch | undefined;
   readonly #onProgress: (progress: Progress) => void;
   #delta = '';
   #deltaBudget = MAX_DELTA_BYTES;
@@ -30,7 +30,7 @@ export class Capture {
   constructor(spec: CaptureOptions, secrets: Secrets, onProgress: (progress: Progress) => void) {
     this.#redactor = secrets.stream();
     this.#text = new BoundedText(spec.maxOutputBytes);
-    this.#watch = new PhraseWatch(spec.watchFor ?? []);
+    this.#watch = spec.picksClues ? new ClueWatch() : undefined;
     this.#onProgress = onProgress;
   }
 
@@ -51,18 +51,18 @@ export class Capture {
   }
 
   /** If more is to come, `takeRest` gets it. What may be the start of a key is then held back for that. */
-  finish(takeRest?: (text: string) => void): { output: string; sawPhrase: boolean } {
+  finish(takeRest?: (text: string) => void): { output: string; clues: string[] } {
     clearTimeout(this.#timer);
     this.#takeRest = takeRest;
     if (!takeRest) this.#append(this.#redactor.push(this.#decoder.end()) + this.#redactor.flush());
     // Whoever saw the start live gets the rest too. A quick command has only its result.
     if (this.#hasReported && this.#delta) this.#report();
-    return { output: this.#text.toString(), sawPhrase: this.#watch.seen };
+    return { output: this.#text.toString(), clues: this.#watch?.finish() ?? [] };
   }
 
   #append(text: string): void {
     this.#text.append(text);
-    this.#watch.push(text);
+    this.#watch?.push(text);
     if (this.#deltaBudget <= 0) return;
     const bytes = Buffer.byteLength(text);
     this.#delta += bytes <= this.#deltaBudget ? text : headOf(text, this.#deltaBudget);
@@ -110,41 +110,4 @@ export class BoundedText {
     const dropped = this.#bytes - Buffer.byteLength(kept);
     return `${head}\n[... ${dropped} bytes of output dropped ...]\n${tail}`;
   }
-}
-
-/** Notices any of some phrases, in any letter case, in text that arrives in pieces. */
-class PhraseWatch {
-  seen = false;
-  readonly #pattern: RegExp;
-  readonly #longest: number;
-  #overlap = '';
-
-  constructor(phrases: readonly string[]) {
-    this.#pattern = new RegExp(phrases.map(escapeRegExp).join('|'), 'i');
-    this.#longest = Math.max(0, ...phrases.map((phrase) => phrase.length));
-  }
-
-  push(piece: string): void {
-    if (this.seen || this.#longest === 0) return;
-    const text = this.#overlap + piece;
-    this.seen = this.#pattern.test(text);
-    this.#overlap = text.slice(-this.#longest);
-  }
-}
-
-export const DENIAL_PHRASES = [
-  'operation not permitted',
-  'permission denied',
-  'read-only file system',
-  'seccomp',
-  'sandbox',
-  'landlock',
-  'failed to write file',
-] as const;
-
-const KILLED_BY_SECCOMP = 128 + os.constants.signals.SIGSYS;
-
-/** A guess at whether the sandbox made a command fail. Without a phrase, 2, 126 and 127 are ordinary failures too. */
-export function isDenial(exitCode: number, sawPhrase: boolean): boolean {
-  return exitCode !== 0 && (sawPhrase || exitCode === KILLED_BY_SECCOMP);
 }

@@ -4,6 +4,7 @@ import { readdirSync, readlinkSync } from 'node:fs';
 import type { Server, Socket } from 'node:net';
 import { readProc, type CommandProcess } from './processes.ts';
 import { AllowList, FilteringProxy, type Block } from './proxy.ts';
+import type { UpstreamSettings } from './upstream.ts';
 
 const MAX_CONNECTIONS = 1024;
 
@@ -15,7 +16,7 @@ export class ProxyRouter {
   #usual: { hosts: string[]; proxy?: FilteringProxy } = { hosts: [] };
   readonly #open = new Set<FilteringProxy>();
 
-  constructor(listener: Server, init: number, processes: () => CommandProcess[]) {
+  constructor(listener: Server, init: number, processes: () => CommandProcess[], upstream: UpstreamSettings) {
     this.#listener = listener;
     listener.maxConnections = MAX_CONNECTIONS;
     // A failed accept costs a command one connection, and must not end the supervisor.
@@ -23,7 +24,7 @@ export class ProxyRouter {
     listener.on('connection', (socket) => {
       const command = this.#running.size > 0 ? commandBehind(socket, init, processes()) : undefined;
       const route = this.#running.get(command ?? 0) ?? this.#usual;
-      route.proxy ??= new FilteringProxy(new AllowList(route.hosts));
+      route.proxy ??= new FilteringProxy(new AllowList(route.hosts), upstream);
       this.#open.add(route.proxy);
       route.proxy.accept(socket);
     });

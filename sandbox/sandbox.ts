@@ -21,8 +21,8 @@ interface ExecOptions extends CommandOptions, StartOptions {
 }
 
 type ExecResult =
-  /** `notices` are sentences about the sandbox that the model has not been told yet. */
-  | { type: 'running'; command: RunningCommand; notices: string[] }
+  /** `takeNotices` gives the sentences about the sandbox that the model has not been told yet. */
+  | { type: 'running'; command: RunningCommand; takeNotices(): string[] }
   | { type: 'notStarted'; cause: string }
   | { type: 'aborted' };
 
@@ -49,7 +49,7 @@ export class Sandbox {
   }
 
   /** What `unix_sockets` comes to on this host. */
-  async allowsUnixSockets({ mode, unixSockets }: SandboxPolicy): Promise<boolean> {
+  async allowsUnixSockets({ mode, unixSockets }: Pick<SandboxPolicy, 'mode' | 'unixSockets'>): Promise<boolean> {
     return mode === 'danger-full-access' || (await this.#backendFor([])).allowsUnixSockets(unixSockets);
   }
 
@@ -68,7 +68,7 @@ export class Sandbox {
     if (policy.mode === 'operator') {
       // What the operator's program prints is an answer, which its caller must read unaltered.
       const spec = { argv, cwd, env: withoutSecrets(policy.env, this.secrets), secrets: [] };
-      return { type: 'running', command: start(this.#liveSupervisor(), spec), notices: [] };
+      return { type: 'running', command: start(this.#liveSupervisor(), spec), takeNotices: () => [] };
     }
 
     try {
@@ -76,7 +76,7 @@ export class Sandbox {
       // The approval was for one call, so nothing of it may stay behind.
       if (policy.mode !== usual.mode) {
         const command = start(this.#liveSupervisor(), this.#prepare(policy).launchOf(argv, cwd));
-        return { type: 'running', command, notices: [] };
+        return { type: 'running', command, takeNotices: () => [] };
       }
       const backend =
         policy.mode === 'danger-full-access' ? undefined : await this.#backendFor(policy.allowHosts ?? []);
@@ -88,9 +88,8 @@ export class Sandbox {
       const { launchOf } = policy.usual ? this.#prepare(policy, backend) : ready;
       const hosts = { allowHosts: usual.allowHosts, grantedHosts: policy.usual && policy.allowHosts };
       const command = start(ready.supervisor, { ...launchOf(argv, cwd), ...hosts, sandboxId: ready.sandbox.id });
-      const { notices } = keeper;
-      if (!leavesNotices) keeper.notices = [];
-      return { type: 'running', command, notices };
+      const takeNotices = () => (leavesNotices ? keeper.notices : keeper.notices.splice(0));
+      return { type: 'running', command, takeNotices };
     } catch (error) {
       return { type: 'notStarted', cause: this.secrets.redact(describeError(error)) };
     }

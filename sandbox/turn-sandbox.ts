@@ -7,6 +7,7 @@ import { oneLine } from '../protocol/text.ts';
 import { BackgroundLog } from './background-log.ts';
 import { Command, removeAll, type Runner } from './command.ts';
 import { HostRunner } from './host-runner.ts';
+import { LimitWatch } from './limit-watch.ts';
 import type { CommandSpec, Interruption, Progress, Report, SandboxSpec } from './messages.ts';
 import { NamespaceRunner } from './namespace-runner.ts';
 import { killTree, stopTree, terminateTree, type CommandProcess } from './processes.ts';
@@ -23,6 +24,7 @@ export class TurnSandbox {
   readonly #id: string;
   readonly #report: (report: Report) => void;
   readonly #runner: Runner;
+  readonly #limits: LimitWatch;
   /** Shared, so that a key that is learned later is also kept out of what earlier commands go on printing. */
   readonly #secrets = new Secrets();
   readonly #running = new Map<number, Command>();
@@ -38,15 +40,30 @@ export class TurnSandbox {
     this.spec = spec;
     this.#report = report;
     mkdirSync(spec.folder, { recursive: true, mode: 0o700 });
+    this.#limits = new LimitWatch(spec.limits, {
+      processes: () => this.processes(),
+      running: () => [...this.#running.keys()],
+      kill: (number, reason) => this.kill(number, reason),
+    });
+    let firstPid: number | undefined;
     this.#runner = spec.namespace
-      ? new NamespaceRunner(id, spec.folder, spec.namespace, {
-          onInit: (pid) => report({ type: 'spawned', id, pid }),
-          onProxySocket: (socket, init) => (this.#proxy = new ProxyRouter(socket, init, () => this.processes())),
-        })
+      ? new NamespaceRunner(
+          id,
+          spec.folder,
+          { ...spec.namespace, argv: this.#limits.confine(spec.namespace.argv) },
+          {
+            onInit: (pid) => report({ type: 'spawned', id, pid: (firstPid = pid) }),
+            onProxySocket: (socket, init) =>
+              (this.#proxy = new ProxyRouter(socket, init, () => this.processes(), spec.upstream)),
+          },
+        )
       : new HostRunner(id, spec.folder);
     this.ended = new Promise<Interruption>((resolve) => (this.#askToStop = resolve)).then((why) => this.#end(why));
     this.#runner.ready.then(
-      () => report({ type: 'opened', id }),
+      () => {
+        if (firstPid) this.#limits.disk.addTmpfs(`/proc/${firstPid}/root/dev`);
+        report({ type: 'opened', id });
+      },
       () => {},
     );
     void this.#runner.died.then((reason) => this.stop({ type: 'killed', reason }));
@@ -62,9 +79,12 @@ export class TurnSandbox {
     for (const secret of spec.secrets) this.#secrets.add(secret);
     for (const file of spec.removeOnExit ?? []) this.#removeOnExit.add(file);
     for (const log of this.#logs) log.flush();
+    this.#limits.wake();
+    const argv = this.spec.namespace ? spec.argv : this.#limits.confine(spec.argv);
     const venue = {
       secrets: this.#secrets,
-      spawn: () => this.#runner.spawn(number, spec, (pid) => this.#report({ type: 'spawned', id, pid })),
+      spawn: () => this.#runner.spawn(number, { ...spec, argv }, (pid) => this.#report({ type: 'spawned', id, pid })),
+      settle: () => this.#limits.settle(number),
       openLog: () => this.#openLog(number),
       takeBlocks: this.#proxy?.admit(number, spec.allowHosts ?? [], spec.grantedHosts),
     };
@@ -116,6 +136,7 @@ export class TurnSandbox {
   /** `why` is the end of the commands that still run. */
   stop(why: Interruption): void {
     this.#stoppedFor ??= why;
+    this.#limits.stop();
     for (const command of this.#running.values()) command.interrupt(why);
     this.#askToStop(why);
   }
@@ -126,6 +147,7 @@ export class TurnSandbox {
     if (hadProcesses) await killTree(this.#runner.tree);
     await Promise.all(Array.from(this.#running.values(), ({ result }) => result));
     this.#proxy?.close();
+    this.#limits.release();
     for (const log of this.#logs) log.remove();
     await removeAll(this.#removeOnExit);
     await rm(this.spec.folder, { recursive: true, force: true }).catch(() => {});

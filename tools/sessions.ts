@@ -119,7 +119,7 @@ class Session implements Lease {
         outcome: 'rejected',
         text: `Nothing was typed: session ${this.id} has no input. Start it with tty: true.`,
       };
-    return this.#wait(shell, yieldMs, call);
+    return shell.withNotices(await this.#wait(shell, yieldMs, call));
   }
 
   /** Settles when all of its processes are gone. */

@@ -2,7 +2,9 @@ import { resolve } from 'node:path';
 import { formatDuration } from '../protocol/duration.ts';
 import { BYTES_PER_TOKEN, commandText, shellQuoted } from '../protocol/text.ts';
 import {
+  denialOf,
   startFolderOf,
+  withoutJvmNotice,
   type Argv,
   type CommandResult,
   type Lease,
@@ -17,6 +19,10 @@ export const DEFAULT_TIMEOUT_MS = 600_000;
 export const DEFAULT_OUTPUT_TOKENS = 10_000;
 const TIMEOUT_EXIT_CODE = 124;
 const KILLED_EXIT_CODE = 137;
+/** How a command learns of the kernel's cap on the size of a file. */
+const SIGXFSZ_EXIT_CODE = 153;
+const FILE_TOO_LARGE = /File size limit exceeded|: File too large|\bEFBIG\b/;
+const PAST_DISK_LIMIT = "A file would have grown past the turn's disk limit (sandbox.disk).";
 /** Linux refuses a single argument of this size. */
 const ARGUMENT_LIMIT_BYTES = 128 * 1024;
 
@@ -43,7 +49,7 @@ export interface RunningShell {
   type: 'running';
   command: RunningCommand;
   describe(result: CommandResult): ToolResult;
-  /** Puts what has become of the sandbox since the last command in front of this one's first result. */
+  /** Puts what has become of the sandbox since the last result in front of this one. */
   withNotices(result: ToolResult): ToolResult;
 }
 
@@ -73,8 +79,9 @@ export async function startShell(
   const { sandbox: policy, signal, lease } = context;
   const stdin = tty || Buffer.byteLength(cmd) < ARGUMENT_LIMIT_BYTES ? undefined : cmd;
   const argv: Argv = tty ? inTerminal(cmd) : ['bash', '-c', '--', stdin ? 'eval -- "$(cat)" < /dev/null' : cmd];
+  const cwd = resolve(startFolderOf(policy), workdir);
   const started = await sandbox.exec(policy, argv, {
-    cwd: resolve(startFolderOf(policy), workdir),
+    cwd,
     title: cmd.slice(0, 1000),
     leavesNotices: isInternal,
     stdin,
@@ -89,8 +96,8 @@ export async function startShell(
     case 'running':
       return {
         ...started,
-        describe: (result) => describe(result, timeoutMs),
-        withNotices: (result) => ({ ...result, text: noticeLine(started.notices) + result.text }),
+        describe: (result) => describe(result, { cmd, cwd, timeoutMs }, policy),
+        withNotices: (result) => ({ ...result, text: noticeLine(started.takeNotices()) + result.text }),
       };
     case 'notStarted':
       return { type: 'notStarted', result: notStarted(started.cause) };
@@ -117,12 +124,17 @@ const notStarted = (cause: string): ToolResult => ({
   text: `The command did not start: ${cause}`,
 });
 
-function describe({ end, output, blocks = [], backgroundLog, wallMs }: CommandResult, timeoutMs: number): ToolResult {
+function describe(
+  { end, output, blocks = [], backgroundLog, wallMs }: CommandResult,
+  { cmd, cwd, timeoutMs }: { cmd: string; cwd: string; timeoutMs: number },
+  policy: SandboxPolicy,
+): ToolResult {
   const blocked = blocks.map(({ reason }) => `The network policy blocked a request: ${reason}.`);
   const background = backgroundLog
     ? [`Its background processes go on. What they print from now on is in ${backgroundLog}`]
     : [];
-  const text = (...status: string[]) => commandText(wallMs, [...status, ...blocked, ...background], output);
+  const text = (...status: string[]) =>
+    commandText(wallMs, [...status, ...blocked, ...background], withoutJvmNotice(output));
   const exited = (outcome: ToolResult['outcome'], exitCode: number, ...notes: string[]) => ({
     outcome,
     exitCode,
@@ -139,12 +151,19 @@ function describe({ end, output, blocks = [], backgroundLog, wallMs }: CommandRe
       return { outcome: 'aborted', text: text('Process was stopped before it finished') };
     case 'leaseLapsed':
       return { outcome: 'aborted', text: text('Process was stopped because its worker no longer responded') };
-    case 'exited':
-      if (end.exitCode !== 0 && blocks.length > 0) {
-        return { ...exited('denied', end.exitCode), blockedHosts: blocks.map(({ missing }) => missing) };
+    case 'exited': {
+      const { exitCode, clues } = end;
+      if (exitCode === 0) return exited('completed', 0);
+      const denial = denialOf({ cmd, cwd, exitCode, output: withoutJvmNotice(output), clues, blocks }, policy);
+      if (denial) {
+        const blockedHosts = denial.hosts.length > 0 ? denial.hosts : undefined;
+        return { ...exited('denied', exitCode, ...denial.notes), blockedHosts };
       }
-      return end.looksDenied
-        ? exited('denied', end.exitCode, 'The sandbox may have denied something that it tried.')
-        : exited(end.exitCode === 0 ? 'completed' : 'failed', end.exitCode);
+      return exited(
+        'failed',
+        exitCode,
+        ...(FILE_TOO_LARGE.test(output) || exitCode === SIGXFSZ_EXIT_CODE ? [PAST_DISK_LIMIT] : []),
+      );
+    }
   }
 }

@@ -7,7 +7,7 @@ import type { Config } from '../protocol/config.ts';
 import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
 import type { Host, Limits } from '../protocol/hosts.ts';
 import { hostQueueOf } from '../protocol/workflow.ts';
-import { registerHome, tryLock, type Lock } from '../sandbox/index.ts';
+import { describeLimits, registerHome, tryLock, type Lock } from '../sandbox/index.ts';
 import { fullDiskAt, isPostgres, pawlHome, storeLocation } from '../store/index.ts';
 import type { Setup } from './config.ts';
 
@@ -83,3 +83,9 @@ function readOrCreateId(file: string): string {
 /** A sentence that names a full disk which this machine's turns write to, if there is one. */
 export const fullDiskOfHost = (env: NodeJS.ProcessEnv): string | undefined =>
   fullDiskAt(pawlHome(env)) ?? fullDiskAt(tmpdir());
+
+/** What a turn on this machine is held to, and by what means. */
+export function limitsOfHost(env: NodeJS.ProcessEnv, { memory, max_processes, disk }: Config['sandbox']): string {
+  const folder = existsSync(pawlHome(env)) ? pawlHome(env) : tmpdir();
+  return describeLimits({ memoryBytes: memory, maxProcesses: max_processes, diskBytes: disk }, folder);
+}

@@ -3,7 +3,7 @@ import { check, DISK_REMEDY, STORE_REMEDY } from '../../client/checkup.ts';
 import { describeError, UsageError } from '../../protocol/errors.ts';
 import type { Check } from '../../protocol/operations.ts';
 import { loadSetup, type Setup } from '../../workers/config.ts';
-import { fullDiskOfHost } from '../../workers/host.ts';
+import { fullDiskOfHost, limitsOfHost } from '../../workers/host.ts';
 import { withSession, type CommonFlags } from '../session.ts';
 import { print, printJson, secrets, warn } from '../terminal.ts';
 
@@ -58,7 +58,11 @@ async function checkMachine({ config, provider: wanted }: DoctorFlags): Promise<
     return setup.configFile ?? 'no file; the defaults apply';
   });
   if (!setup) return [configuration];
-  const { providers, sandbox } = setup;
+  const {
+    providers,
+    sandbox,
+    config: { sandbox: settings },
+  } = setup;
   return [
     configuration,
     await check('provider', "Set the provider's key and model, or pick another with --provider.", async () => {
@@ -68,7 +72,12 @@ async function checkMachine({ config, provider: wanted }: DoctorFlags): Promise<
     }),
     await check('sandbox', 'Do as the message says, then run pawl doctor again.', async () => {
       await sandbox.probe('workspace-write');
-      return 'starts';
+      const hasSockets = await sandbox.allowsUnixSockets({
+        mode: 'workspace-write',
+        unixSockets: settings.unix_sockets,
+      });
+      const cause = settings.unix_sockets === undefined ? ', the default on this machine' : '';
+      return `starts\nUnix sockets are ${hasSockets ? 'on' : 'off'} (sandbox.unix_sockets${cause})\n${limitsOfHost(process.env, settings)}`;
     }),
     await check('git', 'Install git, which takes the diffs.', async () => (await execa`git --version`).stdout),
     await check('disk', DISK_REMEDY, async () => {

@@ -21,6 +21,7 @@ test('doctor passes a good local set-up, shows no key, and spends no token', asy
     'git',
     'disk',
   ]);
+  expect(stdout).toMatch(/Unix sockets are o.*\n +memory \d.* by .*\n +\d+ processes, by .*\n +disk \d.* by /);
   expect([stdout.includes(KEY), shell.requests]).toEqual([false, []]);
 });
 

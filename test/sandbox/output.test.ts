@@ -47,11 +47,11 @@ test('characters and secrets survive any split of the bytes, the secrets as reda
 });
 
 test('a phrase is seen in any letter case, across any split, also where the output is dropped', () => {
-  const spec = { maxOutputBytes: 4, watchFor: ['permission denied', 'a.b'] };
+  const spec = { maxOutputBytes: 4, picksClues: true };
   fc.assert(
     fc.property(anyText, fc.mixedCase(fc.constant('permission denied')), cuts, (padding, phrase, cutsAt) => {
-      expect(captured(padding + phrase + padding, cutsAt, spec).sawPhrase).toBe(true);
-      expect(captured(`${padding} axb permission`, cutsAt, spec).sawPhrase).toBe(false);
+      expect(captured(padding + phrase + padding, cutsAt, spec).clues).not.toEqual([]);
+      expect(captured(`${padding} axb permission`, cutsAt, spec).clues).toEqual([]);
     }),
   );
 });
