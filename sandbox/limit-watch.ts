@@ -204,7 +204,8 @@ export class LimitWatch {
         ...each.flatMap(filesBeingWritten).map(({ stats }) => (isFresh(stats.mtimeMs) ? bytesOf(stats) : 0)),
       ),
     );
-    const writers = this.#mayBeFull() ? [...pids].filter(([command]) => (blame.get(command) ?? 0) > BULK_BYTES) : [];
+    const mayBeFull = this.#mayBeFull();
+    const writers = mayBeFull ? [...pids].filter(([command]) => (blame.get(command) ?? 0) > BULK_BYTES) : [];
     await this.#measure(
       pids,
       writers.flatMap(([, each]) => each),
@@ -215,7 +216,8 @@ export class LimitWatch {
     if (breach) {
       const suspect = largest(blame);
       const isClear = suspect !== undefined && (blame.get(suspect) ?? 0) >= growth / 2;
-      await this.#kill(isClear ? suspect : (exited ?? newest), breach);
+      // A routine measurement may find what an earlier turn left in HOME, for which no command is to blame.
+      await this.#kill(isClear ? suspect : (exited ?? (mayBeFull ? newest : undefined)), breach);
       await this.#measure(this.#pids(), []);
     }
     const ceilingFor = (limit: number, ceiling: number, used: number) =>

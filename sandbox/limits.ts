@@ -69,13 +69,13 @@ export type Breach = 'memory' | 'processes' | 'disk' | 'tmpfs' | 'reserve';
 
 /** Completes "It was killed because ...". */
 export function reasonFor(breach: Breach, { memoryBytes, maxProcesses, diskBytes }: Limits): string {
-  const memory = `it took the turn past its memory limit of ${formatSize(memoryBytes)} (sandbox.memory)`;
+  const memory = `the turn went past its memory limit of ${formatSize(memoryBytes)} (sandbox.memory)`;
   const cleanUp = 'Remove files from /tmp, HOME, /dev/shm or the workspace before writing more';
   return {
     memory,
-    processes: `it took the turn past its limit of ${maxProcesses} processes (sandbox.max_processes)`,
-    disk: `it took the turn past its disk limit of ${formatSize(diskBytes)} (sandbox.disk). ${cleanUp}`,
+    processes: `the turn went past its limit of ${maxProcesses} processes (sandbox.max_processes)`,
+    disk: `the turn went past its disk limit of ${formatSize(diskBytes)} (sandbox.disk). ${cleanUp}`,
     tmpfs: `${memory} with files in /dev/shm. Remove them before writing more`,
-    reserve: `it was filling the last of the worker's disk, before the turn's disk limit (sandbox.disk). ${cleanUp}`,
+    reserve: `the turn was filling the last of the worker's disk, short of its own disk limit (sandbox.disk). ${cleanUp}`,
   }[breach];
 }
