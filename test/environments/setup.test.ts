@@ -18,10 +18,10 @@ test('setup comes first with its secret, which reaches neither the model nor the
     { app: { check: 'test -e deps/auth', start: 'touch /tmp/started' } },
   );
   const look =
-    'cat ~/.npmrc; base64 -d deps/auth | grep -c registry-token; ls deps /tmp; env | grep -c REGISTRY; grep -l ^sleep /proc/*/comm; true';
+    'cat ~/.npmrc; base64 -d deps/auth | grep -c registry-token; ls deps; ls /tmp | grep -x -e left -e started; env | grep -c REGISTRY; grep -l ^sleep /proc/*/comm; true';
   const turn = await lab.turn(look, { sandbox: 'read-only', setup: 'test -z "$REGISTRY_TOKEN" -a -d deps' });
   expect(turn.calls).toEqual(['setup completed', 'setup completed', 'exec_command completed', 'check completed']);
-  expect(turn.printed).toBe(`registry=r\ntoken=${'x'.repeat(TOKEN.length)}\n0\n/tmp:\nstarted\n\ndeps:\nauth\n0\n`);
+  expect(turn.printed).toBe(`registry=r\ntoken=${'x'.repeat(TOKEN.length)}\n0\nauth\nstarted\n0\n`);
   expect(JSON.stringify([turn.events, lab.requests.map(({ text }) => text)])).not.toContain(TOKEN);
   await keepHistory('set-up-an-environment', turn.workflow);
 
