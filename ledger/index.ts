@@ -1,7 +1,16 @@
 // What has happened to each turn. Every change is a named function here, and nothing else writes to the store.
 export { admitAgent, readAgentResult } from './agents.ts';
 export { readReview, recordReview } from './approvals.ts';
-export { claimCall, closeApproval, endSuspendedCall, recordCall, renewClaim, settleCall, type CallClaim, type ClaimedCall } from './calls/claims.ts';
+export {
+  claimCall,
+  closeApproval,
+  endSuspendedCall,
+  recordCall,
+  renewClaim,
+  settleCall,
+  type CallClaim,
+  type ClaimedCall,
+} from './calls/claims.ts';
 export { confirmDiff, readCheckpoint, readPatch, recordChanges } from './diffs.ts';
 export { absenceOf, announceHost, countTakenSlots, forgetHost, liveHosts } from './hosts.ts';
 export { steerTurn } from './inbox.ts';
@@ -9,9 +18,24 @@ export { Ledger, notInStore } from './ledger.ts';
 export { admit, anotherRequest, type Admission } from './lifecycle/admission.ts';
 export { closeTurn, concludeTurn, recordHostCleanup, stopTurn } from './lifecycle/closing.ts';
 export { fixSettings, placeTurn, previewOptions, type PreparedTurn } from './lifecycle/opening.ts';
-export { beginStartingServers, beginWaitForHost, lastPlacement, turnsStartingOn, turnsWithoutSlot } from './placement.ts';
+export {
+  beginStartingServers,
+  beginWaitForHost,
+  lastPlacement,
+  turnsStartingOn,
+  turnsWithoutSlot,
+} from './placement.ts';
 export { pruneThreads } from './prune.ts';
-export { countOpenTurns, listTurns, requestOf, runningTurnsOn, turnsBefore, turnsByThreadUid, turnsOf, turnStatusOf } from './queries.ts';
+export {
+  countOpenTurns,
+  listTurns,
+  requestOf,
+  runningTurnsOn,
+  turnsBefore,
+  turnsByThreadUid,
+  turnsOf,
+  turnStatusOf,
+} from './queries.ts';
 export { Reconciler, type WorkflowState } from './reconciler.ts';
 export { redactRequest, refuseKeysIn } from './redaction.ts';
 export { lastAnswerOf, readEvents, readItems, readLastingEvents } from './rollout.ts';

@@ -36,7 +36,7 @@ export function denialOf(attempt: Attempt, policy: SandboxPolicy): Denial | unde
   const isOffline = (line: string) => NO_NETWORK.test(line);
   const network = blockedRequests(attempt) ?? missingNetwork(attempt, policy);
   const clues = attempt.clues.filter((line) => !isOffline(line));
-  const notes = clues.flatMap((line) => explain(line, attempt.cwd, policy) ?? []);
+  const notes = clues.flatMap((line) => explain(line, attempt, policy) ?? []);
   if (attempt.exitCode === KILLED_BY_SECCOMP) {
     notes.push('The sandbox killed it for a system call that no setting allows, as it does with 32-bit programs.');
   }
@@ -88,12 +88,18 @@ const HOST_IN_ERROR = [
 ];
 
 /** A program that found no name server or no route: there is no proxy, or it did not use it. */
-function missingNetwork({ clues, output }: Attempt, { allowHosts = [] }: SandboxPolicy): Denial | undefined {
+function missingNetwork({ clues, cmd, output }: Attempt, { allowHosts = [] }: SandboxPolicy): Denial | undefined {
   const hostIn = (line: string) => HOST_IN_ERROR.map((pattern) => pattern.exec(line)?.[1]).find(Boolean) ?? '';
   const isSign = (line: string) => NO_NETWORK.test(line) && !isLoopbackAddress(hostIn(line));
   const lines = clues.filter(isSign);
   if (lines.length === 0 || !endsIn(isSign, output)) return undefined;
-  const hosts = [...new Set(lines.map(hostIn))].filter((host) => host.includes('.') && parseHostPattern(host));
+  const isRemote = (host: string) => host.includes('.') && parseHostPattern(host) && !isLoopbackAddress(host);
+  const inErrors = lines.map(hostIn).filter(isRemote);
+  // Some errors name no host, and then the command may.
+  const inCommand = Array.from(cmd.matchAll(/https?:\/\/([\w.:-]*\w)(?![\w.:-]*@)/g), ([, host = '']) => host).filter(
+    isRemote,
+  );
+  const hosts = [...new Set(inErrors.length > 0 ? inErrors : inCommand)];
   const named = hosts.join(', ') || 'the host';
   if (allowHosts.length > 0) {
     const note = `It tried to reach ${named} directly. The sandbox's only way out is the proxy in $HTTPS_PROXY, to the hosts in sandbox.allow_hosts.`;
@@ -106,10 +112,12 @@ function missingNetwork({ clues, output }: Attempt, { allowHosts = [] }: Sandbox
 const SOCKET =
   /\bsocket\b|\.sock\b|\.s\.PGSQL|\b(listen|connect) E(PERM|ACCES)|\b(dial|listen) unix\b|AF_UNIX|\.pipe\b/i;
 
-function explain(line: string, cwd: string, policy: SandboxPolicy): string | undefined {
+function explain(line: string, { cwd, output }: Attempt, policy: SandboxPolicy): string | undefined {
   const paths = pathsIn(line).map((path) => resolve(cwd, path));
   if (/read-only file system/i.test(line)) return explainWrite(paths, policy);
-  if (SOCKET.test(line) && /not permitted|permission denied/i.test(line)) {
+  // Python names the call in the traceback above, and not in the error.
+  const isTraced = /\[Errno 1\]/.test(line) && /socket.*\n(.*\n)?PermissionError: \[Errno 1\]/.test(output);
+  if (isTraced || (SOCKET.test(line) && /not permitted|permission denied/i.test(line))) {
     return "The sandbox denied a socket. sandbox.unix_sockets = true allows the turn's own Unix sockets; the host's stay out of reach.";
   }
   const hidden = realPaths([...policy.hiddenPaths, ...credentialPaths()]);

@@ -10,6 +10,13 @@ export { tryLock, waitForLock, type Lock } from './lock.ts';
 export type { Argv, CommandResult, Progress } from './messages.ts';
 export { builtFile, isFolder, isWithin, lineage, realHome, realPath, realPathOr } from './paths.ts';
 export { credentialPaths, startFolderOf, writableRootsOf, writeAccessOf, type SandboxPolicy } from './policy.ts';
-export { runCredentialCommand, runProgram, startProgram, type ProgramOptions, type ProgramResult, type RunningProgram } from './programs.ts';
+export {
+  runCredentialCommand,
+  runProgram,
+  startProgram,
+  type ProgramOptions,
+  type ProgramResult,
+  type RunningProgram,
+} from './programs.ts';
 export { Sandbox } from './sandbox.ts';
 export { execFile, type RunningCommand } from './supervisor.ts';

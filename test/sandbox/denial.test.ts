@@ -68,6 +68,13 @@ test.each([
   expect(judge(output, { ...attempt, blocks })?.hosts).toEqual(isCause ? ['a.test:443'] : undefined);
 });
 
+test("Python's errors, which name neither the socket nor the host, are explained too", () => {
+  const traceback = '    _socket.socket.__init__(self)\nPermissionError: [Errno 1] Operation not permitted';
+  expect(judge(traceback).notes).toEqual([expect.stringContaining('unix_sockets')]);
+  const offline = 'URLError: <urlopen error [Errno -3] Temporary failure in name resolution>';
+  expect(judge(offline, { cmd: 'python get.py https://a.test/x' }).hosts).toEqual(['a.test']);
+});
+
 test('a phrase is seen in any letter case, across any split of a line of any length', () => {
   fc.assert(
     fc.property(fc.nat(5000), fc.mixedCase(fc.constant('permission denied')), fc.nat(17), (length, phrase, cut) => {
