@@ -29,6 +29,14 @@ if __name__ == "__main__":
     },
   },
   {
+    cmd: 'python3 forkserver.py',
+    files: {
+      'forkserver.py': `import multiprocessing
+if __name__ == "__main__":
+    print(multiprocessing.get_context("forkserver").Pool(1).map(str, ["it works"]))`,
+    },
+  },
+  {
     cmd: 'cargo build && cargo run',
     files: {
       'Cargo.toml': '[package]\nname = "hello"\nversion = "0.1.0"\nedition = "2021"\n',
@@ -41,6 +49,7 @@ const isInstalled = ({ cmd }) => spawnSync(cmd.split(' ')[0], ['--version']).sta
 
 test.each(jobs.filter(isInstalled))('$cmd succeeds in the sandbox', async ({ cmd, files }) => {
   const project = newProject();
+  project.policy.unixSockets = true;
   for (const [name, content] of Object.entries(files)) project.write(name, content);
   expect(await project.run(cmd)).toMatchObject({ outcome: 'completed', output: expect.stringContaining('it works') });
 });

@@ -1,5 +1,8 @@
-import { callTool, exec, reply, say } from '../../testing/index.ts';
+import { closeTurn } from '../../ledger/lifecycle/closing.ts';
+import { storeLocation } from '../../store/location.ts';
+import { callTool, exec, fault, reply, say } from '../../testing/index.ts';
 import { processesNamed } from '../sandbox/fixtures.ts';
+import { ClusterShell } from '../support/cluster-shell.ts';
 import { Lab } from '../support/lab.ts';
 import { until } from '../support/scratch.ts';
 
@@ -53,4 +56,21 @@ test.each([
     outcome: 'completed',
     output: expect.stringContaining('started anew'),
   });
+});
+
+test("a frozen worker's background work is gone before TurnAborted", async () => {
+  const cmd = nap();
+  const lab = await Lab.create([reply(exec('c1', `trap '' TERM; setsid ${cmd} &`)), fault.stall()]);
+  lab.configure({ worker: { lease_ms: 3000 } });
+  await lab.connect();
+  const shell = await ClusterShell.create();
+  const env = { ...lab.env, PAWL_STORE: storeLocation(lab.env) };
+  const { child } = shell.pawl(['worker', '--task-queue', lab.taskQueue], env);
+  const turn = await lab.begin();
+  await until('the process', () => lab.requests[1] && isNapping(cmd));
+  const { ledger } = lab.gateway;
+  // Under the turn's lock, so that the worker does not freeze with SQLite's.
+  await ledger.update(turn.id, () => child.kill('SIGSTOP'));
+  const { type } = await closeTurn(ledger, turn.id, { type: 'aborted', reason: 'interrupted' });
+  expect([type, isNapping(cmd)]).toEqual(['TurnAborted', false]);
 });
