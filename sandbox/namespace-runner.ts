@@ -79,7 +79,7 @@ export class NamespaceRunner implements Runner {
       // Not while a process that is stuck in the kernel holds the streams.
       await Promise.race([closed, new Promise((resolve) => setTimeout(resolve, 100))]);
       for (const stream of child.stdio) stream?.destroy();
-      return errors.trim() || 'its first process was killed';
+      return errors.trim() || `its first process ended with ${child.signalCode ?? `exit code ${child.exitCode}`}`;
     });
     this.ready = Promise.race([
       Promise.all([this.#loop.ready, this.#foundInit]).then(() => {}),

@@ -4,7 +4,7 @@ import type { Secrets } from '../protocol/secrets.ts';
 import { confinementOf, type Backend } from './backend.ts';
 import { Bubblewrap } from './bubblewrap.ts';
 import { commandEnvironment, withoutSecrets } from './environment.ts';
-import { folderOf, Keeper, keyOf, type Prepared } from './keeper.ts';
+import { folderOf, SandboxHandle, keyOf, type Prepared } from './handle.ts';
 import { untilHeld, type Lease } from './lease.ts';
 import type { Argv, CommandOptions, CommandSpec } from './messages.ts';
 import { requireFolder } from './paths.ts';
@@ -32,7 +32,7 @@ export class Sandbox {
   readonly secrets: Secrets;
   readonly #findBwrap: () => Promise<string>;
   /** By a policy's id, and then by `keyOf`. */
-  readonly #keepers = new Map<string, Map<string, Keeper>>();
+  readonly #handles = new Map<string, Map<string, SandboxHandle>>();
   #hostLease: Lease | undefined;
   #backend: Promise<Backend> | undefined;
   #supervisor: Supervisor | undefined;
@@ -80,15 +80,15 @@ export class Sandbox {
       }
       const backend =
         policy.mode === 'danger-full-access' ? undefined : await this.#backendFor(policy.allowHosts ?? []);
-      const keeper = this.#keeperOf(usual);
+      const handle = this.#handleOf(usual);
       if (this.#hostLease) await untilHeld(this.#hostLease, signal);
-      const ready = await unlessAborted(() => keeper.ready(usual, () => this.#prepare(usual, backend)), signal);
+      const ready = await unlessAborted(() => handle.ready(usual, () => this.#prepare(usual, backend)), signal);
       if (!ready) return { type: 'aborted' };
 
       const { launchOf } = policy.usual ? this.#prepare(policy, backend) : ready;
       const hosts = { allowHosts: usual.allowHosts, grantedHosts: policy.usual && policy.allowHosts };
       const command = start(ready.supervisor, { ...launchOf(argv, cwd), ...hosts, sandboxId: ready.sandbox.id });
-      const takeNotices = () => (leavesNotices ? keeper.notices : keeper.notices.splice(0));
+      const takeNotices = () => (leavesNotices ? handle.notices : handle.notices.splice(0));
       return { type: 'running', command, takeNotices };
     } catch (error) {
       return { type: 'notStarted', cause: this.secrets.redact(describeError(error)) };
@@ -97,22 +97,22 @@ export class Sandbox {
 
   /** Ends the sandbox of the policies with this id, and resolves when all of its processes are gone. */
   async stop(id: string): Promise<void> {
-    await Promise.all(this.#keepersOf(id).map((keeper) => keeper.stop()));
-    this.#keepers.delete(id);
+    await Promise.all(this.#handlesOf(id).map((handle) => handle.stop()));
+    this.#handles.delete(id);
   }
 
   /** Like `stop`, for a turn that may go on. Its next command is told that the sandbox was started anew "because `reason`". */
   async suspend(id: string, reason: string): Promise<void> {
-    await Promise.all(this.#keepersOf(id).map((keeper) => keeper.suspend(reason)));
+    await Promise.all(this.#handlesOf(id).map((handle) => handle.suspend(reason)));
   }
 
   isOpen(id: string): boolean {
-    return this.#keepersOf(id).some(({ isOpen }) => isOpen);
+    return this.#handlesOf(id).some(({ isOpen }) => isOpen);
   }
 
   /** Whether anything that a command started still runs. */
   async hasProcesses(id: string): Promise<boolean> {
-    return (await Promise.all(this.#keepersOf(id).map((keeper) => keeper.hasProcesses()))).includes(true);
+    return (await Promise.all(this.#handlesOf(id).map((handle) => handle.hasProcesses()))).includes(true);
   }
 
   /** Stops the commands that still run, and waits until they and the supervisor are gone. */
@@ -128,15 +128,15 @@ export class Sandbox {
     return clone;
   }
 
-  #keepersOf(id: string): Keeper[] {
-    return [...(this.#keepers.get(id)?.values() ?? [])];
+  #handlesOf(id: string): SandboxHandle[] {
+    return [...(this.#handles.get(id)?.values() ?? [])];
   }
 
-  #keeperOf(policy: SandboxPolicy): Keeper {
-    const keepers = this.#keepers.get(policy.id) ?? new Map<string, Keeper>();
-    const keeper = keepers.get(keyOf(policy)) ?? new Keeper(policy, () => this.#liveSupervisor());
-    this.#keepers.set(policy.id, keepers.set(keyOf(policy), keeper));
-    return keeper;
+  #handleOf(policy: SandboxPolicy): SandboxHandle {
+    const handles = this.#handles.get(policy.id) ?? new Map<string, SandboxHandle>();
+    const handle = handles.get(keyOf(policy)) ?? new SandboxHandle(policy, () => this.#liveSupervisor());
+    this.#handles.set(policy.id, handles.set(keyOf(policy), handle));
+    return handle;
   }
 
   #liveSupervisor(): Supervisor {

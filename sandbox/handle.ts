@@ -38,7 +38,7 @@ export const keyOf = ({ id, mode, workspace, tmp, unixSockets }: SandboxPolicy):
 export const folderOf = (policy: SandboxPolicy): string =>
   `${policy.tmp}-${createHash('sha256').update(keyOf(policy)).digest('hex').slice(0, 12)}`;
 
-export class Keeper {
+export class SandboxHandle {
   /** What the model has yet to be told. */
   notices: string[] = [];
   readonly #folder: string;
