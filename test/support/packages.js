@@ -50,3 +50,18 @@ export function debianPackage(name, env = process.env) {
     fs.rmSync(state, { recursive: true });
   });
 }
+
+const SHELL = 'chromium-headless-shell';
+
+/** The machine's own Chromium, or else Debian's from pawl's cache, as conda-forge has none. It needs `env` to run. */
+export async function findChromium() {
+  const found = (await which('chromium', { nothrow: true })) ?? (await which(SHELL, { nothrow: true }));
+  if (found) return { executablePath: found, env: {} };
+
+  const lib = path.join(await debianPackage(SHELL), 'usr/lib');
+  const { stdout: libraries } = await execa('find', [lib, '-name', '*.so*', '-printf', '%h\\n']);
+  return {
+    executablePath: path.join(lib, 'chromium', SHELL),
+    env: { LD_LIBRARY_PATH: [...new Set(libraries.split('\n'))].join(path.delimiter) },
+  };
+}

@@ -26,7 +26,8 @@ export async function query(url, text, values) {
   }
 }
 
-async function findPrograms() {
+/** The folder of `initdb` and the other programs. */
+export async function findPrograms() {
   const versions = fs.existsSync(DEBIAN) ? fs.readdirSync(DEBIAN).sort((a, b) => b - a) : [];
   const folders = [process.env.PATH, ...versions.map((version) => path.join(DEBIAN, version, 'bin'))];
   const found = await which('initdb', { nothrow: true, path: folders.join(path.delimiter) });

@@ -1,0 +1,5 @@
+module example.com/places
+
+go 1.21
+
+require github.com/dustin/go-humanize v1.0.1

@@ -1,0 +1,5 @@
+package places
+
+import "github.com/dustin/go-humanize"
+
+func Place() string { return humanize.Ordinal(41) }

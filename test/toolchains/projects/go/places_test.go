@@ -1,0 +1,9 @@
+package places
+
+import "testing"
+
+func TestPlace(t *testing.T) {
+	if got := Place(); got != "42nd" {
+		t.Fatalf("got %s", got)
+	}
+}

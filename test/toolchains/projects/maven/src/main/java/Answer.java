@@ -1,0 +1,5 @@
+class Answer {
+  static int get() {
+    return 41;
+  }
+}

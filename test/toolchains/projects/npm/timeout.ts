@@ -1,0 +1,3 @@
+import ms from 'ms';
+
+export const timeout = (): number => ms('41s');

@@ -1,0 +1,5 @@
+from inflection import ordinalize
+
+
+def place(offset):
+    return ordinalize(41 + offset)
