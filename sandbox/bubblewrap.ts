@@ -7,6 +7,7 @@ import { CONTROL_FOLDER, INIT_FD, SECCOMP_FD, STATUS_FD, type Argv, type Launch 
 import { mountArguments, planMounts, type Mount, type SocketGuard } from './mounts.ts';
 import { withProxySocket } from './proxy-socket.ts';
 import { isSupported, seccompFilter, type Architecture } from './seccomp.ts';
+import { USER_ARGUMENTS } from './user.ts';
 
 /** A copy of bash that can be run and not read. See exec-loop.ts. */
 const INIT = '/dev/pawl-init';
@@ -15,6 +16,7 @@ const ISOLATION = [
   ['--unshare-user', '--unshare-pid', '--unshare-ipc', '--unshare-net'],
   ['--as-pid-1', '--new-session', '--die-with-parent'],
   ['--cap-drop', 'ALL'],
+  USER_ARGUMENTS,
   ['--seccomp', String(SECCOMP_FD)],
   ['--json-status-fd', String(STATUS_FD)],
   // Kernel settings under /proc are guarded by their owner alone, so root could write them with no capability.

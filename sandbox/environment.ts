@@ -48,7 +48,8 @@ export function commandEnvironment(policy: SandboxPolicy, secrets: Secrets): Rec
     ...inherit(INHERITED),
     // A proxy's URL may hold a password.
     ...inherit(unsandboxed, (value) => !value.includes('@')),
-    ...(proxied.length > 0 ? downloadVariables(policy) : toolchainVariables()),
+    ...usableToolchainVariables(policy),
+    ...(proxied.length > 0 && inherit(CA_VARIABLES)),
     ...unattended,
     ...inherit(policy.passEnv, (value) => secrets.redact(value) === value),
     ...policy.env,
@@ -60,13 +61,17 @@ export function commandEnvironment(policy: SandboxPolicy, secrets: Secrets): Rec
 export const withoutSecrets = (env: NodeJS.ProcessEnv, secrets: Secrets): Record<string, string> =>
   pick(env, Object.keys(env), (value) => secrets.redact(value) === value);
 
-/** A cache that cannot be written is left unnamed, so that its tool makes one in the private HOME. */
-function downloadVariables(policy: SandboxPolicy): Record<string, string> {
-  const roots = writableRootsOf(policy);
-  const usable = Object.entries(toolchainVariables()).filter(
-    ([name, path]) => !DOWNLOAD_CACHES.includes(name) || roots.some((root) => isWithin(root, realPath(path) ?? path)),
+/** A download cache is left unnamed where its tool is to use the one in the private HOME. */
+function usableToolchainVariables(policy: SandboxPolicy): Record<string, string> {
+  const isPrivate = (name: DownloadCache, path: string) => {
+    if (policy.mode === 'danger-full-access') return policy.env?.HOME === policy.home;
+    // The real one cannot take downloads, and lacks those that setup or an approved command has made.
+    const hasDownloads = (policy.allowHosts ?? []).length > 0 || existsSync(join(policy.home, TOOLCHAIN_HOMES[name]));
+    return hasDownloads && !writableRootsOf(policy).some((root) => isWithin(root, realPath(path) ?? path));
+  };
+  return Object.fromEntries(
+    Object.entries(toolchainVariables()).filter(([name, path]) => !(isDownloadCache(name) && isPrivate(name, path))),
   );
-  return { ...Object.fromEntries(usable), ...inherit(CA_VARIABLES) };
 }
 
 const inherit = (names: string[], isSafe = (_value: string) => true) => pick(process.env, names, isSafe);
@@ -98,7 +103,9 @@ const TOOLCHAIN_HOMES = {
 };
 
 /** Where a package manager keeps what it downloads. The real ones are read-only in the sandbox. */
-const DOWNLOAD_CACHES = ['CARGO_HOME', 'GOMODCACHE'];
+const DOWNLOAD_CACHES = ['CARGO_HOME', 'GOMODCACHE'] as const;
+type DownloadCache = (typeof DOWNLOAD_CACHES)[number];
+const isDownloadCache = (name: string): name is DownloadCache => DOWNLOAD_CACHES.some((cache) => cache === name);
 
 /** The variables that lead toolchains to their real files, whatever HOME is. */
 function toolchainVariables(): Record<string, string> {

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { rootCertificates } from 'node:tls';
 import { isLoopbackAddress } from '../protocol/network.ts';
 import { isWithin, realPath } from './paths.ts';
+import { SANDBOX_UID } from './user.ts';
 
 const SYSTEM_BUNDLES = ['/etc/ssl/certs/ca-certificates.crt', '/etc/pki/tls/certs/ca-bundle.crt'];
 const BUNDLE_VARIABLES = ['SSL_CERT_FILE', 'NODE_EXTRA_CA_CERTS', 'CURL_CA_BUNDLE', 'REQUESTS_CA_BUNDLE'];
@@ -43,7 +44,7 @@ export function passwdMount(home: string | undefined, folder: string, hidden: st
   return ['--ro-bind', join(folder, 'passwd'), target];
 }
 
-/** The host's, with `home` as this user's. */
+/** The host's, with `home` and the sandbox's id as this user's. */
 function passwdWith(home: string): string | undefined {
   const [uid, gid, passwd] = [process.getuid?.(), process.getgid?.(), readOr('/etc/passwd')];
   if (!passwd || /[:\n]/.test(home)) return undefined;
@@ -53,8 +54,10 @@ function passwdWith(home: string): string | undefined {
     .map((line) => line.split(':'));
   const isMe = (fields: string[]) => fields[2] === String(uid);
   if (!users.some(isMe)) users.push([process.env.USER ?? 'pawl', 'x', `${uid}`, `${gid}`, '', '', '/bin/sh']);
+  const inside = (fields: string[]) => fields.with(2, String(SANDBOX_UID)).with(5, home);
   return users
-    .map((fields) => `${(isMe(fields) && fields.length > 5 ? fields.with(5, home) : fields).join(':')}\n`)
+    .filter((fields) => isMe(fields) || fields[2] !== String(SANDBOX_UID))
+    .map((fields) => `${(isMe(fields) && fields.length > 5 ? inside(fields) : fields).join(':')}\n`)
     .join('');
 }
 

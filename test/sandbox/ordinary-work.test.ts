@@ -1,4 +1,6 @@
 import { spawnSync } from 'node:child_process';
+import fs from 'node:fs';
+import os from 'node:os';
 import { useSandbox } from './fixtures.ts';
 
 const { newProject } = useSandbox();
@@ -60,4 +62,12 @@ test('a version manager finds its files in the real home', async () => {
   process.env.HOME = project.file('../home');
   delete process.env.NVM_DIR;
   expect((await project.run('cat "${NVM_DIR:-$HOME/.nvm}/alias/default"')).output).toBe('22');
+});
+
+test("commands do not have root's id, which PostgreSQL refuses and for which tar changes owners", async () => {
+  const project = newProject();
+  const { output } = await project.run(`set -e; test $(id -u) != 0; id -un; touch /tmp/unpacked
+    tar -C /tmp --owner 4321 --group 4321 -cf - unpacked | tar -xf -; test -O unpacked; echo done`);
+  expect(output).toBe(`${os.userInfo().username}\ndone\n`);
+  expect(fs.statSync(project.file('unpacked')).uid).toBe(process.getuid());
 });

@@ -184,6 +184,24 @@ test('a download cache is named only where it can be written', async () => {
   expect(describeEnvironment(project.policy, [])).toMatch(/to ".*\/cargo" and .*only these hosts: a\.test\./);
 });
 
+test.each([
+  ['CARGO_HOME', '.cargo'],
+  ['GOMODCACHE', 'go/pkg/mod'],
+])('with no network, %s does not lead away from what setup downloaded', async (name, folder) => {
+  const project = newProject();
+  project.write('../real/file', '');
+  process.env[name] = project.file('../real');
+  const named = async () => (await project.run(`echo \${${name}-unset}`)).output.trim();
+  expect(await named()).toBe(process.env[name]);
+  await project.run(`mkdir -p ~/${folder}`);
+  expect(await named()).toBe('unset');
+
+  project.policy.mode = 'danger-full-access';
+  expect(await named()).toBe(process.env[name]);
+  project.policy.env = { HOME: project.policy.home };
+  expect(await named()).toBe('unset');
+});
+
 test('without allow_hosts there is no proxy', async () => {
   expect((await newProject().run('env | grep -ci _proxy=')).output).toBe('0\n');
 });

@@ -27,7 +27,7 @@ const toolchains = {
     bug: 'page.html',
     install: installServers,
     before:
-      'npm start > /tmp/web.log 2>&1 & until grep -q listening /tmp/web.log; do kill -0 $! || exit; sleep 0.1; done',
+      'npm start > /tmp/web.log 2>&1 & until grep -qs listening /tmp/web.log; do kill -0 $! || exit; sleep 0.1; done',
     // By its Unix socket. The row is the one that the browser made in an earlier command.
     after: 'test "$(psql -U postgres -Atc "select amount from orders")" = 41',
   },
