@@ -27,6 +27,16 @@ jobs:
       - id: test
         run: npm test
 
+      # Setup can reach the registry, and the model cannot. With PAWL_URL, the workers' configuration has this instead.
+      - id: configure
+        if: failure() && steps.test.outcome == 'failure'
+        run: |
+          cat > "$RUNNER_TEMP/pawl.toml" <<'END'
+          [environments.npm]
+          setup = "npm ci --no-audit --no-fund"
+          setup_hosts = ["registry.npmjs.org"]
+          check = "npm test"
+          END
       - id: pawl
         if: failure() && steps.test.outcome == 'failure'
         uses: OWNER/pawl@v1
@@ -34,7 +44,8 @@ jobs:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
         with:
           prompt: npm test fails. Find the cause and fix it. Do not weaken or remove a test.
-          check: npm test
+          config: ${{ runner.temp }}/pawl.toml
+          environment: npm
           timeout: 20m
 
       - if: always() && steps.pawl.outputs.report-file != ''

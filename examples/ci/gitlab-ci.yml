@@ -1,5 +1,12 @@
 # Add to .gitlab-ci.yml. Set PAWL_URL and PAWL_API_TOKEN (masked) as CI/CD variables, and PAWL_IMAGE to an image built
 # from pawl's Dockerfile. The turn runs on pawl's workers, so this job needs no sandbox, checkout or model key.
+# The workers install the dependencies. Add this to their configuration:
+#
+#   [environments.npm]
+#   setup = "npm ci --no-audit --no-fund"
+#   setup_hosts = ["registry.npmjs.org"]
+#   cache_key = ["package.json", "package-lock.json"]
+#   check = "npm test"
 fix-build:
   stage: .post
   image:
@@ -16,7 +23,7 @@ fix-build:
     - code=0
     - >-
       pawl run --id "$id" --repo "$CI_PROJECT_URL.git" --ref "$CI_COMMIT_SHA"
-      --setup 'npm ci' --check 'npm test' --timeout 20m --wait-for-provider 15m
+      --environment npm --timeout 20m --wait-for-provider 15m
       'npm test fails. Find the cause and fix it. Do not weaken or remove a test.' || code=$?
     # Exit 2 means that no turn was started.
     - if [ "$code" = 2 ]; then exit 2; fi

@@ -1,10 +1,11 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { parse as parseToml } from 'smol-toml';
 import { parse } from 'yaml';
 import { exec, fault, reply, say } from '../../../testing/index.ts';
 import { freePort } from '../../../workers/local/dev-server.ts';
-import { PAWL } from '../../support/cli.ts';
+import { PAWL, Shell } from '../../support/cli.ts';
 import { ClusterShell, printed } from '../../support/cluster-shell.ts';
 import { ROOT, runTurn } from './job.ts';
 
@@ -12,9 +13,9 @@ const TOKEN = 'token-0123456789abcdef';
 const example = (name) => parse(fs.readFileSync(path.join(ROOT, 'examples/ci', name), 'utf8'));
 
 /** A worker, the API and a git server whose branch is past the job's commit. The job has only the URL and the token. */
-async function remoteSetUp(script) {
+async function remoteSetUp(script, config = {}) {
   const shell = await ClusterShell.create(script);
-  shell.configure({ provider: { max_retries: 0 } });
+  shell.configure({ provider: { max_retries: 0 }, ...config });
   shell.write('version', 'tested\n');
   shell.commit();
   const sha = shell.git('rev-parse', 'HEAD').trim();
@@ -66,11 +67,30 @@ test('with PAWL_URL, a re-run resumes an outage and then joins; the example open
   expect(shell.git('show', 'origin/pawl/fix-71-4:seen')).toBe('tested\n');
 });
 
-test("the GitLab example's script leaves a patch and a report", async () => {
-  const { shell, env, server } = await remoteSetUp([reply(exec('c1', 'touch fixed')), reply(say('Done.'))]);
-  shell.write('package.json', JSON.stringify({ scripts: { test: 'test -f fixed' } }));
+const FIX = [reply(exec('c1', 'test -f installed && touch fixed')), reply(say('Done.'))];
+
+/** It has no dependency, so no registry is asked. */
+function commitPackage(shell) {
+  shell.write('package.json', JSON.stringify({ scripts: { prepare: 'touch installed', test: 'test -f fixed' } }));
   shell.write('package-lock.json', JSON.stringify({ lockfileVersion: 3, packages: {} }));
   shell.commit();
+}
+
+test("the GitHub example's environment installs before the model works", async () => {
+  const shell = await Shell.create(FIX);
+  commitPackage(shell);
+  const step = (id) => example('fix-build.yml').jobs.build.steps.find((each) => each.id === id);
+  await shell.spawn('bash', ['-ec', step('configure').run], { RUNNER_TEMP: shell.outside }).exit(0);
+  const config = step('pawl').with.config.replace('${{ runner.temp }}', shell.outside);
+  shell.write(config, shell.read(shell.env.PAWL_CONFIG) + shell.read(config));
+  const outputs = (await runTurn(shell, { ...step('pawl').with, config }).exit(0)).outputs();
+  expect(shell.read(outputs['patch-file']).match(/^diff .*/gm)).toEqual(['diff --git a/fixed b/fixed']);
+});
+
+test("the GitLab example's script, with the environment in its comment, leaves a patch and a report", async () => {
+  const comment = fs.readFileSync(path.join(ROOT, 'examples/ci/gitlab-ci.yml'), 'utf8').match(/(?<=^# {3}).*/gm);
+  const { shell, env, server } = await remoteSetUp(FIX, parseToml(comment.join('\n')));
+  commitPackage(shell);
   shell.git('push', '--quiet', '--force', '../acme/app.git', 'main');
   shell.write('../bin/pawl', `#!/bin/sh\nexec node "${PAWL}" "$@"\n`, 0o755);
   await shell
