@@ -114,9 +114,12 @@ async function prepare(name, scratch, model) {
   return async (isCached) => {
     model.script = [...steps.map(([id, cmd]) => reply(exec(id, cmd, { timeout_ms: 300_000 }))), reply(say('Fixed.'))];
     const flags = ['--json', '--repo', repo, '--environment', name, '--timeout', '15m'];
-    const options = { cwd: scratch, env, extendEnv: false, stdin: 'ignore', reject: false, lines: true };
+    const options = { cwd: scratch, env, extendEnv: false, stdin: 'ignore', reject: false };
     const run = await execa(process.execPath, [path.join(ROOT, 'bin/pawl.js'), 'run', ...flags, 'Fix it.'], options);
-    const events = run.stdout.map((line) => JSON.parse(line));
+    const events = run.stdout
+      .split('\n')
+      .filter(Boolean)
+      .map((line) => JSON.parse(line));
     const all = (type) => events.filter((event) => event.type === type);
     const calls = all('ToolCallEnd');
     try {
@@ -134,7 +137,7 @@ async function prepare(name, scratch, model) {
       assert.deepEqual(events.at(-1).changedFiles, [bug]);
     } catch (error) {
       const outputs = calls.map(({ callId, outcome, output }) => `--- ${callId}: ${outcome}\n${output.slice(-1500)}`);
-      throw new Error([error.message, ...outputs, ...run.stderr].join('\n'), { cause: error });
+      throw new Error([error.message, ...outputs, run.stderr].join('\n'), { cause: error });
     }
   };
 }
