@@ -119,6 +119,8 @@ const environmentSchema = sandboxKeys.extend({
   setup_hosts: z.array(hostPattern).default([]),
   setup_env: z.array(variable).default([]),
   cache_key: z.array(name).optional(),
+  /** Plain values, which the model can read. */
+  env: z.record(variable, z.string().regex(/^[^\0]*$/, 'must not hold a NUL')).optional(),
   start: name.optional(),
   check: name.optional(),
 });

@@ -103,7 +103,7 @@ const TOOLCHAIN_HOMES = {
 };
 
 /** Where a package manager keeps what it downloads. The real ones are read-only in the sandbox. */
-const DOWNLOAD_CACHES = ['CARGO_HOME', 'GOMODCACHE'] as const;
+const DOWNLOAD_CACHES = ['CARGO_HOME', 'GOMODCACHE', 'COREPACK_HOME'] as const;
 type DownloadCache = (typeof DOWNLOAD_CACHES)[number];
 const isDownloadCache = (name: string): name is DownloadCache => DOWNLOAD_CACHES.some((cache) => cache === name);
 

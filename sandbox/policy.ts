@@ -27,7 +27,7 @@ export interface SandboxPolicy {
   allowHosts?: string[];
   /** Where commands and patches start, if that is a folder below the workspace. */
   cwd?: string;
-  /** Set as they are, keys included. Only an environment's setup has any. */
+  /** Set as they are, keys included. Only an environment's setup has any key. */
   env?: Record<string, string>;
   /** Shell text that runs whenever the sandbox starts. */
   start?: string;

@@ -111,6 +111,7 @@ export class Workspaces {
     const sandbox = this.environments.sandboxOf(turn.environment);
     const { pass_env, allow_hosts, writable_roots, hidden_paths, git_write, unix_sockets } = sandbox;
     const { memory, max_processes, disk } = sandbox;
+    const { env, start } = this.environments.get(turn.environment) ?? {};
     const workspace = placementOf(turn).path;
     const resolve = (written: string) => path.resolve(workspace, written.replace(/^~(?=\/|$)/, realHome()));
     return {
@@ -126,8 +127,8 @@ export class Workspaces {
       allowHosts: allow_hosts,
       passEnv: pass_env,
       // An unconfined command has the worker's own HOME, where setup must neither install nor leave a token.
-      env: mode === 'danger-full-access' && turn.placement?.environmentSetup ? { HOME: home } : undefined,
-      start: this.environments.get(turn.environment)?.start,
+      env: { ...env, ...(mode === 'danger-full-access' && turn.placement?.environmentSetup && { HOME: home }) },
+      start,
       unixSockets: unix_sockets,
       limits: { memoryBytes: memory, maxProcesses: max_processes, diskBytes: disk },
     };

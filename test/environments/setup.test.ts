@@ -146,3 +146,10 @@ test('a worker that is killed just after the setup of a restore does not repeat 
   expect((await turn.ended).last.error).toBeNull();
   expect([(await lab.turn('cat made', { resume: id })).printed, lab.runs]).toEqual(['mine\n', 2]);
 });
+
+test("an environment's own variables reach setup, the model's commands and the check", async () => {
+  const app = { env: { DATABASE_URL: 'postgres:///app' }, check: 'test -n "$DATABASE_URL"' };
+  const lab = await start('mkdir deps; echo $DATABASE_URL > deps/url', { app });
+  const turn = await lab.turn('cat deps/url; echo $DATABASE_URL');
+  expect([turn.printed, turn.last.error]).toEqual(['postgres:///app\npostgres:///app\n', null]);
+});
