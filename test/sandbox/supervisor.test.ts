@@ -5,6 +5,8 @@ import { builtFile } from '../../sandbox/paths.ts';
 import { findProgram } from '../../workers/programs.ts';
 import { isAlive, processesNamed, sandboxedAndNot, supervisorsOf, until, useSandbox } from './fixtures.ts';
 
+// The one that runs git lasts as long as this process, which may have run other test files.
+const ofEarlierFiles = supervisorsOf(process.pid);
 const { newProject, sandbox } = useSandbox();
 
 /** Starts children that ignore SIGTERM and leave the group, the session or the environment behind. */
@@ -129,7 +131,10 @@ describe.each(sandboxedAndNot)('%s: nothing survives', (mode) => {
     const { cmd, ready, survivors } = stubbornChildren(project);
     const running = project.run(cmd);
     await ready();
-    process.kill(supervisorsOf(process.pid)[0], 'SIGKILL');
+    process.kill(
+      supervisorsOf(process.pid).find((pid) => !ofEarlierFiles.includes(pid)),
+      'SIGKILL',
+    );
     await expect(running).rejects.toThrow(/supervisor died \(SIGKILL\)/);
     expect(survivors()).toEqual([]);
     expect((await project.run('echo again')).output).toBe('again\n');
