@@ -1,6 +1,10 @@
+/** The slow tests of whole deployments. `npm test` leaves them to `npm run test:system`, unless a pattern names them. */
+const SYSTEM = '<rootDir>/test/{fleet,environments,deploy,examples,cli/action}/**/*.test.ts';
+const hasPattern = process.argv.slice(2).some((argument) => !argument.startsWith('-'));
+
 export default {
   roots: ['<rootDir>/test'],
-  testMatch: ['**/*.test.ts'],
+  testMatch: process.env.TEST_SUITE === 'system' ? [SYSTEM] : ['**/*.test.ts', ...(hasPattern ? [] : [`!${SYSTEM}`])],
   extensionsToTreatAsEsm: ['.ts'],
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
   globalSetup: '<rootDir>/test/support/start-servers.js',
