@@ -3,7 +3,7 @@ import { isAbsolute, join } from 'node:path';
 import { describeError } from '../protocol/errors.ts';
 import { refusal, tryOut, type Backend, type Confinement, type NamespacePlan } from './backend.ts';
 import { passwdMount } from './jvm.ts';
-import { CONTROL_FOLDER, INIT_FD, SECCOMP_FD, STATUS_FD, type Argv, type Launch } from './messages.ts';
+import { CONTROL_FOLDER, INIT_FD, MOUNTS_FD, SECCOMP_FD, STATUS_FD, type Argv, type Launch } from './messages.ts';
 import { mountArguments, planMounts, type Mount, type SocketGuard } from './mounts.ts';
 import { withProxySocket } from './proxy-socket.ts';
 import { isSupported, seccompFilter, type Architecture } from './seccomp.ts';
@@ -86,12 +86,16 @@ export class Bubblewrap implements Backend {
       specFor: (folder) => ({
         argv: [
           this.#program,
-          ...mountArguments(mounts, layout.tmp, guard),
-          ...passwdMount(env.HOME, folder, layout.hidden),
-          ...loopArguments(folder),
+          '--args',
+          String(MOUNTS_FD),
           ...ISOLATION,
           '--',
           ...(hasProxy ? withProxySocket(loop) : loop),
+        ],
+        mounts: [
+          ...mountArguments(mounts, layout.tmp, guard),
+          ...passwdMount(env.HOME, folder, layout.hidden),
+          ...loopArguments(folder),
         ],
         seccomp: seccompFilter(this.#arch, allowsUnix),
         shell: findBash(),

@@ -1,7 +1,8 @@
 // The lines of a command's output that may tell of a denial. The supervisor picks them, and denial.ts reads them.
 import { stripVTControlCharacters } from 'node:util';
 
-const REFUSAL = /operation not permitted|permission denied|read-only file system|failed to write file/i;
+const REFUSAL =
+  /operation not permitted|permission denied|read-only file system|failed to write file|config file \S+: device or resource busy/i;
 export const NO_NETWORK =
   /(could not|couldn't|unable to) resolve host|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH)\b|failure in name resolution|network is unreachable|UnknownHostException|dial tcp: lookup|failed to connect to \d[\d.]+ port/i;
 /** As a word of a sentence, and not as part of a path, a flag or a name. */

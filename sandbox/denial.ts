@@ -1,8 +1,9 @@
-// Whether the sandbox made a command fail, what it denied, and which setting would allow it. The kernel tells nobody
-// but the command, so this reads what the command printed.
 import { constants } from 'node:os';
 import { resolve } from 'node:path';
 import { isLoopbackAddress, parseHostPattern } from '../protocol/network.ts';
+// Whether the sandbox made a command fail, what it denied, and which setting would allow it. The kernel tells nobody
+// but the command, so this reads what the command printed.
+import { oneLine } from '../protocol/text.ts';
 import { NO_NETWORK, plain } from './clues.ts';
 import { isWithin, realPaths } from './paths.ts';
 import { credentialPaths, writableRootsOf, writeAccessOf, type SandboxPolicy } from './policy.ts';
@@ -29,7 +30,8 @@ export interface Denial {
 
 const KILLED_BY_SECCOMP = 128 + constants.signals.SIGSYS;
 const MOST_NOTES = 5;
-const UNEXPLAINED = 'The sandbox may have denied something that it tried.';
+const unexplained = (clue = '') =>
+  `This may be a denial: "${oneLine(clue, 200)}". It matches no rule of the sandbox, so look at the file's mode and owner first. Commands have no privileges there.`;
 
 export function denialOf(attempt: Attempt, policy: SandboxPolicy): Denial | undefined {
   if (attempt.exitCode === 0 || policy.mode === 'danger-full-access') return undefined;
@@ -42,7 +44,7 @@ export function denialOf(attempt: Attempt, policy: SandboxPolicy): Denial | unde
   }
   if (!network && notes.length + clues.length === 0) return undefined;
   const all = [...new Set([...(network?.notes ?? []), ...notes])].slice(0, MOST_NOTES);
-  return { notes: all.length > 0 ? all : [UNEXPLAINED], hosts: network?.hosts ?? [] };
+  return { notes: all.length > 0 ? all : [unexplained(clues.at(-1))], hosts: network?.hosts ?? [] };
 }
 
 const REFUSED =
@@ -114,7 +116,8 @@ const SOCKET =
 
 function explain(line: string, { cwd, output }: Attempt, policy: SandboxPolicy): string | undefined {
   const paths = pathsIn(line).map((path) => resolve(cwd, path));
-  if (/read-only file system/i.test(line)) return explainWrite(paths, policy);
+  // git replaces its configuration by renaming, which a mount refuses in other words.
+  if (/read-only file system|resource busy/i.test(line)) return explainWrite(paths, policy);
   // Python names the call in the traceback above, and not in the error.
   const isTraced = /\[Errno 1\]/.test(line) && /socket.*\n(.*\n)?PermissionError: \[Errno 1\]/.test(output);
   if (isTraced || (SOCKET.test(line) && /not permitted|permission denied/i.test(line))) {
@@ -152,6 +155,8 @@ function explainWrite(paths: string[], policy: SandboxPolicy): string {
 /** What may be a path in an error: anything quoted, or else the word before the reason. */
 function pathsIn(line: string): string[] {
   const quoted = [...line.matchAll(/(?<!\w)['"‘`]([^'"‘’`]+)['"’`]/g)];
-  const bare = [...line.matchAll(/([^\s:'"‘’]+)(?:: | \()(?:read-only file|permission denied|operation not)/gi)];
+  const bare = [
+    ...line.matchAll(/([^\s:'"‘’]+)(?:: | \()(?:read-only file|permission denied|operation not|device or resource)/gi),
+  ];
   return [...quoted, ...bare].flatMap(([, path = '']) => (/^E[A-Z]+$/.test(path) ? [] : path));
 }

@@ -5,7 +5,7 @@ export { hasGitLfs, LFS_FILTER } from './git-settings.ts';
 export { registerHome } from './homes.ts';
 export { withoutJvmNotice } from './jvm.ts';
 export { hasLapsed, monotonicMs, untilHeld, type Lease } from './lease.ts';
-export { describeLimits } from './limits.ts';
+export { describeLimits, formatSize } from './limits.ts';
 export { tryLock, waitForLock, type Lock } from './lock.ts';
 export type { Argv, CommandResult, Progress } from './messages.ts';
 export { builtFile, isFolder, isWithin, lineage, realHome, realPath, realPathOr } from './paths.ts';

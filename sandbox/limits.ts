@@ -31,7 +31,7 @@ function limitsOf(given: SandboxPolicy['limits'], folder: string): Limits {
   };
 }
 
-const formatSize = (bytes: number): string =>
+export const formatSize = (bytes: number): string =>
   bytes >= GB ? `${Number((bytes / GB).toFixed(1))}GB` : `${Number((bytes / MB).toFixed(1))}MB`;
 
 /** For `doctor`. */

@@ -53,6 +53,8 @@ export interface SandboxSpec {
 export interface NamespaceSpec {
   /** bubblewrap and its arguments. */
   argv: Argv;
+  /** Sent over a pipe. They name every hidden path, which would otherwise show in `ps` and match a `pkill -f`. */
+  mounts: string[];
   seccomp: Uint8Array;
   /** The bash that becomes its first process. */
   shell: string;
@@ -86,6 +88,7 @@ export interface Launch {
 export const SECCOMP_FD = 3;
 export const STATUS_FD = 4;
 export const INIT_FD = 6;
+export const MOUNTS_FD = 7;
 /** Where commands under bubblewrap see their sandbox's folder, read-only. */
 export const CONTROL_FOLDER = '/dev/pawl';
 

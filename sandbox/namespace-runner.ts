@@ -1,4 +1,3 @@
-// A turn's processes under bubblewrap, as the supervisor process holds them.
 import { spawn, type ChildProcess, type StdioOptions } from 'node:child_process';
 import { closeSync, existsSync, openSync, readFileSync } from 'node:fs';
 import type { Server } from 'node:net';
@@ -6,7 +5,16 @@ import { createInterface } from 'node:readline';
 import type { Readable, Writable } from 'node:stream';
 import type { Runner, Spawned } from './command.ts';
 import { ExecLoop } from './exec-loop.ts';
-import { CONTROL_FOLDER, INIT_FD, SECCOMP_FD, STATUS_FD, type CommandSpec, type NamespaceSpec } from './messages.ts';
+// A turn's processes under bubblewrap, as the supervisor process holds them.
+import {
+  CONTROL_FOLDER,
+  INIT_FD,
+  MOUNTS_FD,
+  SECCOMP_FD,
+  STATUS_FD,
+  type CommandSpec,
+  type NamespaceSpec,
+} from './messages.ts';
 import { isFolder } from './paths.ts';
 import {
   commandIdOf,
@@ -48,8 +56,17 @@ export class NamespaceRunner implements Runner {
     const shell = shells.get(spec.shell) ?? readFileSync(spec.shell);
     shells.set(spec.shell, shell);
     const [program, ...args] = spec.argv;
-    // The loop's two ends, errors, SECCOMP_FD, STATUS_FD, the channel for the proxy's socket, and INIT_FD.
-    const stdio: StdioOptions = ['pipe', 'pipe', 'pipe', 'pipe', 'pipe', spec.hasProxy ? 'ipc' : 'ignore', 'pipe'];
+    // The loop's two ends, errors, SECCOMP_FD, STATUS_FD, the channel for the proxy's socket, INIT_FD and MOUNTS_FD.
+    const stdio: StdioOptions = [
+      'pipe',
+      'pipe',
+      'pipe',
+      'pipe',
+      'pipe',
+      spec.hasProxy ? 'ipc' : 'ignore',
+      'pipe',
+      'pipe',
+    ];
     const child = (this.#bubblewrap = spawn(program, args, { cwd: '/', env: {}, stdio, detached: true }));
     let errors = '';
     child.on('error', (error) => (errors += error.message));
@@ -57,6 +74,9 @@ export class NamespaceRunner implements Runner {
     child.stderr?.on('data', (bytes: Buffer) => (errors = (errors + bytes.toString()).slice(-2000)));
     const streamOf = (fd: number) => (child.stdio[fd] as Readable & Writable).on('error', () => {});
 
+    streamOf(MOUNTS_FD)
+      .resume()
+      .end(spec.mounts.map((word) => `${word}\0`).join(''));
     streamOf(SECCOMP_FD).resume().end(spec.seccomp);
     this.#foundInit = readChildPid(streamOf(STATUS_FD)).then((init) => {
       if (init !== undefined) {

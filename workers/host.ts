@@ -7,7 +7,7 @@ import type { Config } from '../protocol/config.ts';
 import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
 import type { Host, Limits } from '../protocol/hosts.ts';
 import { hostQueueOf } from '../protocol/workflow.ts';
-import { describeLimits, registerHome, tryLock, type Lock } from '../sandbox/index.ts';
+import { describeLimits, formatSize, registerHome, tryLock, type Lock } from '../sandbox/index.ts';
 import { fullDiskAt, isPostgres, pawlHome, storeLocation } from '../store/index.ts';
 import type { Setup } from './config.ts';
 
@@ -88,4 +88,17 @@ export const fullDiskOfHost = (env: NodeJS.ProcessEnv): string | undefined =>
 export function limitsOfHost(env: NodeJS.ProcessEnv, { memory, max_processes, disk }: Config['sandbox']): string {
   const folder = existsSync(pawlHome(env)) ? pawlHome(env) : tmpdir();
   return describeLimits({ memoryBytes: memory, maxProcesses: max_processes, diskBytes: disk }, folder);
+}
+
+/** A line for each environment that has limits of its own. */
+export function environmentLimits(environments: Config['environments']): string {
+  const lines = Object.entries(environments).map(([name, { memory, max_processes, disk }]) => {
+    const own = [
+      memory && `memory ${formatSize(memory)}`,
+      max_processes && `${max_processes} processes`,
+      disk && `disk ${formatSize(disk)}`,
+    ];
+    return own.some(Boolean) ? `\nIn the environment ${name}: ${own.filter(Boolean).join(', ')}` : '';
+  });
+  return lines.join('');
 }

@@ -3,7 +3,7 @@ import { check, DISK_REMEDY, STORE_REMEDY } from '../../client/checkup.ts';
 import { describeError, UsageError } from '../../protocol/errors.ts';
 import type { Check } from '../../protocol/operations.ts';
 import { loadSetup, type Setup } from '../../workers/config.ts';
-import { fullDiskOfHost, limitsOfHost } from '../../workers/host.ts';
+import { environmentLimits, fullDiskOfHost, limitsOfHost } from '../../workers/host.ts';
 import { withSession, type CommonFlags } from '../session.ts';
 import { print, printJson, secrets, warn } from '../terminal.ts';
 
@@ -61,7 +61,7 @@ async function checkMachine({ config, provider: wanted }: DoctorFlags): Promise<
   const {
     providers,
     sandbox,
-    config: { sandbox: settings },
+    config: { sandbox: settings, environments },
   } = setup;
   return [
     configuration,
@@ -77,7 +77,7 @@ async function checkMachine({ config, provider: wanted }: DoctorFlags): Promise<
         unixSockets: settings.unix_sockets,
       });
       const cause = settings.unix_sockets === undefined ? ', the default on this machine' : '';
-      return `starts\nUnix sockets are ${hasSockets ? 'on' : 'off'} (sandbox.unix_sockets${cause})\n${limitsOfHost(process.env, settings)}`;
+      return `starts\nUnix sockets are ${hasSockets ? 'on' : 'off'} (sandbox.unix_sockets${cause})\n${limitsOfHost(process.env, settings)}${environmentLimits(environments)}`;
     }),
     await check('git', 'Install git, which takes the diffs.', async () => (await execa`git --version`).stdout),
     await check('disk', DISK_REMEDY, async () => {

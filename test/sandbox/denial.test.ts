@@ -24,6 +24,13 @@ test('a denial names what was denied, and the setting that would allow it', asyn
     const result = await project.run(cmd);
     expect([result.outcome, notesOf(result)]).toEqual(['denied', expect.stringMatching(note)]);
   }
+  const config = await project.run(
+    'git config user.name x',
+    {},
+    { sandbox: { ...project.policy, id: 'other', tmp: `${project.policy.tmp}2`, gitWrite: true } },
+  );
+  expect([config.outcome, notesOf(config)]).toEqual(['denied', expect.stringContaining("Git's configuration")]);
+  expect(notesOf(await project.run('echo > s.sh; ./s.sh'))).toMatch(/s\.sh: Permission denied.*mode/);
   expect(notesOf(await newProject('read-only').run('touch a'))).toMatch(/--sandbox workspace-write/);
 });
 

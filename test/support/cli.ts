@@ -69,10 +69,7 @@ export class Shell extends Scratch {
 
   /** The ids of live processes that name this set-up's folder. */
   processes() {
-    // Every other test's sandbox names this set-up's home and store, in order to hide them.
-    const hiding = /(--tmpfs|--remount-ro|--ro-bind(-try)?\0\/dev\/null)\0[^\0]*/g;
-    const names = (pid, file) =>
-      fs.readFileSync(`/proc/${pid}/${file}`, 'latin1').replace(hiding, '').includes(this.root);
+    const names = (pid, file) => fs.readFileSync(`/proc/${pid}/${file}`, 'latin1').includes(this.root);
     return fs.readdirSync('/proc').filter((pid) => {
       try {
         return /^\d+$/.test(pid) && (names(pid, 'cmdline') || names(pid, 'environ'));
