@@ -5,6 +5,9 @@ import http from 'node:http';
 import os from 'node:os';
 import path from 'node:path';
 import which from 'which';
+import { Secrets } from '../../protocol/secrets.ts';
+import { Clones } from '../../workspace/clones.ts';
+import { Snapshots } from '../../workspace/snapshots.ts';
 import { debianPackage } from '../support/packages.js';
 import { afterTest } from '../support/scratch.ts';
 
@@ -26,6 +29,29 @@ export function scratchFolder() {
       .toString()
       .trim();
   return { root, at, sh };
+}
+
+/** Gives a function that clones into a new folder of a scratch folder, from its `app` unless told otherwise. */
+export function cloner({ root, at }) {
+  let count = 0;
+  return async (source = {}, { limits = {}, ...options } = {}) => {
+    const name = `clone-${count++}`;
+    const clones = new Clones({
+      host: { home: at('home'), limits },
+      cacheFolder: at('cache'),
+      configFolder: root,
+      env,
+      secrets: new Secrets(),
+      ...options,
+    });
+    const cloned = await clones.clone(
+      { url: `file://${at('app')}`, ...source },
+      at(name),
+      new AbortController().signal,
+    );
+    const snapshots = new Snapshots({ gitDir: at(`${name}.shadow`), workspace: at(name), isClone: true });
+    return { name, snapshots, ...cloned };
+  };
 }
 
 /** Smart HTTP on loopback. `gate` returns true for a request that it has dealt with. */

@@ -1,30 +1,16 @@
 import fs from 'node:fs';
 import { beforeEach } from '@jest/globals';
-import { Secrets } from '../../protocol/secrets.ts';
-import { Clones } from '../../workspace/clones.ts';
 import { objectFile } from '../../workspace/lfs-pointers.ts';
-import { Snapshots } from '../../workspace/snapshots.ts';
 import { afterTest } from '../support/scratch.ts';
-import { env, scratchFolder, serveGit, useGitLfs } from './git-fixtures.ts';
+import { cloner, scratchFolder, serveGit, useGitLfs } from './git-fixtures.ts';
 
 const TOKEN = 'token-5e1f0c77';
 const LIMIT = 1 << 20;
-let root, at, sh, count;
+let root, at, sh, cloneSource;
 
-async function clone(url = `file://${at('app')}`, { limits = {}, ...options } = {}) {
-  const name = `clone-${count++}`;
-  const host = { home: at('home'), limits };
-  const clones = new Clones({
-    host,
-    cacheFolder: at('cache'),
-    configFolder: root,
-    env,
-    secrets: new Secrets(),
-    ...options,
-  });
-  const { leftOut } = await clones.clone({ url }, at(name), new AbortController().signal);
-  const snapshots = new Snapshots({ gitDir: at(`${name}.shadow`), workspace: at(name), isClone: true });
-  return { name, leftOut, snapshots, base: await snapshots.take() };
+async function clone(url = `file://${at('app')}`, options = {}) {
+  const cloned = await cloneSource({ url }, options);
+  return { ...cloned, base: await cloned.snapshots.take() };
 }
 
 /** Git and LFS behind one password. `downloads` counts the objects that it has sent. */
@@ -53,7 +39,7 @@ async function serveLfs() {
 beforeAll(useGitLfs);
 beforeEach(() => {
   ({ root, at, sh } = scratchFolder());
-  count = 0;
+  cloneSource = cloner({ root, at });
   sh(
     '.',
     `git init -q app; cd app; git lfs install --local; git lfs track '*.bin'

@@ -1,11 +1,8 @@
 import fs from 'node:fs';
 import { beforeEach } from '@jest/globals';
-import { Secrets } from '../../protocol/secrets.ts';
-import { Clones } from '../../workspace/clones.ts';
 import { resolveUrl } from '../../workspace/linked-urls.ts';
 import { hasWorkInRefs } from '../../workspace/repository.ts';
-import { Snapshots } from '../../workspace/snapshots.ts';
-import { env, scratchFolder, serveGit } from './git-fixtures.ts';
+import { cloner, scratchFolder, serveGit } from './git-fixtures.ts';
 
 const TOKEN = 'token-5e1f0c77';
 const LIMIT = 1 << 20;
@@ -13,27 +10,11 @@ const LIMIT = 1 << 20;
 const LINK = `link() {
   git config -f .gitmodules "submodule.$1.path" "\${4:-$1}"; git config -f .gitmodules -- "submodule.$1.url" "$2"
   mkdir -p "\${4:-$1}"; git update-index --add --cacheinfo "160000,$(git -C ../$3 rev-parse HEAD),\${4:-$1}"; commit; }`;
-let root, at, sh, count;
-
-async function clone(source = {}, { limits = {}, ...options } = {}) {
-  const name = `clone-${count++}`;
-  const host = { home: at('home'), limits };
-  const clones = new Clones({
-    host,
-    cacheFolder: at('cache'),
-    configFolder: root,
-    env,
-    secrets: new Secrets(),
-    ...options,
-  });
-  const cloned = await clones.clone({ url: `file://${at('app')}`, ...source }, at(name), new AbortController().signal);
-  const snapshots = new Snapshots({ gitDir: at(`${name}.shadow`), workspace: at(name), isClone: true });
-  return { name, snapshots, ...cloned };
-}
+let root, at, sh, clone;
 
 beforeEach(() => {
   ({ root, at, sh } = scratchFolder());
-  count = 0;
+  clone = cloner({ root, at });
   sh('.', 'for name in app lib leaf; do git init -q $name; (cd $name; echo $name > file; commit); done');
 });
 
