@@ -7,7 +7,7 @@ import { createIdentity, createMissingControls, repositoryPaths } from './git-ac
 import { jvmVariables } from './jvm.ts';
 import type { Argv, Launch, NamespaceSpec } from './messages.ts';
 import { realPaths } from './paths.ts';
-import { credentialPaths, writeAccessOf, type SandboxPolicy } from './policy.ts';
+import { hiddenPathsOf, writeAccessOf, type SandboxPolicy } from './policy.ts';
 
 /** One system's way to confine a command. An instance exists only once it has been seen to work. */
 export interface Backend {
@@ -85,7 +85,7 @@ export function confinementOf(policy: SandboxPolicy, env: Record<string, string>
       tmp,
       writable: canWrite ? [home, workspace, ...roots, ...git.folders] : [home],
       readable: canWrite ? [] : [workspace],
-      hidden: realPaths([...policy.hiddenPaths, ...credentialPaths()]),
+      hidden: realPaths(hiddenPathsOf(policy)),
       revealed: [...repository.needed, ...toolchains.folders, ...(hasProxy ? nodePaths() : [])],
       live: repository.metadata.filter((path) => isOwnGitFolder(path, repository.needed)),
       // A background process may have made one of those that are to be removed.

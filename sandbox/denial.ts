@@ -6,7 +6,7 @@ import { isLoopbackAddress, parseHostPattern } from '../protocol/network.ts';
 import { oneLine } from '../protocol/text.ts';
 import { NO_NETWORK, plain } from './clues.ts';
 import { isWithin, realPaths } from './paths.ts';
-import { credentialPaths, writableRootsOf, writeAccessOf, type SandboxPolicy } from './policy.ts';
+import { hiddenPathsOf, writeAccessOf, type SandboxPolicy } from './policy.ts';
 import type { Block } from './proxy.ts';
 
 /** A sandboxed command that has exited. */
@@ -123,7 +123,7 @@ function explain(line: string, { cwd, output }: Attempt, policy: SandboxPolicy):
   if (isTraced || (SOCKET.test(line) && /not permitted|permission denied/i.test(line))) {
     return "The sandbox denied a socket. sandbox.unix_sockets = true allows the turn's own Unix sockets; the host's stay out of reach.";
   }
-  const hidden = realPaths([...policy.hiddenPaths, ...credentialPaths()]);
+  const hidden = realPaths(hiddenPathsOf(policy));
   const own = [policy.workspace, policy.home, '/tmp'];
   const hides = (cover: string, path: string) =>
     isWithin(cover, path) && !own.some((folder) => isWithin(cover, folder) && isWithin(folder, path));
@@ -136,9 +136,9 @@ function explain(line: string, { cwd, output }: Attempt, policy: SandboxPolicy):
 }
 
 function explainWrite(paths: string[], policy: SandboxPolicy): string {
-  const { frozen } = writeAccessOf(policy);
+  const { roots, frozen } = writeAccessOf(policy);
   const isGit = (path: string) => frozen.some((folder) => isWithin(folder, path)) || /\/\.git(\/|$)/.test(path);
-  const writable = [policy.workspace, policy.home, '/tmp', ...writableRootsOf(policy)];
+  const writable = [policy.workspace, policy.home, '/tmp', ...roots];
   const outside = paths.findLast((path) => !writable.some((folder) => isWithin(folder, path)));
   const path = paths.find(isGit) ?? outside ?? paths.at(-1);
   const denied = `The sandbox denied a write${path ? ` to ${path}` : ''}.`;

@@ -9,7 +9,7 @@ export { describeLimits, formatSize } from './limits.ts';
 export { tryLock, waitForLock, type Lock } from './lock.ts';
 export type { Argv, CommandResult, Progress } from './messages.ts';
 export { builtFile, isFolder, isWithin, lineage, realHome, realPath, realPathOr } from './paths.ts';
-export { credentialPaths, startFolderOf, writableRootsOf, writeAccessOf, type SandboxPolicy } from './policy.ts';
+export { hiddenPathsOf, startFolderOf, writableRootsOf, writeAccessOf, type SandboxPolicy } from './policy.ts';
 export {
   runCredentialCommand,
   runProgram,

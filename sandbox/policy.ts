@@ -70,7 +70,7 @@ export function writeAccessOf(policy: SandboxPolicy, repository = repositoryPath
 export function writableRootsOf({ mode, writableRoots = [], ...policy }: SandboxPolicy): string[] {
   if (mode !== 'workspace-write' || writableRoots.length === 0) return [];
   const writable = realPaths([policy.workspace, policy.home, policy.tmp, ...writableRoots]);
-  const hidden = realPaths([...policy.hiddenPaths, ...credentialPaths()]);
+  const hidden = realPaths(hiddenPathsOf(policy));
   // A link that a command could have planted must not decide where the next command writes.
   const roots = realPaths(writableRoots.filter((root) => !crossesLinkIn(writable, root)));
   const isRedundant = (root: string) =>
@@ -96,7 +96,7 @@ const CREDENTIAL_VARIABLES = `
 const words = (list: string) => list.trim().split(/\s+/);
 
 /** Where the worker's user may keep credentials, other workers' homes included. Most of these paths do not exist. */
-export function credentialPaths(): string[] {
+function credentialPaths(): string[] {
   const { XDG_CONFIG_HOME, CARGO_HOME } = process.env;
   const home = realHome();
   const under = (folder: string | undefined, list: string) =>
@@ -111,3 +111,9 @@ export function credentialPaths(): string[] {
     ...words(CREDENTIAL_VARIABLES).flatMap((name) => process.env[name]?.split(':').filter(Boolean) ?? []),
   ].map((path) => resolve(path));
 }
+
+/** All that a command must not read. Links are not resolved. */
+export const hiddenPathsOf = (policy: Pick<SandboxPolicy, 'hiddenPaths'>): string[] => [
+  ...policy.hiddenPaths,
+  ...credentialPaths(),
+];

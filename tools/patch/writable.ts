@@ -1,6 +1,6 @@
 import path from 'node:path';
 import {
-  credentialPaths,
+  hiddenPathsOf,
   isWithin,
   realHome,
   realPathOr,
@@ -19,7 +19,7 @@ export async function writeRuleOf(policy: SandboxPolicy): Promise<WriteRule> {
   const { roots: extraRoots, git, frozen } = writeAccessOf(policy);
   const own = await Promise.all([policy.workspace, policy.home, policy.tmp].map(realPathOr));
   const roots = [...own, ...extraRoots, ...git.folders];
-  const hidden = await Promise.all([...policy.hiddenPaths, ...credentialPaths()].map(realPathOr));
+  const hidden = await Promise.all(hiddenPathsOf(policy).map(realPathOr));
   // `.git` may be a link or a pointer to a folder of another name.
   const readOnly = await Promise.all(frozen.map(realPathOr));
   return (target) => {
