@@ -1,4 +1,5 @@
 // Asks a provider for the next step. It knows nothing of Temporal or the store.
+export { traitsOfModel } from './catalog.ts';
 export { ModelClient } from './client.ts';
 export { Conversations } from './conversation.ts';
 export { askGuardian } from './guardian.ts';

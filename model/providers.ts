@@ -5,7 +5,7 @@ import type { Secrets } from '../protocol/secrets.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import { Credentials, type RunKeyCommand } from './credentials.ts';
 
-const defaults = { api: 'responses', max_retries: 5, idle_timeout_ms: 300_000, context_window: 200_000 } as const;
+const defaults = { api: 'responses', max_retries: 5, idle_timeout_ms: 300_000 } as const;
 
 export type Provider = ProviderConfig &
   Required<Pick<ProviderConfig, keyof typeof defaults | 'base_url' | 'websocket'>> & { name: string };
@@ -17,8 +17,7 @@ const builtIn: Record<string, ProviderConfig & { baseUrlEnv?: string }> = {
     base_url: 'https://api.openai.com/v1',
     baseUrlEnv: 'OPENAI_BASE_URL',
     api_key_env: 'OPENAI_API_KEY',
-    model: 'gpt-5.5',
-    context_window: 272_000,
+    model: 'gpt-6.2-sol',
   },
   anthropic: {
     api: 'anthropic',

@@ -2,6 +2,7 @@ import { failure, isRetryable, type TurnError } from '../protocol/errors.ts';
 import { noUsage, type Transport } from '../protocol/events.ts';
 import type { TurnSettings } from '../protocol/request.ts';
 import type { Attempt, StepOutcome } from '../protocol/sampling.ts';
+import { traitsOfModel } from './catalog.ts';
 import { originOf, type ModelClient } from './client.ts';
 import { compact, isFull, needsCompaction, summaryInput, type SummaryInput } from './compaction.ts';
 import type { Conversation } from './conversation.ts';
@@ -52,7 +53,7 @@ export async function sampleStep(models: ModelClient, request: StepRequest): Pro
   const provider = models.providers.get(settings.provider);
 
   const items = conversation.itemsFor(originOf(provider, model));
-  const summary = needsCompaction(conversation, state.compaction.inARow, provider.context_window)
+  const summary = needsCompaction(conversation, state.compaction.inARow, traitsOfModel(provider, model).contextWindow)
     ? summaryInput(items, state.compaction.limit)
     : undefined;
   // Ollama ignores tool_choice, and its model may answer every request for a summary with a call.
@@ -101,7 +102,7 @@ function readResponse(asked: Asked, { usage, cut }: Completion): StepOutcome {
     cut,
     tokens: countTokens(asked, usage),
     contextTokens: usage.inputTokens ? tokens : undefined,
-    isWindowFull: isFull(tokens, asked.provider.context_window),
+    isWindowFull: isFull(tokens, traitsOfModel(asked.provider, asked.settings.model).contextWindow),
   };
 }
 
@@ -115,7 +116,7 @@ function readSummary(asked: Asked, { usage, cut }: Completion): StepOutcome {
     type: 'compacted',
     cut,
     tokens,
-    ...compact(conversation, summary, provider.context_window, state.budgetNote),
+    ...compact(conversation, summary, traitsOfModel(provider, asked.settings.model).contextWindow, state.budgetNote),
   };
 }
 
@@ -149,7 +150,7 @@ function readOverflow(asked: Asked, error: TurnError): StepOutcome {
     const limit = Math.floor(Math.min(summary.stepTokens, state.compaction.limit ?? Infinity) / 2);
     return { type: 'summaryOverflowed', limit, error: summary.stepTokens > 0 ? undefined : error };
   }
-  const contextTokens = provider.context_window;
+  const contextTokens = traitsOfModel(provider, asked.settings.model).contextWindow;
   const tokens = tokenReport(asked, 'refusal', { ...noUsage, inputTokens: contextTokens });
   return { type: 'overflowed', contextTokens, tokens, error: conversation.hasSteps ? undefined : error };
 }

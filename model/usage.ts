@@ -1,6 +1,7 @@
 import { noUsage, type Usage } from '../protocol/events.ts';
 import type { TurnSettings } from '../protocol/request.ts';
 import type { TokenReport } from '../protocol/sampling.ts';
+import { traitsOfModel } from './catalog.ts';
 import type { Reply } from './client.ts';
 import { estimateTokens } from './conversation.ts';
 import type { Provider } from './providers.ts';
@@ -26,11 +27,17 @@ export function countTokens(request: Exchanged, usage: Usage): TokenReport {
 }
 
 export function tokenReport(
-  { reply, provider, durationMs }: Exchanged,
+  { reply, provider, settings, durationMs }: Exchanged,
   basis: TokenReport['basis'],
   usage: Usage,
 ): TokenReport {
-  return { basis, usage, durationMs, contextWindow: provider.context_window, rateLimits: reply.rateLimits };
+  return {
+    basis,
+    usage,
+    durationMs,
+    contextWindow: traitsOfModel(provider, settings.model).contextWindow,
+    rateLimits: reply.rateLimits,
+  };
 }
 
 /** The usage with its cost, if the configuration gives the model's prices. */

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { parseDuration } from './duration.ts';
 import { hooksSchema } from './hooks.ts';
 import { parseHostPattern } from './network.ts';
-import { durationSchema, reasoningEfforts, sandboxModes } from './request.ts';
+import { dollarsSchema, durationSchema, reasoningEfforts, sandboxModes } from './request.ts';
 
 // The message never quotes the value: people paste the key itself here.
 const variable = z.string().regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable');
@@ -52,6 +52,41 @@ const price = z.number().min(0);
 const apis = ['responses', 'chat', 'anthropic'] as const;
 export type Api = (typeof apis)[number];
 
+const editTools = ['patch', 'replace'] as const;
+export type EditTools = (typeof editTools)[number];
+
+/** These override what `model/catalog.ts` knows, for one model or for all of a provider. */
+const modelSchema = z
+  .strictObject({
+    /** The model that a deployment's name or an alias stands for. */
+    like: name,
+    context_window: z.int().min(1000),
+    max_output_tokens: z.int().min(16),
+    edit_tools: z.enum(editTools),
+    images: z.boolean(),
+    efforts: z.array(z.enum(reasoningEfforts)),
+  })
+  .partial();
+
+/** In US dollars for a million tokens. */
+const pricesSchema = z.strictObject({
+  input: price,
+  output: price,
+  cached_input: price.optional(),
+  cache_write: price.optional(),
+  cache_write_1h: price.optional(),
+});
+
+/** A tier prices the whole of a request whose input is `above` so many tokens. */
+const tiersSchema = z.array(pricesSchema.extend({ above: z.int().min(1) }));
+
+const OWN_FIELDS = ['model', 'messages', 'input', 'instructions', 'system', 'tools', 'stream'];
+
+const extraBodySchema = z.record(name, z.json()).superRefine((table, context) => {
+  for (const field of OWN_FIELDS.filter((own) => own in table))
+    context.addIssue({ code: 'custom', path: [field], message: 'is written by pawl, and cannot be set' });
+});
+
 const providerSchema = z.strictObject({
   api: z.enum(apis).optional(),
   websocket: z.boolean().optional(),
@@ -68,15 +103,12 @@ const providerSchema = z.strictObject({
   model: name.optional(),
   max_retries: z.int().min(0).max(100).optional(),
   idle_timeout_ms: z.int().min(100).max(86_400_000).optional(),
-  context_window: z.int().min(1000).optional(),
-  max_output_tokens: z.int().min(16).optional(),
-  /** By model, in US dollars for a million tokens. */
-  prices: z
-    .record(
-      name,
-      z.strictObject({ input: price, output: price, cached_input: price.optional(), cache_write: price.optional() }),
-    )
-    .optional(),
+  extra_body: extraBodySchema.optional(),
+  /** How long Claude keeps a prompt in its cache. */
+  cache_ttl: z.enum(['5m', '1h']).optional(),
+  ...modelSchema.shape,
+  models: z.record(name, modelSchema).optional(),
+  prices: z.record(name, pricesSchema.extend({ tiers: tiersSchema.optional() })).optional(),
 });
 
 const SIZE = /^(\d+(?:\.\d+)?) ?([KMGT])i?B$/i;
@@ -129,6 +161,8 @@ const tablesSchema = z.strictObject({
   model: name.optional(),
   provider: name.optional(),
   reasoning_effort: z.enum(reasoningEfforts).optional(),
+  max_repeats: z.int().min(2).default(10),
+  wait_for_provider: durationSchema.optional(),
   providers: z.record(z.string(), providerSchema).default({}),
   sandbox: sandboxSchema.prefault({}),
   environments: z.record(name, environmentSchema).default({}),
@@ -141,6 +175,7 @@ const tablesSchema = z.strictObject({
       workspace_roots: z.array(absolutePath).optional(),
       allow_repos: z.array(name).optional(),
       max_sandbox: z.enum(sandboxModes).optional(),
+      max_cost: dollarsSchema.optional(),
       max_active_turns: z.int().min(1).max(1000).default(16),
       lease_ms: z.int().min(1000).max(600_000).default(5000),
       restore_after: milliseconds.prefault('30s'),

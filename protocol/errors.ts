@@ -16,6 +16,7 @@ const exitCodes = {
   BadRequest: 1,
   SandboxError: 1,
   WorkspaceInvalid: 1,
+  EmptyResponse: 1,
   Fatal: 3,
   ContextWindowExceeded: 4,
   SessionBudgetExceeded: 4,
@@ -61,6 +62,7 @@ const taxonomy = {
   Sandbox: final('SandboxError'),
   WorkspaceInvalid: final('WorkspaceInvalid'),
   SetupFailed: final('WorkspaceInvalid'),
+  EmptyResponse: final('EmptyResponse'),
   CheckFailed: final('CheckFailed'),
   ContextWindowExceeded: final('ContextWindowExceeded'),
   SessionBudgetExceeded: final('SessionBudgetExceeded'),
@@ -92,7 +94,7 @@ export interface ErrorDetails {
   retryAt?: string;
   /** The rate-limit headers that came with a usage limit, by name. */
   rateLimits?: Record<string, string>;
-  budget?: 'steps' | 'tokens' | 'time';
+  budget?: 'steps' | 'tokens' | 'time' | 'cost' | 'repeats';
   lost?: LostCall;
 }
 

@@ -29,6 +29,8 @@ export const durationSchema = z
     'must be a duration of up to a year, such as 90s, 10m or 2h',
   );
 
+export const dollarsSchema = z.number().positive().max(1e9);
+
 export const reasoningEfforts = ['none', 'minimal', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
 export type ReasoningEffort = (typeof reasoningEfforts)[number];
 
@@ -118,6 +120,8 @@ const optionsSchema = z.object({
   maxSteps: z.int().min(1).optional(),
   /** Uncached input plus output. */
   tokenBudget: z.int().min(1).optional(),
+  /** US dollars. */
+  maxCost: dollarsSchema.optional(),
   timeout: durationSchema.refine((text) => parseDuration(text) !== 0, 'must not be zero').optional(),
   waitForProvider: durationSchema.optional(),
   outputSchema: z
