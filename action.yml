@@ -35,6 +35,8 @@ inputs:
     description: The most model responses. Default 500.
   token-budget:
     description: The most tokens, uncached input plus output.
+  max-cost:
+    description: The most US dollars. Needs the model's prices.
   timeout:
     description: The most time on the model and on tools. Default 2h.
   wait-for-provider:

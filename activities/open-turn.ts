@@ -13,14 +13,13 @@ import {
   type Reconciler,
   type Turn,
 } from '../ledger/index.ts';
-import type { Providers } from '../model/index.ts';
+import { modelSettings, type ModelDefaults, type Providers } from '../model/index.ts';
 import { parseDuration } from '../protocol/duration.ts';
 import { TurnFailure } from '../protocol/errors.ts';
 import type { Workspace } from '../protocol/events.ts';
 import {
   refuseAbove,
   turnRequestSchema,
-  type ReasoningEffort,
   type SandboxMode,
   type TurnOptions,
   type TurnSettings,
@@ -38,7 +37,7 @@ export interface OpeningParts {
   router: HostRouter;
   providers: Providers;
   environments: Environments;
-  defaults: { taskQueue: string; maxSandbox: SandboxMode; reasoningEffort?: ReasoningEffort };
+  defaults: { taskQueue: string; maxSandbox: SandboxMode; config: ModelDefaults };
   /** Whether the namespace has pawl's search attributes. */
   isSearchable: boolean;
 }
@@ -118,10 +117,8 @@ export function createOpeningActivities({
     // A thread that began with no environment keeps its files as they are.
     const environment = options.environment ?? (isFirst ? environments.defaultFor(workspace) : undefined);
     environments.check(environment, workspace);
-    const { provider, model } = providers.choose(options);
-    const { maxSandbox, reasoningEffort } = defaults;
-    const sandbox = maxSandbox === 'read-only' ? 'read-only' : 'workspace-write';
-    return { sandbox, reasoningEffort, ...options, environment, provider: provider.name, model };
+    const sandbox = defaults.maxSandbox === 'read-only' ? 'read-only' : 'workspace-write';
+    return { sandbox, ...options, environment, ...modelSettings(providers, defaults.config, options) };
   }
 
   return { openTurn, awaitThread };

@@ -11,6 +11,12 @@ export const integer = (least: number, most: number) => (text: string) => {
 
 export const port = integer(1, 65_535);
 
+export function dollars(text: string): number {
+  const value = /^\$?(\d+\.?\d*|\.\d+)$/.test(text) ? Number(text.replace('$', '')) : 0;
+  if (!value) throw new InvalidArgumentError('It must be an amount of US dollars above zero, such as 5 or 0.25.');
+  return value;
+}
+
 function milliseconds(text: string): number {
   const ms = parseDuration(text);
   if (ms === undefined) throw new InvalidArgumentError('It must be a duration, such as 90s, 10m or 2h.');
@@ -59,6 +65,7 @@ export const withTurnFlags = (command: Command) =>
     .optionsGroup('Budgets:')
     .option('--max-steps <count>', 'default: 500', integer(1, 1e9))
     .option('--token-budget <count>', 'uncached input plus output (default: none)', integer(1, 1e15))
+    .option('--max-cost <dollars>', "needs the model's prices (default: the worker's max_cost)", dollars)
     .option('--timeout <duration>', 'time on the model and on tools (default: 2h)')
     .option('--wait-for-provider <duration>', 'sleep up to this long in all while the provider is unavailable')
     .optionsGroup('Queueing:')

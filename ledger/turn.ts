@@ -5,6 +5,7 @@ import type { Placement, TurnFiles } from '../protocol/hosts.ts';
 import type { UserMessage } from '../protocol/items.ts';
 import type { TurnStatus } from '../protocol/operations.ts';
 import type { Scheduling, TurnOptions, TurnSettings } from '../protocol/request.ts';
+import type { Compacting } from '../protocol/sampling.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import type { CallKey, Ending, Sampled, WaitingOn } from '../protocol/workflow.ts';
 import type { Schema } from '../store/index.ts';
@@ -35,8 +36,9 @@ interface Sampling {
   callsSinceBreak: string[];
   /** From WebSocket to HTTP. */
   hasFallenBack: boolean;
-  /** `limit`: how many tokens of steps a summary request may hold, after a longer one overflowed. */
-  compaction: Readonly<{ inARow: number; limit: number | null }>;
+  compaction: Readonly<Compacting>;
+  /** Responses in a row with no answer and no call. */
+  emptyResponses: number;
   answerRepairs: number;
   /** When a wait for the provider ends. */
   retryAt: string | null;
@@ -140,6 +142,7 @@ export const initialParts = (now: number): TurnParts => ({
     callsSinceBreak: [],
     hasFallenBack: false,
     compaction: { inARow: 0, limit: null },
+    emptyResponses: 0,
     answerRepairs: 0,
     retryAt: null,
     usage: noUsage,

@@ -1,5 +1,5 @@
 import { EnvHttpProxyAgent } from 'undici';
-import type { Transport } from '../protocol/events.ts';
+import type { Transport, Usage } from '../protocol/events.ts';
 import type { ModelItem } from '../protocol/items.ts';
 import { proxyOptions } from '../protocol/network.ts';
 import type { Secrets } from '../protocol/secrets.ts';
@@ -14,6 +14,7 @@ import {
 } from './errors.ts';
 import { streamOverHttp } from './http.ts';
 import type { Provider, Providers } from './providers.ts';
+import { withPlainSchemas } from './schemas.ts';
 import { TurnSockets } from './socket-pool.ts';
 import { wires } from './wires/index.ts';
 import { Reading, type Completion, type Prompt } from './wires/wire.ts';
@@ -28,8 +29,8 @@ interface Ask {
   onText: (text: string) => void;
 }
 
-/** What one request brought: its whole items, and how it ended. */
-export type Reply = { items: ModelItem[]; rateLimits?: Record<string, string> } & (
+/** What one request brought: its whole items, the usage that was reported, and how it ended. */
+export type Reply = { items: ModelItem[]; usage?: Usage; rateLimits?: Record<string, string> } & (
   | { type: 'completed'; completion: Completion }
   | { type: 'failed'; error: ApiError }
   | { type: 'interrupted' }
@@ -56,6 +57,12 @@ export class ModelClient {
 
   /** Throws `EnvVar` or `RefreshTokenFailed` when there is no key to ask with. */
   async ask(ask: Ask): Promise<Reply> {
+    const { prompt, restore } = withPlainSchemas(ask.prompt);
+    const reply = await this.#askWithKey({ ...ask, prompt });
+    return { ...reply, items: reply.items.map(restore) };
+  }
+
+  async #askWithKey(ask: Ask): Promise<Reply> {
     const { provider, signal } = ask;
     const { credentials } = this.providers;
     try {
@@ -100,14 +107,14 @@ export class ModelClient {
       const rateLimits = rateLimitsIn(this.#redacted(reading.headers ?? {}));
       return { type: 'completed', items: reading.items, completion, rateLimits };
     } catch (thrown) {
-      if (signal.aborted) return { type: 'interrupted', items: reading.items };
+      if (signal.aborted) return { type: 'interrupted', items: reading.items, usage: reading.usage };
       if (!(thrown instanceof TransportFailure)) throw thrown;
       const seen = this.#redacted(thrown.error);
       const exchange: Exchange = this.#redacted({ url: url.origin + url.pathname, headers: reading.headers });
       const error = classify(seen, exchange);
       if (seen.type === 'status' && seen.refusesUpgrade) error.codes.push('upgrade_refused');
       const rateLimits = rateLimitsIn(seen.type === 'status' ? seen.headers : exchange.headers);
-      return { type: 'failed', items: reading.items, error, rateLimits };
+      return { type: 'failed', items: reading.items, usage: reading.usage, error, rateLimits };
     }
   }
 

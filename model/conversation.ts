@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import type { Item, Prefix, PromptItem, ToolOutput } from '../protocol/items.ts';
+import type { Item, Optional, Prefix, PromptItem, ToolOutput } from '../protocol/items.ts';
 import { BYTES_PER_TOKEN } from '../protocol/text.ts';
 
 const CACHE_CHARACTERS = 128 * 1024 * 1024;
@@ -13,7 +13,10 @@ export class Conversation {
   characters = 0;
   /** The provider's last count, plus an estimate of what came after it. */
   tokens = 0;
+  /** Of the text alone, since what an image counts for varies too much. */
+  estimate = 0;
   #items: PromptItem[] = [];
+  readonly #refused: { refuser: string; optional: Optional }[] = [];
   readonly #callOrder = new Map<string, number>();
   #nativeFrom = 0;
 
@@ -24,7 +27,7 @@ export class Conversation {
         this.tokens = item.tokens;
         break;
       case 'prefix':
-        this.tokens += estimateTokens(item) - (this.prefix ? estimateTokens(this.prefix) : 0);
+        this.#grow(estimateTokens(item) - (this.prefix ? estimateTokens(this.prefix) : 0));
         this.prefix = item;
         // Signatures cover the prefix too, so a new one voids them.
         this.#nativeFrom = this.#items.length;
@@ -32,10 +35,18 @@ export class Conversation {
       case 'reasoningDropped':
         this.#nativeFrom = this.#items.length;
         break;
+      case 'imagesDropped':
+        this.#dropImages(item.which, item.why);
+        break;
+      case 'optionDropped':
+        this.#refused.push(item);
+        // It may have changed the tools.
+        this.#nativeFrom = item.optional.startsWith('tool ') ? this.#items.length : this.#nativeFrom;
+        break;
       case 'compaction':
         this.#items = [];
         this.characters = this.#nativeFrom = 0;
-        this.tokens = this.prefix ? estimateTokens(this.prefix) : 0;
+        this.tokens = this.estimate = this.prefix ? estimateTokens(this.prefix) : 0;
         for (const kept of item.items) this.#push(kept);
         break;
       default:
@@ -69,9 +80,26 @@ export class Conversation {
     });
   }
 
+  refusedBy(refuser: string): Optional[] {
+    return this.#refused.flatMap((refusal) => (refusal.refuser === refuser ? refusal.optional : []));
+  }
+
+  #dropImages(which: 'all' | 'unseen', why: string): void {
+    const from = which === 'all' ? 0 : this.#items.findLastIndex(({ type }) => type !== 'user' && type !== 'output');
+    this.#items = this.#items.map((item, index) => (index < from ? item : withoutImages(item, why)));
+    // Signatures cover all earlier messages.
+    if (which === 'all') this.#nativeFrom = this.#items.length;
+  }
+
+  #grow(tokens: number): void {
+    this.tokens += tokens;
+    this.estimate += tokens;
+  }
+
   #push(item: PromptItem): void {
     this.characters += JSON.stringify(item).length;
-    this.tokens += estimateTokens(item);
+    this.#grow(estimateTokens(item));
+    this.estimate -= imageTokens(item);
     if (item.type === 'call') this.#callOrder.set(item.callId, this.#callOrder.size);
     if (item.type === 'output') this.#insertInCallOrder(item);
     else this.#items.push(item);
@@ -82,6 +110,11 @@ export class Conversation {
     const before = this.#items.findLastIndex((item) => item.type !== 'output' || order(item) < order(output));
     this.#items.splice(before + 1, 0, output);
   }
+}
+
+export function withoutImages(item: PromptItem, why: string): PromptItem {
+  if (!('images' in item) || !item.images?.length) return item;
+  return { ...item, images: undefined, text: `${item.text}\n[You cannot see the image that was here. ${why}]` };
 }
 
 /** A thread's items from position `from` on. */
@@ -121,11 +154,13 @@ export class Conversations {
 const TOKENS_AN_IMAGE = 1600;
 const TOKENS_AN_ITEM = 8;
 
+const imageTokens = (item: PromptItem | Prefix) =>
+  item.type === 'user' || item.type === 'output' ? (item.images?.length ?? 0) * TOKENS_AN_IMAGE : 0;
+
 /** For what no provider has counted yet. */
 export function estimateTokens(...items: (PromptItem | Prefix)[]): number {
   return items.reduce((total, item) => {
     const text = item.type === 'prefix' ? JSON.stringify(item) : item.type === 'call' ? item.arguments : item.text;
-    const images = item.type === 'user' || item.type === 'output' ? (item.images?.length ?? 0) : 0;
-    return total + Math.ceil(Buffer.byteLength(text) / BYTES_PER_TOKEN) + images * TOKENS_AN_IMAGE + TOKENS_AN_ITEM;
+    return total + Math.ceil(Buffer.byteLength(text) / BYTES_PER_TOKEN) + imageTokens(item) + TOKENS_AN_ITEM;
   }, 0);
 }

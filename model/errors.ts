@@ -1,6 +1,7 @@
 import type { ErrorDetails, ErrorKind } from '../protocol/errors.ts';
 import { parseJsonObject } from '../protocol/items.ts';
 import { headOf } from '../protocol/text.ts';
+import { kindByWording } from './wordings.ts';
 
 export type ResponseHeaders = Record<string, string | string[] | undefined>;
 
@@ -38,6 +39,8 @@ export interface ApiError {
   message: string;
   /** The provider's own names for the error. */
   codes: string[];
+  /** The field of the request that the provider names. */
+  param?: string;
   /** How long the provider asked us to wait. */
   delayMs?: number;
   details: ErrorDetails;
@@ -62,19 +65,6 @@ const kindsByCode: [ErrorKind, RegExp][] = [
   ['InvalidImageRequest', /^(invalid|unsupported|empty|failed_to_download)_(base64_)?image|^image_/],
   ['InvalidRequest', /^invalid_(prompt|encrypted_content)$/],
   ['UnexpectedStatus', /^overloaded_error$/],
-];
-
-/** For errors that come with no code of their own. */
-const kindsByMessage: [ErrorKind, who: string, RegExp][] = [
-  ['ContextWindowExceeded', 'OpenAI', /exceeds the context window/i],
-  ['ContextWindowExceeded', 'OpenAI, vLLM, OpenRouter', /maximum context length is/i],
-  ['ContextWindowExceeded', 'Anthropic', /prompt is too long/i],
-  ['ContextWindowExceeded', 'Anthropic', /input length and `max_tokens` exceed context limit/i],
-  ['ContextWindowExceeded', 'vLLM', /longer than the maximum model length/i],
-  ['ContextWindowExceeded', 'llama.cpp', /exceeds the available context size/i],
-  ['ContextWindowExceeded', 'Gemini', /exceeds the maximum number of tokens/i],
-  ['QuotaExceeded', 'Anthropic', /credit balance is too low|reached your specified (workspace )?API usage limits/i],
-  ['Unauthorized', 'Gemini, in a 400', /API key (not valid|expired)/i],
 ];
 
 const kindsByStatus: Record<number, ErrorKind> = {
@@ -145,7 +135,7 @@ function fromBody(raw: unknown, status: number | undefined, headers: ResponseHea
   const message = body.message ? `${lead}: ${body.message}` : lead;
   // The headers of a 200 were sent before anything went wrong.
   const delayMs = delayAskedFor(status ? headers : undefined, body.message);
-  return { kind, message, codes: body.codes, delayMs, details };
+  return { kind, message, codes: body.codes, param: body.param, delayMs, details };
 }
 
 export function rateLimitsIn(headers: ResponseHeaders = {}): Record<string, string> | undefined {
@@ -165,7 +155,7 @@ function kindOf({ codes, message, status: inBody }: ErrorBody, httpStatus: numbe
   const status = httpStatus ?? inBody ?? statusesByType.get(codes[0] ?? '');
   // A limit on tokens a minute can be worded much like an overflow.
   const isRateLimit = status === 429 || /rate.?limit/i.test(`${codes.join()} ${message}`);
-  const [worded] = (!isRateLimit && kindsByMessage.find(([, , pattern]) => pattern.test(message))) || [];
+  const worded = !isRateLimit && kindByWording(message);
   if (worded) return worded;
   const byStatus = status === undefined ? undefined : kindsByStatus[status];
   return byStatus ?? (httpStatus ? 'UnexpectedStatus' : 'Stream');
@@ -196,6 +186,7 @@ interface ErrorBody {
   /** Every field that may name the error, the most specific first. */
   codes: string[];
   message: string;
+  param?: string;
   /** An HTTP status given inside the body, as OpenRouter's numeric `code` is. */
   status?: number;
   /** Unix seconds. */
@@ -221,6 +212,7 @@ export function readErrorBody(body: unknown): ErrorBody {
   return {
     codes: codes.filter(isText).map((code) => code.toLowerCase()),
     message: message.filter(isText).join(': ').replace(/\s+/g, ' ').trim(),
+    param: [error.param].find(isText),
     status: [error.code, error.status].map(Number).find((status) => status >= 400 && status < 600),
     resetsAt: Number(error.resets_at) || undefined,
   };

@@ -8,6 +8,7 @@ import type { Attempt, TokenReport } from '../protocol/sampling.ts';
 import { cutMiddle } from '../protocol/text.ts';
 import type { ModelClient, Reply } from './client.ts';
 import type { Conversation } from './conversation.ts';
+import { fittedTo, refuserOf } from './prompt.ts';
 import { judge } from './retry.ts';
 import { countTokens } from './usage.ts';
 import type { Prompt } from './wires/wire.ts';
@@ -57,14 +58,14 @@ export async function askGuardian(models: ModelClient, review: ReviewRequest): P
   );
   const transcript = review.ofTurn.items.slice(-RECENT_ITEMS).flatMap(entryOf);
   const text = JSON.stringify({ task: task.slice(-5), transcript, action });
+  const provider = models.providers.get(settings.provider);
   const prompt: Prompt = {
-    model: settings.model,
+    ...fittedTo(provider, { model: settings.model }, review.ofTurn.refusedBy(refuserOf(provider, settings))),
     instructions: GUARDIAN_INSTRUCTIONS,
     tools: [],
     cacheKey: GUARDIAN,
     items: [{ type: 'user', text }],
   };
-  const provider = models.providers.get(settings.provider);
   const started = performance.now();
   const reply = await models.ask({ provider, prompt, transport: 'http', turnId, signal, onText: () => {} });
   const durationMs = Math.round(performance.now() - started);
@@ -73,10 +74,7 @@ export async function askGuardian(models: ModelClient, review: ReviewRequest): P
     const { error, delayMs } = judge(reply.error, attempt.number, attempt.maxRetries);
     if (delayMs !== undefined) return { type: 'retry', error, delayMs };
   }
-  const tokens =
-    reply.type === 'completed'
-      ? countTokens({ reply, provider, settings, durationMs }, reply.completion.usage)
-      : undefined;
+  const tokens = countTokens({ reply, provider, settings, durationMs });
   return { type: 'resolved', resolution: resolutionOf(reply), tokens };
 }
 

@@ -5,4 +5,5 @@ export { Conversations } from './conversation.ts';
 export { askGuardian } from './guardian.ts';
 export { describeApprovals, describeEnvironment, INSTRUCTIONS } from './instructions.ts';
 export { Providers } from './providers.ts';
+export { modelSettings, type ModelDefaults } from './settings.ts';
 export { sampleStep, transportFor } from './step.ts';

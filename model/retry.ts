@@ -24,7 +24,7 @@ const advice: Partial<Record<ErrorKind, string>> = {
   ContentPolicy: 'Reword the task.',
   Unauthorized: 'Check the API key, and that it may use this model.',
   InvalidRequest: "Check the model's name and the provider's settings.",
-  InvalidImageRequest: 'Start a new thread without that image.',
+  InvalidImageRequest: "Check the model's name and the provider's settings.",
   ContextWindowExceeded:
     'Compaction cannot help. Start a new thread with less input, or use a model with a larger window.',
 };

@@ -11,17 +11,22 @@ export interface Usage {
   reasoningTokens: number;
   /** Input that was written to the cache, where a provider prices that apart. */
   cacheWriteTokens?: number;
+  /** Those of them that are kept for an hour, which costs more. */
+  longCacheWriteTokens?: number;
   /** Where the configuration gives the model's prices. */
   costUsd?: number;
 }
 
 export const noUsage: Usage = { inputTokens: 0, cachedInputTokens: 0, outputTokens: 0, reasoningTokens: 0 };
 
+export const formatCost = (usd: number) => `$${usd.toFixed(usd < 1 ? 4 : 2)}`;
+
 export function addUsage(a: Usage, b: Usage): Usage {
   const sum = (x?: number, y?: number) =>
     x === undefined && y === undefined ? undefined : Number(((x ?? 0) + (y ?? 0)).toFixed(9));
   return {
     cacheWriteTokens: sum(a.cacheWriteTokens, b.cacheWriteTokens),
+    longCacheWriteTokens: sum(a.longCacheWriteTokens, b.longCacheWriteTokens),
     costUsd: sum(a.costUsd, b.costUsd),
     inputTokens: a.inputTokens + b.inputTokens,
     cachedInputTokens: a.cachedInputTokens + b.cachedInputTokens,
@@ -107,6 +112,8 @@ interface EventFields {
     durationMs: number;
     contextWindow: number;
     rateLimits?: Record<string, string>;
+    /** The provider refused the request, so nothing was spent, whatever `last` says of its size. */
+    refused?: true;
   };
   TurnDiff: { diff: string; truncated: boolean; stale: boolean } & DiffGaps;
   Error: { error: TurnError };

@@ -56,6 +56,8 @@ export interface ToolSpec {
   parameters: Record<string, unknown>;
   overlaps: boolean;
   readOnly?: boolean;
+  /** It may be offered as a tool that takes plain text. */
+  freeform?: true;
 }
 
 /** What heads every request, stored as rendered: prompt caches and signatures depend on its exact bytes. */
@@ -69,6 +71,47 @@ export interface Prefix {
 interface ReasoningDropped {
   type: 'reasoningDropped';
 }
+
+/** From here on, a note that says `why` stands for earlier images: all, or those that no response has followed. */
+interface ImagesDropped {
+  type: 'imagesDropped';
+  which: 'all' | 'unseen';
+  why: string;
+}
+
+/** Something that a request can do without: a field of its body, or a habit of its wire. */
+export type Optional =
+  | 'reasoning'
+  | 'reasoning.summary'
+  | 'reasoning_effort'
+  | 'reasoning_content'
+  | 'thinking'
+  | 'thinking.display'
+  | 'output_config'
+  | 'cache_control'
+  | 'cache_control.ttl'
+  | 'prompt_cache_key'
+  | 'include'
+  | 'store'
+  | 'stream_options'
+  | 'tool_choice'
+  | 'text'
+  | 'max_output_tokens'
+  | 'max_completion_tokens'
+  | 'max_tokens'
+  | 'messages without reasoning'
+  | 'custom tools'
+  | 'complex schemas'
+  | `tool ${string}`;
+
+/** From here on, requests to the model that refused it do without it. */
+interface OptionDropped {
+  type: 'optionDropped';
+  refuser: string;
+  optional: Optional;
+}
+
+export type Dropped = ReasoningDropped | ImagesDropped | OptionDropped;
 
 /** How many tokens the conversation has up to here, by the provider's count. */
 interface ContextSize {
@@ -86,7 +129,7 @@ export type ModelItem = AgentMessage | Reasoning | ToolCall;
 export type PromptItem = UserMessage | ModelItem | ToolOutput;
 
 /** One entry of a thread's rollout. Entries are never edited. */
-export type Item = PromptItem | Prefix | ReasoningDropped | ContextSize | Compaction;
+export type Item = PromptItem | Prefix | Dropped | ContextSize | Compaction;
 
 export const runtimeNote = (text: string): UserMessage => ({ type: 'user', text, note: 'runtime' });
 

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import path from 'node:path';
 import { parse, TomlError } from 'smol-toml';
-import { Providers } from '../model/index.ts';
+import { modelSettings, Providers } from '../model/index.ts';
 import { configSchema, type Config, type ConfigInput } from '../protocol/config.ts';
 import { describeError, errorCodeOf, TurnFailure, UsageError } from '../protocol/errors.ts';
 import type { TurnOptions } from '../protocol/request.ts';
@@ -90,9 +90,9 @@ export async function loadSetup(options: SetupOptions): Promise<Setup> {
 }
 
 /** Refuses, before anything starts, a turn that this set-up could not run. */
-export async function checkSetup({ providers, sandbox }: Setup, options: TurnOptions): Promise<void> {
+export async function checkSetup({ config, providers, sandbox }: Setup, options: TurnOptions): Promise<void> {
   try {
-    await providers.credentials.of(providers.choose(options).provider);
+    await providers.credentials.of(providers.get(modelSettings(providers, config, options).provider));
     await sandbox.probe(options.sandbox ?? 'workspace-write');
   } catch (error) {
     throw error instanceof TurnFailure ? new UsageError(error.message) : error;

@@ -54,7 +54,7 @@ export async function createWorker(options: WorkerOptions = {}, internals: Inter
   }
 
   const ledger = await Ledger.open(env, secrets);
-  const metrics = collectMetrics(ledger, taskQueue);
+  const metrics = collectMetrics(ledger, taskQueue, log);
   const worker = await startWorker({ setup, ledger, cluster, role, taskQueue, log, tools, hooks: options.hooks }).catch(
     async (error: unknown) => {
       await ledger.close();

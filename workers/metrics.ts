@@ -2,11 +2,12 @@ import { Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-cl
 import { countOpenTurns, type Ledger, type Turn } from '../ledger/index.ts';
 import { errorCodes } from '../protocol/errors.ts';
 import type { EventBody } from '../protocol/events.ts';
+import type { Log } from '../protocol/operations.ts';
 
 const retryKinds = ['transport_retry', 'escalation_attempt', 'corrective_call'] as const;
 
 /** Counts the events that this worker commits, so that a replay or a reset counts nothing twice. Returns what a scrape gets. */
-export function collectMetrics(ledger: Ledger, taskQueue: string): () => Promise<string> {
+export function collectMetrics(ledger: Ledger, taskQueue: string, log: Log): () => Promise<string> {
   const registry = new Registry();
   const common = (name: string, help: string, labelNames: string[]) => ({
     name: `pawl_${name}`,
@@ -24,6 +25,8 @@ export function collectMetrics(ledger: Ledger, taskQueue: string): () => Promise
   const calls = counter('tool_calls', 'Calls that ended.', 'tool', 'outcome');
   const lost = counter('lost_calls', 'Calls that started and whose end is unknown.');
   const tokens = counter('tokens', 'Tokens; input leaves out cached_input.', 'model', 'type');
+  const cost = counter('cost_usd', 'US dollars spent, on models that have prices.', 'model');
+  const unpriced = new Set<string>();
   const queueTime = timer('queue_wait', 'From when a turn was due until it started.');
   const turnTime = timer('turn_duration', 'From when a turn was due until it ended.');
   const modelTime = timer('model_response', 'From a request until its response was complete.', 'model');
@@ -58,9 +61,11 @@ export function collectMetrics(ledger: Ledger, taskQueue: string): () => Promise
         return executed && toolTime.observe({ tool }, Math.max(0, durationMs) / 1000);
       }
       case 'TokenCount': {
-        const { inputTokens, cachedInputTokens: cached_input, outputTokens: output } = event.last;
-        // Without output it reports a refusal, such as a full window, and nothing was spent.
-        if (!output) return;
+        if (event.refused) return;
+        const { inputTokens, cachedInputTokens: cached_input, outputTokens: output, costUsd } = event.last;
+        if (costUsd !== undefined) cost.inc({ model }, costUsd);
+        else if (!unpriced.has(model)) log.warn({ model }, 'the model has no prices, so its cost is not counted');
+        if (costUsd === undefined) unpriced.add(model);
         for (const [type, count] of Object.entries({ input: inputTokens - cached_input, cached_input, output })) {
           tokens.inc({ model, type }, Math.max(0, count));
         }

@@ -77,7 +77,7 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
   const defaults = {
     taskQueue: host.taskQueue,
     maxSandbox: host.limits.maxSandbox,
-    reasoningEffort: config.reasoning_effort,
+    config,
   };
   const activities = createActivities({
     opening: { ledger, reconciler, monitor, router, providers, environments, defaults, isSearchable },

@@ -1,6 +1,7 @@
 // The short commands that read or prune the store: status, ls, diff and prune.
 
 import { getTurn } from '../../client/gateway.ts';
+import { describeCosts } from '../../client/report/words.ts';
 import { describeGaps } from '../../protocol/diffs.ts';
 import { formatDuration } from '../../protocol/duration.ts';
 import type { PruneOptions, TurnStatus, TurnSummary } from '../../protocol/operations.ts';
@@ -61,6 +62,8 @@ export function ls({ status, thread, label, latest, limit, before, json }: ListF
     else if (last) printLines(tableLines(turns));
     else warn('No turns.');
 
+    const costs = json ? '' : describeCosts(turns);
+    if (costs) warn(`Cost: ${costs}`);
     if (turns.length === limit && (await gateway.list({ ...filter, before: last, limit: 1 })).length > 0)
       warn(`There are more. For the next page, use --before ${last}`);
     return 0;

@@ -1,7 +1,6 @@
 import { basename } from 'node:path';
-import { formatCost } from '../../client/report/words.ts';
 import { formatDuration } from '../../protocol/duration.ts';
-import type { Workspace } from '../../protocol/events.ts';
+import { formatCost, type Workspace } from '../../protocol/events.ts';
 import type { TurnStatus, TurnSummary } from '../../protocol/operations.ts';
 import { oneLine } from '../../protocol/text.ts';
 import type { Line, Tone } from './screen.ts';

@@ -55,7 +55,6 @@ class Steps {
       case 'Reasoning':
       case 'AgentMessage':
       case 'UserMessage':
-      case 'StreamError':
         return this.#addToRequest(event);
       case 'TokenCount':
         this.#addToRequest(event);
@@ -63,6 +62,7 @@ class Steps {
         return;
       case 'Warning':
         return event.retryAt ? this.#askAgain(event) : void this.#current.entries.push(event);
+      case 'StreamError':
       case 'ContextCompacted':
         return this.#askAgain(event);
       case 'ToolCallBegin':
@@ -102,7 +102,7 @@ class Steps {
     this.#current.entries.push(event);
   }
 
-  /** The response just counted, if any, was a summary or a refusal. */
+  /** The response just counted, if any, was a summary or a refusal, or it broke. */
   #askAgain(event: TurnEvent): void {
     if (this.#current.number > 0 && callsOf(this.#current).length === 0) this.#isAnswered = false;
     this.#addToRequest(event);

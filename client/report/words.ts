@@ -2,7 +2,7 @@
 
 import type { Grant, Resolution } from '../../protocol/approvals.ts';
 import { formatDuration } from '../../protocol/duration.ts';
-import { describeWorkspace, type EventOf, type Usage } from '../../protocol/events.ts';
+import { describeWorkspace, formatCost, type EventOf, type Usage } from '../../protocol/events.ts';
 import type { TurnSummary } from '../../protocol/operations.ts';
 import { pawlCommand } from '../../protocol/text.ts';
 import { countRetries, isOverflow, type Timeline } from './timeline.ts';
@@ -11,14 +11,25 @@ const numbers = new Intl.NumberFormat('en-US');
 
 export const counted = (count: number, noun: string) => `${numbers.format(count)} ${noun}${count === 1 ? '' : 's'}`;
 
-export const formatCost = (usd: number) => `$${usd.toFixed(usd < 1 ? 4 : 2)}`;
-
 /** Follows a count of tokens. Empty where the model has no prices. */
 export const costSuffix = (usd: number | undefined) => (usd === undefined ? '' : `, ${formatCost(usd)}`);
 
 export function describeUsage({ inputTokens, cachedInputTokens, outputTokens, costUsd }: Usage): string {
   const cached = cachedInputTokens > 0 ? ` (${numbers.format(cachedInputTokens)} cached)` : '';
   return `${counted(inputTokens, 'token')} in${cached}, ${numbers.format(outputTokens)} out${costSuffix(costUsd)}`;
+}
+
+/** What the turns cost, by model. A sub-agent's cost is also in its root turn's, so it counts only when alone. */
+export function describeCosts(turns: TurnSummary[]): string {
+  const costs = new Map<string, number | undefined>();
+  for (const { options, usage, parentTurnId } of turns) {
+    if (!options.model || !usage.inputTokens || (parentTurnId && turns.length > 1)) continue;
+    const before = costs.get(options.model);
+    costs.set(options.model, usage.costUsd === undefined ? before : (before ?? 0) + usage.costUsd);
+  }
+  return Array.from(costs, ([model, usd]) =>
+    usd === undefined ? `${model} has no prices` : `${formatCost(usd)} on ${model}`,
+  ).join(', ');
 }
 
 export const describeResponse = (event: EventOf<'TokenCount'>) =>
@@ -43,6 +54,7 @@ export function describeSetting(turn: TurnSummary, { from, started }: Timeline) 
     Parent: turn.parentTurnId,
     Started: new Date(from).toISOString(),
     Model: started && `${started.model} (${started.provider})`,
+    Cost: describeCosts([turn]),
     Workspace: describeWorkspace(turn.workspace),
     Sandbox: started?.sandbox,
     Host: turn.host,

@@ -1,6 +1,6 @@
 import { formatDuration, parseDuration } from '../../protocol/duration.ts';
 import { failure } from '../../protocol/errors.ts';
-import { addUsage } from '../../protocol/events.ts';
+import { addUsage, formatCost } from '../../protocol/events.ts';
 import { runtimeNote } from '../../protocol/items.ts';
 import type { TokenReport } from '../../protocol/sampling.ts';
 import type { TurnTransaction } from '../ledger.ts';
@@ -11,16 +11,16 @@ const DEFAULT_TIMEOUT_MS = 2 * 3_600_000;
 /** The model is warned when this share of a budget is left, or less than two average steps would use. */
 const WARNING_SHARE = 0.2;
 
-const ESTIMATE_WARNING = 'The provider reports no usage, so --token-budget goes by an estimate, with nothing cached.';
+const ESTIMATE_WARNING = 'The provider reports no usage, so the budget goes by an estimate, with nothing cached.';
 
 const timeLimitOf = ({ lifecycle }: Turn) => parseDuration(lifecycle.settings?.timeout ?? '') ?? DEFAULT_TIMEOUT_MS;
 
 export const timeLeftOf = (turn: Turn, now: number) => timeLimitOf(turn) - activeMsOf(turn, now);
 
-/** Sub-agents draw on the steps and tokens of their root turn. */
+/** Sub-agents draw on the steps, tokens and cost of their root turn. */
 function budgetsOf(turn: Turn, root: Turn, steps: number, now: number) {
-  const { inputTokens, cachedInputTokens, outputTokens } = root.sampling.usage;
-  const { maxSteps = DEFAULT_MAX_STEPS, tokenBudget = Infinity } = root.lifecycle.settings ?? {};
+  const { inputTokens, cachedInputTokens, outputTokens, costUsd = 0 } = root.sampling.usage;
+  const { maxSteps = DEFAULT_MAX_STEPS, tokenBudget = Infinity, maxCost = Infinity } = root.lifecycle.settings ?? {};
   const tokens = inputTokens - cachedInputTokens + outputTokens;
   return [
     { budget: 'steps', flag: '--max-steps', used: steps, limit: maxSteps, show: (count: number) => `${count} step(s)` },
@@ -31,6 +31,7 @@ function budgetsOf(turn: Turn, root: Turn, steps: number, now: number) {
       limit: tokenBudget,
       show: (count: number) => `${count} tokens`,
     },
+    { budget: 'cost', flag: '--max-cost', used: costUsd, limit: maxCost, show: formatCost },
     { budget: 'time', flag: '--timeout', used: activeMsOf(turn, now), limit: timeLimitOf(turn), show: formatDuration },
   ] as const;
 }
@@ -44,6 +45,9 @@ export async function spendStep(tx: TurnTransaction, step: number): Promise<void
   const { turn: root } = rootTx;
   if (rootTx !== tx && step > tx.turn.sampling.step.number) rootTx.edit('sampling').agentSteps++;
   const steps = root.sampling.agentSteps + (rootTx === tx ? step : root.sampling.step.number) - 1;
+  const { maxCost = Infinity } = root.lifecycle.settings ?? {};
+  if ((root.options.maxCost ?? 0) > maxCost)
+    rootTx.warnOnce(`--max-cost is lowered to ${formatCost(maxCost)}, the most that [worker] max_cost allows.`);
   for (const { budget, flag, used, limit, show } of budgetsOf(tx.turn, root, steps, tx.now)) {
     const left = limit - used;
     if (left <= 0) {
@@ -67,5 +71,11 @@ export async function recordTokens(tx: TurnTransaction, { basis, usage: last, ..
     if (basis === 'estimate') root.warnOnce(ESTIMATE_WARNING);
     for (const each of new Set([tx, root])) each.edit('sampling').usage = addUsage(each.turn.sampling.usage, last);
   }
-  tx.emit({ type: 'TokenCount', usage: tx.turn.sampling.usage, last, ...report });
+  tx.emit({
+    type: 'TokenCount',
+    usage: tx.turn.sampling.usage,
+    last,
+    ...report,
+    ...(basis === 'refusal' && { refused: true }),
+  });
 }

@@ -16,7 +16,10 @@ const CUT_NOTE = `Your last response hit the output limit and was cut off. Conti
 const BREAK_NOTE = `The connection broke before your last response was complete. Continue from where it stopped. ${WHOLE_ANSWER}`;
 const CUT_SUMMARY_WARNING =
   "The summary of the conversation hit the output limit. Raise the provider's max_output_tokens.";
-const DROP_WARNING = 'The provider could not read its earlier reasoning, so the turn goes on without it.';
+const MOST_EMPTY_RESPONSES = 3;
+const EMPTY_NOTE = 'Your last response had no answer and no tool call. Go on with the task, or give your final report.';
+const ALL_THINKING_NOTE =
+  'Your last response hit the output limit before it had an answer or a tool call. Think less, and take one small step.';
 
 /** Either the activity is over, or it fails: for good, or until the retry that is due in `delayMs`. */
 type StepResult = { type: 'sampled'; sampled: Sampled } | { type: 'failed'; error: TurnError; delayMs?: number };
@@ -39,6 +42,7 @@ export function recordStep(
     tx.waitOn('worker');
     const calls = outcome.output ? await recordOutput(tx, attempt.step, outcome.output, traitsOf) : [];
     if (outcome.tokens) await recordTokens(tx, outcome.tokens);
+    for (const warning of outcome.warnings ?? []) tx.warnOnce(warning);
     return applyOutcome(tx, attempt, outcome, calls);
   });
 }
@@ -66,6 +70,9 @@ async function applyOutcome(
       sampling.callsSinceBreak = [];
       if (contextTokens) tx.append({ type: 'contextSize', tokens: contextTokens });
       if (!isWindowFull) sampling.compaction = { ...sampling.compaction, inARow: 0 };
+      if (!output.items.length && !output.fingerprints.length)
+        return finish(tx, { step, calls, ...noteEmpty(tx, cut) });
+      sampling.emptyResponses = 0;
       if (cut && !calls.length) tx.append(runtimeNote(CUT_NOTE));
       const verdict = cut || calls.length || output.fingerprints.length ? {} : judgeAnswer(tx, output.items);
       return finish(tx, { step, calls: verdict.answered ? await enterChecks(tx, step) : calls, ...verdict });
@@ -75,7 +82,7 @@ async function applyOutcome(
       if (outcome.cut) tx.emit({ type: 'Warning', message: CUT_SUMMARY_WARNING });
       tx.append({ type: 'compaction', items });
       tx.emit({ type: 'ContextCompacted', tokensBefore, tokensAfter });
-      sampling.compaction = { inARow: sampling.compaction.inARow + 1, limit: null };
+      sampling.compaction = { ...sampling.compaction, inARow: sampling.compaction.inARow + 1, limit: null };
       return { type: 'sampled', sampled: { step: step - 1, calls: [] } };
     }
     case 'broken': {
@@ -97,11 +104,15 @@ async function applyOutcome(
       const fresh = { calls, fellBack: true, unfinished: { spent: 0, delayMs: outcome.delayMs } } as const;
       return calls.length ? finish(tx, { step, ...fresh }) : { type: 'sampled', sampled: { step: step - 1, ...fresh } };
     }
-    case 'reasoningRefused':
-      tx.append({ type: 'reasoningDropped' });
-      tx.emit({ type: 'Warning', message: DROP_WARNING });
+    case 'dropped':
+      tx.append(outcome.dropped);
+      tx.emit({ type: 'Warning', message: outcome.warning });
+      return askAgain(attempt);
+    case 'summaryEvaded':
+      sampling.compaction = { ...sampling.compaction, forbidsCalls: true };
       return askAgain(attempt);
     case 'overflowed':
+      if (outcome.limit) sampling.compaction = { ...sampling.compaction, limit: outcome.limit };
       tx.append({ type: 'contextSize', tokens: outcome.contextTokens });
       return outcome.error ? { type: 'failed', error: outcome.error } : askAgain(attempt);
     case 'summaryOverflowed':
@@ -131,6 +142,20 @@ function finish(tx: TurnTransaction, sampled: Sampled): StepResult {
 function noteBreak(tx: TurnTransaction, { items, calls, fingerprints }: ModelOutput): void {
   tx.edit('sampling').callsSinceBreak.push(...fingerprints);
   if (items.length && !calls.length) tx.append(runtimeNote(BREAK_NOTE));
+}
+
+/** A whole response with no answer and no call is no success. The model is asked twice to go on. */
+function noteEmpty(tx: TurnTransaction, cut: boolean): Pick<Sampled, 'error'> {
+  if (++tx.edit('sampling').emptyResponses < MOST_EMPTY_RESPONSES) {
+    tx.append(runtimeNote(cut ? ALL_THINKING_NOTE : EMPTY_NOTE));
+    tx.warnOnce('The model gave a response with no answer and no call, and was asked to go on.');
+    return {};
+  }
+  const advice = cut
+    ? "Its thinking used up the output limit: lower --reasoning-effort, or raise the provider's max_output_tokens."
+    : 'Try another model, or check that the server parses tool calls with pawl doctor --provider.';
+  const message = `The model gave ${MOST_EMPTY_RESPONSES} responses in a row with no answer and no call. ${advice}`;
+  return { error: turnError('EmptyResponse', message) };
 }
 
 /** Accepts a final answer, or sends one that breaks the output schema back to the model. */

@@ -6,7 +6,9 @@ import { reported, unreadable } from '../errors.ts';
 import type { Frame } from '../http.ts';
 import { portableItems, roundsOf } from './history.ts';
 import {
+  cacheMark,
   expectShape,
+  finished,
   jsonArguments,
   parseEvent,
   type Completion,
@@ -15,23 +17,23 @@ import {
   type Wire,
 } from './wire.ts';
 
-/** The API requires a limit. */
-const DEFAULT_MAX_TOKENS = 32_000;
+/** The API requires a limit. Every model that is still served takes the lower one. */
+const MAX_TOKENS = { unknown: 32_000, refused: 8192 };
 const MAX_ID_LENGTH = 64;
 
-const cached = { type: 'ephemeral' as const };
-
 export function anthropicBody(prompt: Prompt) {
-  const { model, instructions, tools, reasoningEffort, maxOutputTokens, forbidsCalls } = prompt;
+  const { model, instructions, tools, reasoningEffort, maxOutputTokens, forbidsCalls, omits = [] } = prompt;
+  const cached = cacheMark(prompt);
+  const limit = maxOutputTokens ?? prompt.traits?.maxOutputTokens ?? MAX_TOKENS.unknown;
   const specs = tools.map(({ name, description, parameters }) => ({
     name,
     description,
     input_schema: { ...parameters, type: 'object' as const },
   }));
-  return {
+  const body = {
     model,
     stream: true as const,
-    max_tokens: maxOutputTokens ?? DEFAULT_MAX_TOKENS,
+    max_tokens: omits.includes('max_tokens') ? Math.min(limit, MAX_TOKENS.refused) : limit,
     ...thinkingFor(reasoningEffort),
     // At the top, this marks the last block without changing it. The mark on `system` is shared between threads.
     cache_control: cached,
@@ -40,6 +42,11 @@ export function anthropicBody(prompt: Prompt) {
     tool_choice: tools.length && forbidsCalls ? { type: 'none' as const } : undefined,
     messages: messagesOf(prompt),
   };
+  return finished(
+    body,
+    omits.filter((name) => name !== 'max_tokens'),
+    prompt.extraBody,
+  );
 }
 
 /** Adaptive thinking, unlike a fixed budget, accepts an earlier turn that has no thinking block. */
@@ -55,7 +62,11 @@ function thinkingFor(effort: ReasoningEffort | undefined) {
 function messagesOf(prompt: Prompt) {
   return roundsOf(portableItems(prompt, MAX_ID_LENGTH)).flatMap(({ written, outputs, messages }) => {
     const said = inAcceptedOrder(written).flatMap((item) => assistantBlock(item) ?? []);
-    const told = [...outputs.map(resultBlock), ...messages.flatMap(contentBlocks)];
+    // An error's result may hold only text.
+    const moved = outputs.flatMap(({ success, callId, images }) =>
+      !success && images?.length ? { text: `Images from call ${callId}:`, images } : [],
+    );
+    const told = [...outputs.map(resultBlock), ...[...moved, ...messages].flatMap(contentBlocks)];
     // A last assistant message would be taken as the start of the answer, which newer models refuse.
     if (!told.length) told.push({ type: 'text', text: 'Continue.' });
     return [
@@ -86,12 +97,12 @@ function resultBlock(output: ToolOutput) {
   return {
     type: 'tool_result' as const,
     tool_use_id: output.callId,
-    content: output.images?.length ? contentBlocks(output) : text,
+    content: output.success && output.images?.length ? contentBlocks(output) : text,
     is_error: output.success ? undefined : true,
   };
 }
 
-function contentBlocks({ text, images = [] }: UserMessage | ToolOutput) {
+function contentBlocks({ text, images = [] }: Pick<UserMessage, 'text' | 'images'>) {
   return [
     ...(text.trim() ? [{ type: 'text' as const, text }] : []),
     ...images.map(({ mediaType, data }) => ({
@@ -121,6 +132,7 @@ const usageSchema = z.object({
   input_tokens: count,
   cache_read_input_tokens: count,
   cache_creation_input_tokens: count,
+  cache_creation: z.object({ ephemeral_1h_input_tokens: count }).nullish(),
   output_tokens: count,
   output_tokens_details: z.object({ thinking_tokens: count }).nullish(),
 });
@@ -164,6 +176,10 @@ class AnthropicReader implements Reader {
 
   constructor(origin: string) {
     this.#origin = origin;
+  }
+
+  get usage(): Usage {
+    return usageOf(this.#usage);
   }
 
   read(frame: Frame): string | undefined {
@@ -220,10 +236,10 @@ class AnthropicReader implements Reader {
   }
 
   #stop({ delta, usage }: z.infer<typeof events.messageDelta>): void {
+    this.#count(usage);
     if (delta.stop_reason === 'refusal') {
       throw reported({ code: 'refusal', message: delta.stop_details?.explanation || 'the model refused' });
     }
-    this.#count(usage);
     if (!CUT_REASONS.includes(delta.stop_reason ?? '')) return;
     this.#cut = true;
     for (const index of this.#open.keys()) {
@@ -240,7 +256,7 @@ class AnthropicReader implements Reader {
   #end(): void {
     if (this.#open.size) throw unreadable('the message ended inside a block');
     this.#settleDoubt();
-    this.completion = { cut: this.#cut, usage: usageOf(this.#usage) };
+    this.completion = { cut: this.#cut, usage: this.usage };
   }
 
   /** Counts are cumulative, and an event may leave some out. */
@@ -280,11 +296,13 @@ class AnthropicReader implements Reader {
 function usageOf(usage: z.infer<typeof usageSchema>): Usage {
   const cachedInputTokens = usage.cache_read_input_tokens ?? 0;
   const cacheWriteTokens = usage.cache_creation_input_tokens ?? 0;
+  const longCacheWriteTokens = usage.cache_creation?.ephemeral_1h_input_tokens;
   return {
     inputTokens: (usage.input_tokens ?? 0) + cachedInputTokens + cacheWriteTokens,
     cachedInputTokens,
     outputTokens: usage.output_tokens ?? 0,
     reasoningTokens: usage.output_tokens_details?.thinking_tokens ?? 0,
     ...(cacheWriteTokens && { cacheWriteTokens }),
+    ...(longCacheWriteTokens && { longCacheWriteTokens }),
   };
 }

@@ -14,7 +14,9 @@ import type { Frame } from '../http.ts';
 import { dataUrl, portableItems, roundsOf, type Round } from './history.ts';
 import {
   bearer,
+  cacheMark,
   expectShape,
+  finished,
   jsonArguments,
   parseEvent,
   type Completion,
@@ -26,68 +28,67 @@ import {
 /** OpenAI's and Azure's limit. */
 const MAX_ID_LENGTH = 40;
 
-interface Dialect {
-  limitField: 'max_tokens' | 'max_completion_tokens';
-  /** Added to a call that another model made. */
-  foreignCall?: object;
-}
-
-/** By the model's name, which is all that a gateway leaves to go by. */
-const dialects: [who: string, models: RegExp, Dialect][] = [
-  ['OpenAI and Azure refuse max_tokens', /^(gpt-(?!oss)|o\d)/, { limitField: 'max_completion_tokens' }],
-  [
-    'Gemini refuses a call with no signature, unless it has this placeholder',
-    /(^|\/)gemini-/,
-    {
-      limitField: 'max_tokens',
-      foreignCall: { extra_content: { google: { thought_signature: 'skip_thought_signature_validator' } } },
-    },
-  ],
-];
-
-/** Ollama ignores max_completion_tokens. */
-const commonDialect: Dialect = { limitField: 'max_tokens' };
+/** Gemini refuses a call with no signature, unless it has this placeholder. */
+const FOREIGN_GEMINI_CALL = { extra_content: { google: { thought_signature: 'skip_thought_signature_validator' } } };
 
 export function chatBody(prompt: Prompt) {
-  const { model, instructions, tools, reasoningEffort, maxOutputTokens, forbidsCalls } = prompt;
-  const dialect = dialects.find(([, models]) => models.test(model))?.[2] ?? commonDialect;
+  const { model, instructions, tools, reasoningEffort, maxOutputTokens, forbidsCalls, traits, omits = [] } = prompt;
   const functions = tools.map(({ name, description, parameters }) => ({
     type: 'function' as const,
     function: { name, description, parameters },
   }));
-  return {
+  const messages = [
+    { role: 'system' as const, content: instructions },
+    ...roundsOf(portableItems(prompt, MAX_ID_LENGTH)).flatMap((round) => [
+      ...assistantMessage(round.written, prompt),
+      ...round.outputs.map(({ callId, text }) => ({ role: 'tool' as const, tool_call_id: callId, content: text })),
+      ...userMessage(round),
+    ]),
+  ];
+  // OpenAI and Azure refuse max_tokens, and Ollama ignores max_completion_tokens.
+  const isOpenAi = traits?.family === 'gpt' || omits.includes('max_tokens');
+  const body = {
     model,
     stream: true as const,
     stream_options: { include_usage: true },
     reasoning_effort: reasoningEffort,
-    ...(dialect.limitField === 'max_tokens'
-      ? { max_tokens: maxOutputTokens }
-      : { max_completion_tokens: maxOutputTokens }),
+    ...(isOpenAi ? { max_completion_tokens: maxOutputTokens } : { max_tokens: maxOutputTokens }),
     tools: tools.length ? functions : undefined,
     tool_choice: tools.length && forbidsCalls ? ('none' as const) : undefined,
-    messages: [
-      { role: 'system' as const, content: instructions },
-      ...roundsOf(portableItems(prompt, MAX_ID_LENGTH)).flatMap((round) => [
-        ...assistantMessage(round.written, dialect),
-        ...round.outputs.map(({ callId, text }) => ({ role: 'tool' as const, tool_call_id: callId, content: text })),
-        ...userMessage(round),
-      ]),
-    ],
+    messages: traits?.family === 'claude' ? withCacheMarks(messages, prompt) : messages,
   };
+  return finished(body, omits, prompt.extraBody);
+}
+
+/** Behind OpenRouter or LiteLLM, Claude caches up to a marked part. The first mark is shared between threads. */
+function withCacheMarks<Message extends { content: string | object[] | null }>(messages: Message[], prompt: Prompt) {
+  const mark = cacheMark(prompt);
+  return messages.map((message, index): Message => {
+    const { content } = message;
+    if (!mark || !content || (index > 0 && index < messages.length - 1)) return message;
+    const parts = typeof content === 'string' ? [{ type: 'text', text: content }] : content;
+    return { ...message, content: parts.with(-1, { ...parts.at(-1), cache_control: mark }) };
+  });
 }
 
 /** One message, since nothing may come between calls and their results. */
-function assistantMessage(written: ModelItem[], dialect: Dialect) {
+function assistantMessage(written: ModelItem[], prompt: Prompt) {
+  const { traits, omits = [] } = prompt;
   const texts = written.flatMap((item) => (item.type === 'assistant' ? item.text : []));
-  const calls = written.flatMap((item) => (item.type === 'call' ? toolCall(item, dialect) : []));
+  const calls = written.flatMap((item) => (item.type === 'call' ? toolCall(item, prompt) : []));
   if (!texts.length && !calls.length) return [];
-  const reasoning: object | undefined = written.find((item) => item.type === 'reasoning')?.native?.fields;
+  // DeepSeek refuses a message that lacks the field, even where it gave no reasoning.
+  const blank = (traits?.family === 'deepseek' || omits.includes('messages without reasoning')) && {
+    reasoning_content: '',
+  };
+  const given = written.find((item) => item.type === 'reasoning')?.native?.fields;
+  const reasoning: object = omits.includes('reasoning_content') ? {} : { ...blank, ...given };
   const content = texts.join('\n\n') || null;
   return [{ ...reasoning, role: 'assistant' as const, content, tool_calls: calls.length ? calls : undefined }];
 }
 
-function toolCall(call: ToolCall, { foreignCall }: Dialect) {
-  const extra: object | undefined = call.native?.fields ?? foreignCall;
+function toolCall(call: ToolCall, { traits }: Prompt) {
+  const extra: object | undefined = call.native?.fields ?? (traits?.family === 'gemini' ? FOREIGN_GEMINI_CALL : {});
   const fields = { name: call.tool, arguments: jsonArguments(call) };
   return { ...extra, id: call.callId, type: 'function' as const, function: fields };
 }
@@ -191,6 +192,7 @@ type Call = ToolCall & { native: Native };
 class ChatReader implements Reader {
   readonly items: ModelItem[] = [];
   completion: Completion | undefined;
+  usage = noUsage;
   readonly #origin: string;
   readonly #reasoning: Reasoning & { native: Native };
   readonly #details: Record<string, unknown>[] = [];
@@ -201,7 +203,6 @@ class ChatReader implements Reader {
   #lastCall: Call | undefined;
   #refusal = '';
   #finishReason = '';
-  #usage = noUsage;
 
   constructor(origin: string) {
     this.#origin = origin;
@@ -214,13 +215,11 @@ class ChatReader implements Reader {
     if (!data || this.completion) return undefined;
     const { choices, usage } = expectShape(chunkSchema, parseEvent(frame));
     const { delta, finish_reason: reason, error } = choices?.[0] ?? {};
+    if (usage?.prompt_tokens) this.usage = usageOf(usage);
     if (error) throw reported({ error });
     if (delta) this.#add(delta);
     if (reason) this.#finish(reason);
-    if (usage?.prompt_tokens) {
-      this.#usage = usageOf(usage);
-      if (this.#finishReason) this.#end();
-    }
+    if (usage?.prompt_tokens && this.#finishReason) this.#end();
     return delta?.content || undefined;
   }
 
@@ -316,7 +315,7 @@ class ChatReader implements Reader {
       else if (!cut) throw unreadable('a call has no name');
     }
     this.#publish();
-    this.completion = { cut, usage: this.#usage };
+    this.completion = { cut, usage: this.usage };
   }
 
   #publish(): void {

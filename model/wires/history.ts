@@ -6,7 +6,7 @@ import type { Prompt } from './wire.ts';
 const MAX_NAME_LENGTH = 64;
 
 /** The same name always gives the same result, so a prompt's prefix never changes. */
-function fitted(name: string, maxLength: number): string {
+export function fitted(name: string, maxLength: number): string {
   if (name.length <= maxLength && /^[\w-]+$/.test(name)) return name;
   const hash = createHash('sha256').update(name).digest('hex').slice(0, 12);
   return `${name.replace(/[^\w-]/g, '_').slice(0, maxLength - hash.length - 1)}_${hash}`;

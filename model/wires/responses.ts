@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { noUsage, type Usage } from '../../protocol/events.ts';
 import type { ModelItem, PromptItem, ToolCall, ToolOutput, UserMessage } from '../../protocol/items.ts';
 import { reported, unreadable } from '../errors.ts';
 import type { Frame } from '../http.ts';
@@ -6,6 +7,7 @@ import { dataUrl, portableItems } from './history.ts';
 import {
   bearer,
   expectShape,
+  finished,
   jsonArguments,
   parseEvent,
   type Completion,
@@ -17,23 +19,26 @@ import {
 const MAX_ID_LENGTH = 64;
 
 export function responsesBody(prompt: Prompt) {
-  const { model, instructions, tools, cacheKey, reasoningEffort, maxOutputTokens, outputSchema: schema } = prompt;
+  const { model, instructions, cacheKey, reasoningEffort, maxOutputTokens, outputSchema: schema, traits } = prompt;
+  const refusesCustom = prompt.omits?.includes('custom tools');
+  const tools = prompt.tools.map(({ name, description, parameters, freeform }) =>
+    freeform && traits?.takesFreeform && !refusesCustom
+      ? { type: 'custom' as const, name, description }
+      : { type: 'function' as const, name, description, parameters, strict: false },
+  );
+  const items = portableItems(prompt, MAX_ID_LENGTH).map((item) => (refusesCustom ? asFunction(item) : item));
+  const reasons = traits?.family === 'gpt' && traits.efforts?.length !== 0;
+  const summary = (reasoningEffort ? reasoningEffort !== 'none' : reasons) ? ('auto' as const) : undefined;
   const usedIds = new Set<string>();
-  return {
+  const body = {
     model,
     instructions,
-    tools: tools.map(({ name, description, parameters }) => ({
-      type: 'function' as const,
-      name,
-      description,
-      parameters,
-      strict: false,
-    })),
+    tools,
     stream: true as const,
     store: false,
     include: ['reasoning.encrypted_content' as const],
     prompt_cache_key: cacheKey,
-    reasoning: reasoningEffort && { effort: reasoningEffort },
+    reasoning: (reasoningEffort ?? summary) && { effort: reasoningEffort, summary },
     max_output_tokens: maxOutputTokens,
     tool_choice: prompt.forbidsCalls ? ('none' as const) : undefined,
     // Strict mode refuses most schemas, and no mode takes a root that is not an object.
@@ -41,8 +46,15 @@ export function responsesBody(prompt: Prompt) {
       schema?.type === 'object'
         ? { format: { type: 'json_schema' as const, name: 'answer', schema, strict: false } }
         : undefined,
-    input: portableItems(prompt, MAX_ID_LENGTH).flatMap((item) => inputItem(item, usedIds) ?? []),
+    input: items.flatMap((item) => inputItem(item, usedIds) ?? []),
   };
+  return finished(body, prompt.omits, prompt.extraBody);
+}
+
+function asFunction(item: PromptItem): PromptItem {
+  if (!('payload' in item) || item.payload === 'function') return item;
+  if (item.type === 'output') return { ...item, payload: 'function' };
+  return { ...item, payload: 'function', arguments: jsonArguments(item), native: undefined };
 }
 
 function contentOf({ text, images = [] }: UserMessage | ToolOutput) {
@@ -73,8 +85,6 @@ function inputItem(item: PromptItem, usedIds: Set<string>) {
   if (id) usedIds.add(id);
   switch (item.type) {
     case 'assistant': {
-      // The API's full form of a message requires an id.
-      if (!id) return { type: 'message' as const, role: 'assistant' as const, content: item.text, phase };
       const text = { type: 'output_text' as const, text: item.text, annotations: [] };
       return {
         type: 'message' as const,
@@ -150,6 +160,7 @@ const responseSchema = z.object({
 export class ResponsesReader implements Reader {
   readonly items: ModelItem[] = [];
   completion: Completion | undefined;
+  usage = noUsage;
   readonly #origin: string;
   /** Calls that came with no word on whether their arguments are whole. */
   readonly #unconfirmed = new Set<ModelItem>();
@@ -171,6 +182,7 @@ export class ResponsesReader implements Reader {
   }
 
   #end(type: string, { status, error, incomplete_details, output, usage }: z.infer<typeof responseSchema>): void {
+    this.usage = usageOf(usage);
     if (type === 'response.failed' || status === 'failed' || error) throw reported(error ?? 'no reason was given');
     const cut = type === 'response.incomplete' || status === 'incomplete';
     if (incomplete_details?.reason === 'content_filter') {
@@ -179,17 +191,7 @@ export class ResponsesReader implements Reader {
     this.#merge((output ?? []).flatMap((item) => this.#itemsOf(item)));
     const last = this.items.at(-1);
     if (cut && last?.type === 'call' && this.#unconfirmed.has(last)) last.cut = true;
-    const cacheWriteTokens = usage?.input_tokens_details?.cache_write_tokens;
-    this.completion = {
-      cut,
-      usage: {
-        inputTokens: usage?.input_tokens ?? 0,
-        cachedInputTokens: usage?.input_tokens_details?.cached_tokens ?? 0,
-        outputTokens: usage?.output_tokens ?? 0,
-        reasoningTokens: usage?.output_tokens_details?.reasoning_tokens ?? 0,
-        ...(cacheWriteTokens && { cacheWriteTokens }),
-      },
-    };
+    this.completion = { cut, usage: this.usage };
   }
 
   /** Gateways put an item in its own event, in the terminal one, or in both. */
@@ -250,6 +252,17 @@ export class ResponsesReader implements Reader {
     if (item.status !== 'completed') this.#unconfirmed.add(call);
     return [call];
   }
+}
+
+function usageOf(usage: z.infer<typeof responseSchema>['usage']): Usage {
+  const cacheWriteTokens = usage?.input_tokens_details?.cache_write_tokens;
+  return {
+    inputTokens: usage?.input_tokens ?? 0,
+    cachedInputTokens: usage?.input_tokens_details?.cached_tokens ?? 0,
+    outputTokens: usage?.output_tokens ?? 0,
+    reasoningTokens: usage?.output_tokens_details?.reasoning_tokens ?? 0,
+    ...(cacheWriteTokens && { cacheWriteTokens }),
+  };
 }
 
 function isSameItem(a: ModelItem, b: ModelItem): boolean {

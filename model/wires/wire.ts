@@ -1,9 +1,17 @@
 import type { z } from 'zod';
 import type { Usage } from '../../protocol/events.ts';
-import { parseJsonObject, type ModelItem, type Prefix, type PromptItem, type ToolCall } from '../../protocol/items.ts';
+import {
+  parseJsonObject,
+  type ModelItem,
+  type Optional,
+  type Prefix,
+  type PromptItem,
+  type ToolCall,
+} from '../../protocol/items.ts';
 import type { JsonSchema } from '../../protocol/output-schema.ts';
 import type { ReasoningEffort } from '../../protocol/request.ts';
 import { describeIssues } from '../../protocol/validation.ts';
+import type { ModelTraits } from '../catalog.ts';
 import { reported, unreadable, type ResponseHeaders } from '../errors.ts';
 import type { Frame } from '../http.ts';
 
@@ -14,7 +22,14 @@ export interface Prompt extends Omit<Prefix, 'type'> {
   /** Only native fields that this provider and model wrote are left on them. */
   items: PromptItem[];
   reasoningEffort?: ReasoningEffort;
+  /** The operator's limit. */
   maxOutputTokens?: number;
+  traits?: ModelTraits;
+  /** The provider's cache is to outlast a long wait. */
+  cacheTtl?: '5m' | '1h';
+  /** What this provider is known to refuse. */
+  omits?: Optional[];
+  extraBody?: Record<string, unknown>;
   /** A hint for wires that can take one. The items already ask for it, and the answer is validated either way. */
   outputSchema?: JsonSchema;
   /** The tools stay listed, so that the prefix is the same, but the answer must be text. */
@@ -33,6 +48,8 @@ export interface Reader {
   read(frame: Frame): string | undefined;
   /** The items that are whole so far, also a message whose text was streamed. A call with no id is given one. */
   readonly items: ModelItem[];
+  /** What the provider has reported so far, also of a response that then breaks. */
+  readonly usage?: Usage;
   /** Set by the terminal event, which alone proves success. */
   readonly completion: Completion | undefined;
 }
@@ -48,6 +65,36 @@ export interface Wire {
 }
 
 export const bearer: Wire['headers'] = (key): Record<string, string> => (key ? { authorization: `Bearer ${key}` } : {});
+
+type Fields = Record<string, unknown>;
+
+const isTable = (value: unknown): value is Fields => typeof value === 'object' && !!value && !Array.isArray(value);
+
+function merged(base: Fields, extra: Fields): Fields {
+  const fields = Object.entries(extra).map(([name, value]) => {
+    const own = base[name];
+    return [name, isTable(own) && isTable(value) ? merged(own, value) : value] as const;
+  });
+  return { ...base, ...Object.fromEntries(fields) };
+}
+
+/** A wire's body less the fields that were refused, and with the operator's `extra_body`. */
+export function finished<Body extends Fields>(body: Body, omits: Optional[] = [], extraBody: Fields = {}): Body {
+  const present = (fields: Fields, path: string): Fields =>
+    Object.fromEntries(
+      Object.entries(fields)
+        .filter(([name, value]) => value !== undefined && !omits.includes(`${path}${name}` as Optional))
+        .map(([name, value]) => [name, !path && isTable(value) ? present(value, `${name}.`) : value]),
+    );
+  return merged(present(body, ''), extraBody) as Body;
+}
+
+/** Claude's mark of how far a prompt is to be cached. */
+export function cacheMark({ cacheTtl, omits = [] }: Prompt) {
+  if (omits.includes('cache_control')) return undefined;
+  const isLong = cacheTtl === '1h' && !omits.includes('cache_control.ttl');
+  return { type: 'ephemeral' as const, ...(isLong && { ttl: cacheTtl }) };
+}
 
 /** Throws for an error, which may be flat, nested under `error`, named only by the stream, or have no type. */
 export function parseEvent({ data, name }: Frame): Record<string, unknown> {
@@ -90,6 +137,10 @@ export class Reading {
 
   get items(): Reader['items'] {
     return this.#reader.items;
+  }
+
+  get usage(): Reader['usage'] {
+    return this.#reader.usage;
   }
 
   /** Nothing was shown or delivered, so the request can be sent again unnoticed. */

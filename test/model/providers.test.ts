@@ -34,7 +34,7 @@ test.each(['', '/', '/v1', '/v1/'])('ANTHROPIC_BASE_URL may end in "%s"', (end) 
 
 test.each([
   [{}, { ANTHROPIC_API_KEY: KEY }, {}, ['anthropic', 'claude-opus-5-6']],
-  [{}, { ANTHROPIC_API_KEY: KEY, OPENAI_API_KEY: KEY }, {}, ['openai', 'gpt-5.5']],
+  [{}, { ANTHROPIC_API_KEY: KEY, OPENAI_API_KEY: KEY }, {}, ['openai', 'gpt-6.2-sol']],
   [{ model: 'own' }, { ANTHROPIC_API_KEY: KEY }, {}, ['openai', 'own']],
   [{ model: 'own' }, {}, { provider: 'anthropic' }, ['anthropic', 'claude-opus-5-6']],
   [{ model: 'own' }, {}, { provider: 'ollama' }, ['ollama', 'own']],

@@ -103,9 +103,10 @@ class AnthropicEncoder implements Encoder {
     this.#request = request;
   }
 
-  open(): Frame[] {
+  open({ inputTokens = 0, cachedInputTokens = 0, cacheWriteTokens = 0 }: Partial<Usage> = {}): Frame[] {
+    const usage = { input_tokens: Math.max(0, inputTokens - cachedInputTokens - cacheWriteTokens), output_tokens: 0 };
     const { index, body } = this.#request;
-    const empty = { content: [], stop_reason: null, stop_sequence: null, usage: { input_tokens: 0, output_tokens: 0 } };
+    const empty = { content: [], stop_reason: null, stop_sequence: null, usage };
     const head = { id: `msg_${index}`, type: 'message', role: 'assistant', model: body.model };
     return [{ type: 'message_start', message: { ...head, ...empty } }, { type: 'ping' }];
   }

@@ -15,7 +15,8 @@ export interface Frame {
 
 /** Turns one reply into frames. `delta` and `finish` concern the part last begun. */
 export interface Encoder {
-  open(): Frame[];
+  /** `usage` is what the script set, for an API that reports the input at once. */
+  open(usage?: Partial<Usage>): Frame[];
   begin(part: OutputPart): Frame[];
   delta(part: OutputPart, text: string): Frame[];
   finish(part: OutputPart): Frame[];
@@ -84,7 +85,7 @@ export async function* framesOf(
   requestBytes: number,
   signal: AbortSignal,
 ): AsyncGenerator<Frame[]> {
-  yield encoder.open();
+  yield encoder.open(reply.usage);
   for (const part of reply.parts) {
     if (part.type === 'pause') {
       await sleep(part.ms, undefined, { signal });

@@ -77,6 +77,7 @@ export function recordOf(script, fields = {}, prompt = 'Fix the failing checkout
     approvals: [],
     parentTurnId: null,
     step: 1,
+    options: { model: 'my-model' },
     usage,
     workspace,
     labels: {},

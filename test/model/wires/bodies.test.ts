@@ -59,7 +59,7 @@ test.each(['chat', 'anthropic'])('on %s, roles take turns and results follow the
 });
 
 test.each([
-  ['responses', 'm', { reasoning: { effort: 'high' }, max_output_tokens: 99, tool_choice: 'none' }],
+  ['responses', 'm', { reasoning: { effort: 'high', summary: 'auto' }, max_output_tokens: 99, tool_choice: 'none' }],
   ['chat', 'gpt-oss:20b', { reasoning_effort: 'high', max_tokens: 99, tool_choice: 'none' }],
   ['chat', 'gpt-5.5', { reasoning_effort: 'high', max_completion_tokens: 99, tool_choice: 'none' }],
   [

@@ -10,8 +10,8 @@ type Fits<Theirs, Ours extends Theirs & { [Key in Exclude<keyof Ours, keyof Thei
 export type Messages = Fits<Anthropic.MessageCreateParamsStreaming, ReturnType<typeof anthropicBody>>;
 export type Chat = Fits<OpenAI.ChatCompletionCreateParamsStreaming, ReturnType<typeof chatBody>>;
 
-/** The one exception: reasoning goes back with no id where a gateway gave none or repeated one. */
-type WithId<Item> = Item extends { type: 'reasoning' } ? Item & { id: string } : Item;
+/** The one exception: a message or reasoning goes back with no id where a gateway gave none or repeated one. */
+type WithId<Item> = Item extends { type: 'reasoning' } | { role: 'assistant' } ? Item & { id: string } : Item;
 type Body = ReturnType<typeof responsesBody>;
 export type Responses = Fits<
   OpenAI.Responses.ResponseCreateParamsStreaming,

@@ -1,3 +1,4 @@
+import { traitsOfModel } from '../../../model/catalog.ts';
 import { classify, TransportFailure } from '../../../model/errors.ts';
 import { framesOf } from '../../../model/http.ts';
 import { wires } from '../../../model/wires/index.ts';
@@ -28,7 +29,17 @@ const tools = [{ name: 'run', description: 'Runs.', parameters: { type: 'object'
 /** A request's body, as it is sent. */
 export const bodyOf = (api, items = [user('Hi.')], fields = {}) =>
   JSON.parse(
-    JSON.stringify(wires[api].body({ model: 'm', instructions: 'Help.', tools, cacheKey: 'k', items, ...fields })),
+    JSON.stringify(
+      wires[api].body({
+        model: 'm',
+        instructions: 'Help.',
+        tools,
+        cacheKey: 'k',
+        items,
+        traits: traitsOfModel({}, fields.model ?? 'm'),
+        ...fields,
+      }),
+    ),
   );
 
 export const post = (api, body = bodyOf(api)) =>
