@@ -3,7 +3,7 @@ import { lstat, realpath, stat } from 'node:fs/promises';
 import path from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { describeError } from '../protocol/errors.ts';
-import { isWithin } from '../sandbox/index.ts';
+import { hiddenPathsOf, isWithin, realPathOr } from '../sandbox/index.ts';
 
 const LIMIT_BYTES = 32 * 1024;
 
@@ -12,22 +12,28 @@ export interface AgentsFile {
   text: string;
 }
 
-/** The AGENTS.md files from `root` down to `folder`, 32 KiB of them at most. */
+export function foldersDownTo(root: string, folder: string): string[] {
+  const steps = path.relative(root, folder).split(path.sep).filter(Boolean);
+  return [root, ...steps.map((_, depth) => path.join(root, ...steps.slice(0, depth + 1)))];
+}
+
+export const exists = async (file: string): Promise<boolean> => Boolean(await lstat(file).catch(() => undefined));
+
+/** The AGENTS.md of each folder from `root` down to `folder`, or else its CLAUDE.md, 32 KiB of them at most. */
 export async function readAgentsFiles(root: string, folder: string, hiddenPaths: string[]) {
   const files: AgentsFile[] = [];
   const warnings: string[] = [];
-  const steps = path.relative(root, folder).split(path.sep).filter(Boolean);
   let left = LIMIT_BYTES;
-  for (let depth = 0; depth <= steps.length; depth++) {
-    const file = path.join(root, ...steps.slice(0, depth), 'AGENTS.md');
-    if (!(await lstat(file).catch(() => undefined))) continue;
+  for (const each of foldersDownTo(root, folder)) {
+    const file = path.join(each, (await exists(path.join(each, 'AGENTS.md'))) ? 'AGENTS.md' : 'CLAUDE.md');
+    if (!(await exists(file))) continue;
     try {
       const bytes = await readStart(file, left + 1, root, hiddenPaths);
       const text = textOf(bytes.subarray(0, left), bytes.length > left);
       if (text) files.push({ file, text });
       if (bytes.length > left) {
         warnings.push(
-          `AGENTS.md files are limited to 32 KiB in all, so ${file} was ${left ? 'cut short' : 'left out'}.`,
+          `AGENTS.md and CLAUDE.md files are limited to 32 KiB in all, so ${file} was ${left ? 'cut short' : 'left out'}.`,
         );
       }
       left = Math.max(0, left - bytes.length);
@@ -46,10 +52,16 @@ function textOf(bytes: Buffer, isCut: boolean): string {
 }
 
 /** The worker reads outside the sandbox, so a link must not lead it to a file that a command could not read. */
-async function readStart(file: string, bytes: number, root: string, hiddenPaths: string[]): Promise<Buffer> {
+export async function realPathInside(file: string, root: string, hiddenPaths: string[]): Promise<string> {
   const real = await realpath(file);
-  const isHidden = hiddenPaths.some((hidden) => isWithin(hidden, real) && !isWithin(hidden, root));
+  const hiddenReal = await Promise.all(hiddenPathsOf({ hiddenPaths }).map(realPathOr));
+  const isHidden = hiddenReal.some((hidden) => isWithin(hidden, real) && !isWithin(hidden, root));
   if (!isWithin(root, real) || isHidden) throw new Error('it links to a file outside the repository');
+  return real;
+}
+
+export async function readStart(file: string, bytes: number, root: string, hiddenPaths: string[]): Promise<Buffer> {
+  const real = await realPathInside(file, root, hiddenPaths);
   if (!(await stat(real)).isFile()) throw new Error('it is not a regular file');
   return buffer(createReadStream(real, { end: bytes - 1 }));
 }

@@ -1,5 +1,6 @@
 // A thread's files: clones, snapshots and diffs. It knows nothing of Temporal or the store.
 export { readAgentsFiles } from './agents-files.ts';
+export { readSkills } from './skills.ts';
 export { Clones } from './clones.ts';
 export { Environments } from './environments.ts';
 export { checkWorkspace, removeTree, sandboxIdOf } from './folders.ts';
