@@ -11,16 +11,25 @@ import {
   type PreparedTurn,
   type Turn,
 } from '../ledger/index.ts';
-import { describeApprovals, describeEnvironment, INSTRUCTIONS, type Conversations } from '../model/index.ts';
+import {
+  describeApprovals,
+  describeEnvironment,
+  describeSkills,
+  instructionsFor,
+  traitsOfModel,
+  type Conversations,
+  type Providers,
+} from '../model/index.ts';
 import type { Placement } from '../protocol/hosts.ts';
-import { runtimeNote } from '../protocol/items.ts';
+import { runtimeNote, type Prefix } from '../protocol/items.ts';
 import type { CallKey } from '../protocol/workflow.ts';
 import { writableRootsOf } from '../sandbox/index.ts';
-import { allowsUnsandboxed, specOf, type Toolbox } from '../tools/index.ts';
+import { allowsUnsandboxed, type Tool, type Toolbox } from '../tools/index.ts';
 import {
   checkStartingFolder,
   checkWorkspace,
   readAgentsFiles,
+  readSkills,
   repositoryRoot,
   realStartFolderOf,
   type Workspaces,
@@ -39,6 +48,7 @@ export interface AcquiringParts {
   slots: TurnSlots;
   workspaces: Workspaces;
   toolbox: Toolbox;
+  providers: Providers;
   conversations: Conversations;
   hostedTurns: HostedTurns;
   diffs: DiffSaver;
@@ -53,7 +63,7 @@ export interface Acquired {
 
 /** Makes this host the turn's, before any token is spent. Null to ask elsewhere. */
 export function createAcquireWorkspace(parts: AcquiringParts) {
-  const { ledger, monitor, slots, workspaces, toolbox, conversations, hostedTurns, diffs } = parts;
+  const { ledger, monitor, slots, workspaces, toolbox, providers, conversations, hostedTurns, diffs } = parts;
   const { host } = workspaces;
   const byThread = new SerialQueues();
 
@@ -130,33 +140,48 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
     const isStarting = !turn.lifecycle.hasStarted && !turn.parent;
     const obstacles = [...leftOut, ...(isStarting ? await checkStartingFolder(policy) : [])];
     const root = (await repositoryRoot(policy.workspace)) ?? policy.workspace;
-    const { files, warnings } = await readAgentsFiles(
-      root,
-      realStartFolderOf(policy) ?? policy.workspace,
-      policy.hiddenPaths,
-    );
+    const folder = realStartFolderOf(policy) ?? policy.workspace;
+    const { files, warnings } = await readAgentsFiles(root, folder, policy.hiddenPaths);
+    const listed = await readSkills(root, folder, policy.hiddenPaths);
     const known = await conversations.of(turn);
     const offered = await hostedTurns.startTools(turn, signal);
     signal.throwIfAborted();
 
-    const tools = offered.tools.map(specOf);
-    const hasSameTools = JSON.stringify(known.prefix?.tools) === JSON.stringify(tools);
     const access = {
       ...policy,
       writableRoots: writableRootsOf(policy),
       unixSockets: await toolbox.sandbox.allowsUnixSockets(policy),
     };
-    const text = [describeEnvironment(access, files), ...describeApprovals(settings, allowsUnsandboxed(host))].join(
-      '\n\n',
-    );
+    const text = [
+      describeEnvironment(access, files),
+      ...describeSkills(listed.skills),
+      ...describeApprovals(settings, allowsUnsandboxed(host)),
+    ].join('\n\n');
     return {
-      prefix: hasSameTools ? [] : [{ type: 'prefix', instructions: INSTRUCTIONS, tools }],
+      prefix: await prefixFor(turn, known.prefix, offered.tools),
       environment: [
         ...(known.environment === text ? [] : [{ type: 'user', note: 'environment', text } as const]),
         ...obstacles.map(runtimeNote),
       ],
-      warnings: [...obstacles, ...warnings, ...offered.warnings],
+      warnings: [...obstacles, ...warnings, ...listed.warnings, ...offered.warnings],
     };
+  }
+
+  /**
+   * A new prefix voids the provider's cache and the signatures of earlier reasoning. So a thread keeps the one that it has,
+   * even one of an earlier release, until its model or its custom or MCP tools change.
+   */
+  async function prefixFor(turn: Turn, stored: Prefix | undefined, tools: Tool[]): Promise<Prefix[]> {
+    const { provider, model } = settingsOf(turn);
+    if (stored && toolbox.stillFits(stored.tools, tools)) {
+      const before = (await turnsOf(ledger, turn.threadId)).findLast(
+        ({ ordinal, placement }) => ordinal < turn.ordinal && placement.current,
+      )?.lifecycle.settings;
+      if (!before || (before.provider === provider && before.model === model)) return [];
+    }
+    const { editTools, specs } = toolbox.offer(tools, traitsOfModel(providers.get(provider), model).editTools);
+    const prefix = { type: 'prefix', instructions: instructionsFor(editTools), tools: specs } as const;
+    return JSON.stringify(prefix) === JSON.stringify(stored) ? [] : [prefix];
   }
 
   return (turnId: string) => monitor.run(turnId, (signal) => acquire(turnId, signal));

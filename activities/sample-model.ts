@@ -25,6 +25,7 @@ export interface SamplingParts {
   monitor: ActivityMonitor;
   models: ModelClient;
   conversations: Conversations;
+  maxRepeats: number;
 }
 
 export interface SampleInput {
@@ -38,7 +39,7 @@ export interface SampleInput {
  * One attempt at one model response. Temporal's retry policy makes the next one. After a broken response that held
  * whole calls the workflow does, with the attempts that are left.
  */
-export function createSampleModel({ ledger, monitor, models, conversations }: SamplingParts) {
+export function createSampleModel({ ledger, monitor, models, conversations, maxRepeats }: SamplingParts) {
   const transportOf = (turn: Turn) => transportFor(models.providers.get(settingsOf(turn).provider), turn.sampling);
 
   return (turnId: string, { step, maxRetries, spent = 0 }: SampleInput): Promise<Sampled> => {
@@ -46,7 +47,7 @@ export function createSampleModel({ ledger, monitor, models, conversations }: Sa
     let isClaimed = false;
 
     async function claimSampleAndRecord(signal: AbortSignal): Promise<Sampled> {
-      const claim = await ledger.throughOutage(() => claimStep(ledger, attempt, transportOf), signal);
+      const claim = await ledger.throughOutage(() => claimStep(ledger, attempt, transportOf, maxRepeats), signal);
       if (claim.type === 'recorded') return claim.sampled;
       isClaimed = true;
 

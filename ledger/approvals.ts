@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
 import { GUARDIAN, type ApprovalRequest, type Decision, type Grant, type Resolution } from '../protocol/approvals.ts';
+import { summaryOf } from '../protocol/call-summary.ts';
 import type { CallOutcome, CallResult } from '../protocol/calls.ts';
 import { parseDuration } from '../protocol/duration.ts';
 import { turnError, UsageError } from '../protocol/errors.ts';
 import type { EventBody } from '../protocol/events.ts';
-import { summaryOf } from '../protocol/items.ts';
 import type { TokenReport } from '../protocol/sampling.ts';
 import { endCall } from './calls/results.ts';
 import {

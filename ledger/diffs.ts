@@ -1,8 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { randomBytes } from 'node:crypto';
+import { summaryOf } from '../protocol/call-summary.ts';
 import { fileListOf, type DiffGaps, type FileList } from '../protocol/diffs.ts';
 import type { BoundedDiff, Changes, Checkpoint, TreeDiff } from '../protocol/hosts.ts';
-import { summaryOf, type ToolCall } from '../protocol/items.ts';
+import type { ToolCall } from '../protocol/items.ts';
 import type { Patch } from '../protocol/operations.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import type { Database, Schema } from '../store/index.ts';

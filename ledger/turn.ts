@@ -68,6 +68,8 @@ interface Calls {
   /** It comes before `dueSetup`. */
   dueEnvironmentSetup: DueCall | null;
   checkRepairs: number;
+  /** The calls that have just failed: how often in a row each has in the same way, and in which step last. */
+  repeats: readonly { fingerprint: string; count: number; step: number; summary: string }[];
 }
 
 /** Changed by `placement.ts` alone. */
@@ -157,6 +159,7 @@ export const initialParts = (now: number): TurnParts => ({
     dueSetup: null,
     dueEnvironmentSetup: null,
     checkRepairs: 0,
+    repeats: [],
   },
   placement: {
     host: null,

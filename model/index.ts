@@ -3,7 +3,7 @@ export { traitsOfModel } from './catalog.ts';
 export { ModelClient } from './client.ts';
 export { Conversations } from './conversation.ts';
 export { askGuardian } from './guardian.ts';
-export { describeApprovals, describeEnvironment, INSTRUCTIONS } from './instructions.ts';
+export { describeApprovals, describeEnvironment, describeSkills, instructionsFor } from './instructions.ts';
 export { Providers } from './providers.ts';
 export { modelSettings, type ModelDefaults } from './settings.ts';
 export { sampleStep, transportFor } from './step.ts';

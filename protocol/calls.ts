@@ -15,6 +15,14 @@ export interface RecordedCall extends ToolCall {
   redacted?: true;
 }
 
+/** What the tools that were offered say of a call. */
+export interface CallTraits {
+  readOnly?: boolean;
+  overlaps?: boolean;
+  /** In the tool's own names and types, however the model wrote them. */
+  arguments?: string;
+}
+
 /** What an environment's setup does is no change of the turn's. */
 export const changesFiles = ({ readOnly, internal }: RecordedCall) => !readOnly && internal !== 'environment';
 

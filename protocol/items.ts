@@ -1,5 +1,4 @@
 import type { Image } from './images.ts';
-import { oneLine } from './text.ts';
 
 /** Fields that only the provider and model that wrote them understand, kept to be sent back untouched. */
 export interface Native {
@@ -54,6 +53,8 @@ export interface ToolSpec {
   name: string;
   description: string;
   parameters: Record<string, unknown>;
+  /** The tool's own schema, where `parameters` is a plainer one. It is never sent. */
+  accepts?: Record<string, unknown>;
   overlaps: boolean;
   readOnly?: boolean;
   /** It may be offered as a tool that takes plain text. */
@@ -135,8 +136,6 @@ export const runtimeNote = (text: string): UserMessage => ({ type: 'user', text,
 
 type Call = Pick<ToolCall, 'tool' | 'payload' | 'arguments'>;
 
-const SUMMARY_BYTES = 120;
-
 /** Above any real schema. JSON.stringify overflows the stack on far deeper values than this. */
 const MAX_JSON_DEPTH = 128;
 
@@ -160,14 +159,4 @@ export function parseJsonObject(text: string): Record<string, unknown> | undefin
 /** A call's arguments as an object, or undefined where they are not one. Models send none at all as ''. */
 export function inputOf(call: Call): Record<string, unknown> | undefined {
   return call.payload === 'freeform' ? { input: call.arguments } : parseJsonObject(call.arguments.trim() || '{}');
-}
-
-/** What a call acts on, in one line: its command, or the files of its patch. */
-export function summaryOf(call: Call): string {
-  const { cmd, input, message } = inputOf(call) ?? {};
-  if (call.tool === 'spawn_agent' && typeof message === 'string') return oneLine(message, SUMMARY_BYTES);
-  if (typeof cmd === 'string') return oneLine(cmd, SUMMARY_BYTES);
-  if (call.tool !== 'apply_patch' || typeof input !== 'string') return oneLine(call.arguments, SUMMARY_BYTES);
-  const files = Array.from(input.matchAll(/^\*\*\* (?:Add|Delete|Update) File: (.+)$/gm), ([, file]) => file);
-  return oneLine(files.join(', '), SUMMARY_BYTES);
 }

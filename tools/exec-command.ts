@@ -13,33 +13,33 @@ const AFTER_TYPING_MS = 1000;
 const yieldTime = z
   .number()
   .min(0)
-  .nullish()
+  .optional()
   .describe('How long to wait before a process that is still running is answered as a session.');
-const yieldTimeOf = (given: number | null | undefined) => Math.min(given ?? DEFAULT_YIELD_MS, DEFAULT_TIMEOUT_MS);
+const yieldTimeOf = (given: number | undefined) => Math.min(given ?? DEFAULT_YIELD_MS, DEFAULT_TIMEOUT_MS);
 
-// Models send null for what they leave out, and keys that other agents' tools have.
+// Not strict, because models also send keys that other agents' tools have.
 const execInput = z.object({
   cmd: z.string().min(1).describe('The command, as bash text. It may have several lines.'),
-  workdir: z.string().nullish().describe('The folder to run in. Default: the working folder.'),
+  workdir: z.string().optional().describe('The folder to run in. Default: the working folder.'),
   timeout_ms: z
     .number()
     .positive()
-    .nullish()
+    .optional()
     .describe(`When to kill the command. Default ${DEFAULT_TIMEOUT_MS}, at most ${MAX_TIMEOUT_MS}.`),
   max_output_tokens: z
     .number()
     .positive()
-    .nullish()
+    .optional()
     .describe(`Longer output loses its middle. Default ${DEFAULT_OUTPUT_TOKENS}, at most ${MAX_OUTPUT_TOKENS}.`),
-  tty: z.boolean().nullish().describe('Runs it on a terminal, as a session that write_stdin can type into.'),
+  tty: z.boolean().optional().describe('Runs it on a terminal, as a session that write_stdin can type into.'),
   yield_time_ms: yieldTime,
   sandbox_permissions: z
     .enum(['use_default', 'require_escalated'])
-    .nullish()
+    .optional()
     .describe(
       "require_escalated asks a reviewer to run it outside the sandbox. There it cannot reach the sandbox's servers, and its background processes end with it.",
     ),
-  justification: z.string().nullish().describe('With require_escalated: why the task needs it.'),
+  justification: z.string().optional().describe('With require_escalated: why the task needs it.'),
 });
 
 export function execCommand(sandbox: Sandbox, sessions: Sessions): Tool<z.infer<typeof execInput>> {
@@ -62,7 +62,7 @@ export function execCommand(sandbox: Sandbox, sessions: Sessions): Tool<z.infer<
       const isSession = tty === true || typeof yield_time_ms === 'number';
       const command = {
         cmd,
-        workdir: workdir ?? undefined,
+        workdir,
         timeoutMs: Math.min(timeout_ms ?? (isSession ? MAX_TIMEOUT_MS : DEFAULT_TIMEOUT_MS), MAX_TIMEOUT_MS),
         maxOutputTokens: Math.min(Math.ceil(max_output_tokens ?? DEFAULT_OUTPUT_TOKENS), MAX_OUTPUT_TOKENS),
         tty: tty === true,
@@ -75,11 +75,11 @@ export function execCommand(sandbox: Sandbox, sessions: Sessions): Tool<z.infer<
 }
 
 const writeInput = z.object({
-  session_id: z.coerce.number().int().describe('The ID that exec_command gave.'),
+  session_id: z.int().describe('The ID that exec_command gave.'),
   chars: z
     .string()
     .max(100_000)
-    .nullish()
+    .optional()
     .describe('What to type. End a line with \\n; \\u0003 is Ctrl-C. Leave it out to only wait.'),
   yield_time_ms: yieldTime,
 });
@@ -90,7 +90,7 @@ export function writeStdin(sessions: Sessions): Tool<z.infer<typeof writeInput>>
     description: 'Types into a running session of exec_command, or waits on it, and returns its new output.',
     input: writeInput,
     overlaps: false,
-    intentOf: ({ chars }) => ({ typed: chars ?? undefined, canWrite: Boolean(chars) }),
+    intentOf: ({ chars }) => ({ typed: chars, canWrite: Boolean(chars) }),
     run: ({ session_id, chars, yield_time_ms }, context) =>
       sessions.type(
         session_id,

@@ -37,6 +37,13 @@ interface HookContext {
   lease: Lease;
 }
 
+/** What the hooks need of the tool that is called. */
+export interface HookedTool {
+  normalize(input: Record<string, unknown>): Record<string, unknown>;
+  /** The call as a patch if it is an edit, with the arguments that a hook has `rewritten`, if any. */
+  asPatch(rewritten: Record<string, unknown> | undefined): Promise<string | undefined>;
+}
+
 /** What the hooks of one event said, together. */
 interface HookVerdict {
   block?: string;
@@ -75,23 +82,35 @@ export class Hooks {
     return this.#hooks.Stop.length > 0;
   }
 
-  /** Runs the matching hooks in order, up to the first that blocks. Each sees the input as rewritten so far. */
+  /**
+   * Runs the matching hooks in order, up to the first that blocks. Each sees the input as rewritten so far. A hook that
+   * matches only `apply_patch` guards edits, so it also gets any call that `asPatch` can put as one.
+   */
   async run<Event extends HookEvent>(
     event: Event,
     given: HookInputs[Event],
     context: HookContext,
+    tool?: HookedTool,
   ): Promise<HookVerdict> {
     const verdict: HookVerdict = {};
     const bounded = (text: string) => cutMiddle(this.#options.sandbox.secrets.redact(text), TEXT_BYTES);
     const toolName = event === 'Stop' ? undefined : (given as HookInputs['PreToolUse']).tool_name;
     for (const hook of this.#hooks[event]) {
-      if (toolName !== undefined && !hook.matcher.test(toolName)) continue;
-      const input = { hook_event_name: event, ...given, ...(verdict.input && { tool_input: verdict.input }) };
+      const isMatch = toolName === undefined || hook.matcher.test(toolName);
+      const patch = !isMatch && hook.matcher.test('apply_patch') ? await tool?.asPatch(verdict.input) : undefined;
+      if (!isMatch && patch === undefined) continue;
+      const call = isMatch
+        ? verdict.input && { tool_input: verdict.input }
+        : { tool_name: 'apply_patch', tool_input: { input: patch } };
+      const input = { hook_event_name: event, ...given, ...call };
       const { decision, reason, hookSpecificOutput: specific = {} } = await this.#ask(hook, input, context);
       const why = bounded(specific.permissionDecisionReason || reason || 'it gave no reason');
       if (decision === 'block' || specific.permissionDecision === 'deny') return { block: why };
       if (specific.permissionDecision === 'ask') verdict.ask = why;
-      if (specific.updatedInput && event === 'PreToolUse') verdict.input = specific.updatedInput;
+      if (specific.updatedInput && event === 'PreToolUse') {
+        if (!isMatch) return { block: `it rewrites patches, and cannot rewrite ${toolName}. Use apply_patch.` };
+        verdict.input = tool?.normalize(specific.updatedInput) ?? specific.updatedInput;
+      }
       if (specific.additionalContext)
         verdict.context = bounded([verdict.context, specific.additionalContext].filter(Boolean).join('\n'));
     }

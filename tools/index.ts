@@ -4,4 +4,5 @@ export { toTool } from './define-tool.ts';
 export { runCall, type Job } from './pipeline.ts';
 export type { StartAgent } from './spawn-agent.ts';
 export type { Tool } from './tool.ts';
-export { specOf, Toolbox, traitsOf } from './toolbox.ts';
+export { traitsOf } from './specs.ts';
+export { Toolbox } from './toolbox.ts';

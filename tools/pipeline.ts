@@ -21,6 +21,9 @@ import {
   withGrant,
   type Rights,
 } from './approval-policy.ts';
+import { normalizeArguments } from './arguments.ts';
+import type { HookedTool } from './hooks.ts';
+import { schemaOf } from './specs.ts';
 import type { Tool, ToolContext, ToolResult } from './tool.ts';
 import type { Toolbox } from './toolbox.ts';
 
@@ -69,7 +72,7 @@ export interface Job extends Omit<ToolContext, 'callId' | 'signal' | 'lease'> {
 }
 
 type Ended = Extract<CallOutcome, { type: 'ended' }>;
-/** `input` is as the model or a hook wrote it, and `value` as the tool's schema turns it out. */
+/** `input` is what the model or a hook wrote, normalised, and `value` as the tool's schema turns it out. */
 type Parsed = { type: 'parsed'; input: unknown; value: unknown };
 type Attempted =
   | { type: 'ended'; result: CallResult & Pick<ToolResult, 'blockedHosts' | 'agent'> }
@@ -95,7 +98,7 @@ async function begin(toolbox: Toolbox, job: Job, tool: Tool): Promise<CallOutcom
   const given = await parseCall(job.call, tool);
   if (given.type === 'ended') return given;
 
-  const hook = await toolbox.hooks.run('PreToolUse', hookInput(job, given.input), job);
+  const hook = await toolbox.hooks.run('PreToolUse', hookInput(job, given.input), job, hooked(tool, given.input));
   if (job.signal.aborted) return ended(NOT_STARTED);
   if (hook.block !== undefined) {
     return ended({
@@ -133,8 +136,8 @@ async function begin(toolbox: Toolbox, job: Job, tool: Tool): Promise<CallOutcom
 
 /** A later claim: the sub-agent has ended, or the call was approved. */
 async function resume(toolbox: Toolbox, job: Job, tool: Tool, suspended: SuspendedCall): Promise<CallOutcome> {
-  if (job.agentResult) return ended(await afterCall(toolbox, job, suspended, job.agentResult));
-  const rejectWithNotes = async ({ result }: Ended) => ended(await afterCall(toolbox, job, suspended, result));
+  if (job.agentResult) return ended(await afterCall(toolbox, job, tool, suspended, job.agentResult));
+  const rejectWithNotes = async ({ result }: Ended) => ended(await afterCall(toolbox, job, tool, suspended, result));
   // The call may have moved to a worker with other limits and rules since it was approved.
   if (suspended.approval?.grant.type === 'unsandboxed' && !allowsUnsandboxed(toolbox)) {
     return rejectWithNotes(reject('this worker runs nothing outside the sandbox.'));
@@ -166,7 +169,7 @@ async function attemptOrEscalate(
   const ruling = afterAttempt(rightsOf(toolbox, job), { tool, granted, result });
   if (ruling.type === 'ask')
     return { ...ruling, type: 'needsApproval', suspended: { input, context, deniedOutput: result.text } };
-  return ended(await afterCall(toolbox, job, { input, context }, result));
+  return ended(await afterCall(toolbox, job, tool, { input, context }, result));
 }
 
 /** Runs a handler once. It ends in an output, in `RespondToModel`, or lost. */
@@ -216,13 +219,14 @@ function unlessUnresponsive<Result>(
 async function afterCall(
   { hooks }: Toolbox,
   job: Job,
+  tool: Tool,
   { input, context }: SuspendedCall,
   result: CallResult,
 ): Promise<CallResult> {
   const tool_response = { output: result.text, exit_code: result.exitCode };
   const hook =
     result.outcome === 'completed'
-      ? await hooks.run('PostToolUse', { ...hookInput(job, input), tool_response }, job)
+      ? await hooks.run('PostToolUse', { ...hookInput(job, input), tool_response }, job, hooked(tool, input))
       : {};
   if (hook.block !== undefined) {
     const why = job.signal.aborted
@@ -282,8 +286,10 @@ async function parseCall(call: RecordedCall, tool: Tool): Promise<Parsed | Ended
   return ended({ ...rejected(`${problem}.`), fatal: turnError('Fatal', `${problem}. Nothing ran. ${advice}`) });
 }
 
-async function parseInput(tool: Tool, input: unknown, problem = 'invalid arguments'): Promise<Parsed | Ended> {
+async function parseInput(tool: Tool, given: unknown, problem = 'invalid arguments'): Promise<Parsed | Ended> {
   try {
+    // The ledger's call is already normalised, unless an earlier release recorded it.
+    const input = normalizeArguments(given as Record<string, unknown>, schemaOf(tool));
     const parsed = await tool.input.safeParseAsync(input);
     return parsed.success
       ? { type: 'parsed', input, value: parsed.data }
@@ -293,6 +299,14 @@ async function parseInput(tool: Tool, input: unknown, problem = 'invalid argumen
     return reject(`${problem}: ${describeError(error)}.`);
   }
 }
+
+const hooked = (tool: Tool, input: unknown): HookedTool => ({
+  normalize: (rewritten) => normalizeArguments(rewritten, schemaOf(tool)),
+  async asPatch(rewritten) {
+    const parsed = tool.asPatch && (await parseInput(tool, rewritten ?? input));
+    return parsed?.type === 'parsed' ? tool.asPatch?.(parsed.value) : undefined;
+  },
+});
 
 const rightsOf = ({ limits }: Toolbox, { settings }: Job): Rights => ({ settings, limits });
 

@@ -9,7 +9,7 @@ const input = z.object({
     .min(1)
     .max(200_000)
     .describe('The whole task. The sub-agent sees nothing else of this conversation.'),
-  thread_id: z.string().max(1000).nullish().describe('Continues an earlier sub-agent, which remembers its work.'),
+  thread_id: z.string().max(1000).optional().describe('Continues an earlier sub-agent, which remembers its work.'),
 });
 
 /** Admits a sub-agent's turn, or throws `RespondToModel` or the signal's reason. Asking again with the same `id` gives the same one. */
@@ -32,7 +32,7 @@ export function spawnAgent(startAgent: StartAgent): Tool<z.infer<typeof input>> 
     async run({ message, thread_id }, { turnId, idempotencyKey, signal }) {
       const id = `${turnId}/agent-${idempotencyKey.split(':').slice(-2).join('-')}`;
       try {
-        const agent = await startAgent(turnId, { id, prompt: message, resume: thread_id ?? undefined }, signal);
+        const agent = await startAgent(turnId, { id, prompt: message, resume: thread_id }, signal);
         return { outcome: 'completed', text: '', agent };
       } catch (error) {
         if (signal.aborted && error === signal.reason) return { outcome: 'aborted', text: 'No sub-agent was started.' };

@@ -64,6 +64,8 @@ export interface Tool<Input = unknown> {
   /** It obeys `context.sandbox`, so after a denial a second attempt with more rights can help. */
   escalates?: boolean;
   intentOf?(input: Input): Intent;
+  /** The call as the text of a patch, for the hooks that watch `apply_patch`. */
+  asPatch?(input: Input): string;
   run(input: Input, context: ToolContext): Promise<ToolResult>;
 }
 

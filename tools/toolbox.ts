@@ -1,16 +1,17 @@
 import path from 'node:path';
-import { z } from 'zod';
 import type { Config } from '../protocol/config.ts';
 import { UsageError } from '../protocol/errors.ts';
 import type { HookFunctions } from '../protocol/hooks.ts';
 import type { Limits } from '../protocol/hosts.ts';
-import { inputOf, type ToolCall, type ToolSpec } from '../protocol/items.ts';
+import type { ToolSpec } from '../protocol/items.ts';
 import { refuseAbove, type SandboxMode } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { startFolderOf, type Lease, type Sandbox } from '../sandbox/index.ts';
 import { applyRules } from './approval-policy.ts';
 import { ShellRules } from './approval-rules.ts';
 import { execCommand, writeStdin } from './exec-command.ts';
+import { editFile, writeFile } from './files/edit-file.ts';
+import { readFile } from './files/read-file.ts';
 import { Hooks } from './hooks.ts';
 import { McpServers } from './mcp/servers.ts';
 import { applyPatch, runPatch } from './patch/apply-patch.ts';
@@ -18,6 +19,7 @@ import { patchInCommand } from './patch/heredoc.ts';
 import { Sessions } from './sessions.ts';
 import { runShell, type ShellCommand } from './shell.ts';
 import { spawnAgent, type StartAgent } from './spawn-agent.ts';
+import { REPLACE_TOOLS, schemaOf, specOf } from './specs.ts';
 import type { Intent, Tool, ToolContext, ToolResult } from './tool.ts';
 import { updatePlan } from './update-plan.ts';
 import { viewImage } from './view-image.ts';
@@ -46,6 +48,8 @@ export class Toolbox {
   readonly #rules: ShellRules;
   readonly #sessions: Sessions;
   readonly #mcp: McpServers;
+  readonly #builtIn: Tool[];
+  /** The built-in ones, and then the custom ones. */
   readonly #own: Tool[];
 
   constructor(options: ToolboxOptions) {
@@ -64,15 +68,20 @@ export class Toolbox {
       lease: hostLease,
     });
     const sessions = (this.#sessions = new Sessions(sandbox, hostLease));
-    this.#own = [
+    // Programs had tools of these names before pawl did, and keep them.
+    const fileTools = [readFile(sandbox), editFile(sandbox.secrets), writeFile(sandbox.secrets)].filter(
+      ({ name }) => !tools.some((custom) => custom.name === name),
+    );
+    this.#builtIn = [
       withPatches(execCommand(sandbox, sessions)),
       writeStdin(sessions),
       applyPatch,
+      ...fileTools,
       updatePlan,
       viewImage(sandbox),
       spawnAgent(startAgent),
-      ...tools,
     ];
+    this.#own = [...this.#builtIn, ...tools];
     checkNames(this.#own);
   }
 
@@ -98,6 +107,32 @@ export class Toolbox {
   async of(turnId: string, stop: AbortSignal): Promise<{ tools: Tool[]; warnings: string[] }> {
     const { tools, warnings } = await this.#mcp.toolsFor(turnId, stop);
     return { tools: [...this.#own, ...tools], warnings };
+  }
+
+  /** What a model is offered of a turn's tools. Where a custom tool has the name of one that writes, it gets patches. */
+  offer(tools: Tool[], wanted: 'patch' | 'replace'): { editTools: 'patch' | 'replace'; specs: ToolSpec[] } {
+    const canReplace = REPLACE_TOOLS.every(({ name, readOnly }) => readOnly || this.#isBuiltIn(name));
+    const editTools = canReplace ? wanted : 'patch';
+    const withheld = (editTools === 'patch' ? REPLACE_TOOLS : [applyPatch]).map(({ name }) => name);
+    const offered = tools.filter(({ name }) => !this.#isBuiltIn(name) || !withheld.includes(name));
+    return { editTools, specs: offered.map(specOf) };
+  }
+
+  /** Whether a list that a thread was offered has the same custom and MCP tools as `tools`, whichever version wrote it. */
+  stillFits(offered: ToolSpec[], tools: Tool[]): boolean {
+    const wasCustom = ({ name, description }: ToolSpec) =>
+      REPLACE_TOOLS.some((tool) => tool.name === name && tool.description !== description);
+    const then = offered
+      .filter((spec) => !this.#isBuiltIn(spec.name) || wasCustom(spec))
+      .map((spec) => [spec.name, spec.description, spec.accepts ?? spec.parameters, spec.overlaps, spec.readOnly]);
+    const now = tools
+      .filter(({ name }) => !this.#isBuiltIn(name))
+      .map((tool) => [tool.name, tool.description, schemaOf(tool), tool.overlaps, tool.readOnly]);
+    return JSON.stringify(then) === this.secrets.stringify(now);
+  }
+
+  #isBuiltIn(name: string): boolean {
+    return this.#builtIn.some((tool) => tool.name === name);
   }
 
   applyRules(intent: Intent) {
@@ -145,17 +180,4 @@ function withPatches(exec: ReturnType<typeof execCommand>): typeof exec {
       );
     },
   };
-}
-
-export function specOf({ name, description, input, parameters, overlaps, readOnly }: Tool): ToolSpec {
-  const { $schema: _, ...derived } = parameters ? {} : z.toJSONSchema(input, { io: 'input' });
-  return { name, description, parameters: parameters ?? derived, overlaps, readOnly };
-}
-
-/** What the tools that were offered say of a call. A patch runs alone, also when it comes as a command. */
-export function traitsOf(call: ToolCall, offered: ToolSpec[]): { readOnly?: boolean; overlaps?: boolean } {
-  const { readOnly, overlaps } = offered.find(({ name }) => name === call.tool) ?? {};
-  const { cmd } = inputOf(call) ?? {};
-  const isPatch = call.tool === 'exec_command' && typeof cmd === 'string' && patchInCommand(cmd);
-  return { readOnly, overlaps: !isPatch && call.payload === 'function' && overlaps };
 }

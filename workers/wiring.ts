@@ -81,8 +81,8 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
   };
   const activities = createActivities({
     opening: { ledger, reconciler, monitor, router, providers, environments, defaults, isSearchable },
-    acquiring: { ledger, monitor, slots, workspaces, toolbox, conversations, hostedTurns, diffs },
-    sampling: { ledger, monitor, models, conversations },
+    acquiring: { ledger, monitor, slots, workspaces, toolbox, providers, conversations, hostedTurns, diffs },
+    sampling: { ledger, monitor, models, conversations, maxRepeats: config.max_repeats },
     tools: { ledger, monitor, toolbox, sandbox, workspaces, diffs, checks, leaseMs },
     closing: { ledger, models, conversations, log },
   });

@@ -164,6 +164,8 @@ function argumentOf({ input }: EventOf<'ToolCallBegin'>, name: string): string {
 const sessionOf = ({ output }: EventOf<'ToolCallEnd'>): string | undefined =>
   COMMAND_HEADER.exec(output)?.[0].match(/^Process running with session ID (\d+)/m)?.[1];
 
+const inFolder = (folder: string, file: string) => (path.isAbsolute(file) ? file : path.join(folder, file));
+
 function changesOf(patch: string, folder: string): FileChange[] {
   const changes: FileChange[] = [];
   for (const [, verb, name = ''] of patch.matchAll(PATCH_HEADER)) {
@@ -172,7 +174,7 @@ function changesOf(patch: string, folder: string): FileChange[] {
     if (moved) moved.kind = 'delete';
     const file = name.trim();
     const kind = verb === 'Update' ? 'update' : verb === 'Delete' ? 'delete' : 'add';
-    changes.push({ path: path.isAbsolute(file) ? file : path.join(folder, file), kind });
+    changes.push({ path: inFolder(folder, file), kind });
   }
   return changes;
 }
@@ -186,6 +188,10 @@ function begunItem(call: EventOf<'ToolCallBegin'>, folder: string): CallItem | u
   }
   if (call.tool === 'apply_patch') {
     return { type: 'file_change', changes: changesOf(argumentOf(call, 'input'), folder), status };
+  }
+  const file = argumentOf(call, 'path');
+  if (file && (call.tool === 'edit_file' || call.tool === 'write_file')) {
+    return { type: 'file_change', changes: [{ path: inFolder(folder, file), kind: 'update' }], status };
   }
   const [, server, tool = ''] = /^mcp__(.+?)(?:__(.*))?$/.exec(call.tool) ?? [];
   if (!server) return undefined;
@@ -203,8 +209,11 @@ function endedItem<Begun extends CallItem>(item: Begun, end: EventOf<'ToolCallEn
         exit_code: exitCode,
         status: sessionOf(end) ? 'in_progress' : exitCode ? 'failed' : status,
       };
-    case 'file_change':
-      return { ...item, status };
+    case 'file_change': {
+      // Only its output tells whether write_file made the file.
+      const isNew = end.tool === 'write_file' && /^Success\..*\nA /m.test(output);
+      return { ...item, changes: item.changes.map((change) => (isNew ? { ...change, kind: 'add' } : change)), status };
+    }
     case 'mcp_tool_call':
       return success
         ? { ...item, result: { content: [{ type: 'text', text: output }], structured_content: null }, status }

@@ -107,7 +107,9 @@ function adviceFor(error: TurnError): string {
     case 'Fatal':
       return FATAL_ADVICE;
     case 'SessionBudgetExceeded':
-      return 'To continue with a fresh budget:';
+      return error.budget === 'repeats'
+        ? 'To continue, add a hint for the model to:'
+        : 'To continue with a fresh budget:';
     case 'CheckFailed':
       return 'To let the agent try again:';
     case 'ContextWindowExceeded':

@@ -1,6 +1,7 @@
+import { summaryOf } from '../../protocol/call-summary.ts';
 import type { CallResult, RecordedCall } from '../../protocol/calls.ts';
 import { turnError, TurnFailure, type TurnError } from '../../protocol/errors.ts';
-import { inputOf, runtimeNote, summaryOf } from '../../protocol/items.ts';
+import { inputOf, runtimeNote } from '../../protocol/items.ts';
 import { tailOf } from '../../protocol/text.ts';
 import type { CallPreview } from '../../protocol/workflow.ts';
 import { queueMessage } from '../inbox.ts';

@@ -1,6 +1,7 @@
+import { summaryOf } from '../../protocol/call-summary.ts';
 import { changesFiles, type CallResult, type RecordedCall } from '../../protocol/calls.ts';
 import { turnError } from '../../protocol/errors.ts';
-import { inputOf, runtimeNote, summaryOf } from '../../protocol/items.ts';
+import { inputOf, runtimeNote } from '../../protocol/items.ts';
 import { pawlCommand, showNul, tailOf } from '../../protocol/text.ts';
 import type { CallEnded } from '../../protocol/workflow.ts';
 import { queueMessage } from '../inbox.ts';
@@ -8,6 +9,7 @@ import type { TurnTransaction } from '../ledger.ts';
 import { touchFiles } from '../placement.ts';
 import { rootIdOf } from '../turn.ts';
 import { settleInternalCall } from './internal.ts';
+import { countRepeat } from './repeats.ts';
 import { callOf, suspensionOf, waitOnCalls, writeRow, type CallRow } from './rows.ts';
 
 const LOST_OUTPUT_BYTES = 2048;
@@ -46,6 +48,7 @@ export async function endCall(tx: TurnTransaction, row: CallRow, given: CallResu
   const fatal = (call.internal && settleInternalCall(tx, call, result)) ?? result.fatal;
   if (fatal) calls.fatal ??= fatal;
   if (!success) calls.hasFailedCall = true;
+  if (!call.internal) countRepeat(tx, row.step, call, result);
 
   const ended = tx.encode({ outcome, fatal });
   const revision = executed && changesFiles(call) ? await touchFiles(tx) : null;

@@ -1,5 +1,6 @@
-import type { RecordedCall, SuspendedCall } from '../../protocol/calls.ts';
-import { summaryOf, type ToolCall } from '../../protocol/items.ts';
+import { summaryOf } from '../../protocol/call-summary.ts';
+import type { CallTraits, RecordedCall, SuspendedCall } from '../../protocol/calls.ts';
+import type { ToolCall } from '../../protocol/items.ts';
 import { oneLine } from '../../protocol/text.ts';
 import type { CallKey, CallPreview } from '../../protocol/workflow.ts';
 import type { Schema } from '../../store/index.ts';
@@ -53,10 +54,12 @@ export async function insertCalls(tx: TurnTransaction, step: number, calls: Reco
   await tx.db.insertInto('calls').values(rows).execute();
 }
 
-/** What the tools that were offered say of a call. */
-export type TraitsOf = (call: ToolCall) => { readOnly?: boolean; overlaps?: boolean };
+export type TraitsOf = (call: ToolCall) => CallTraits;
 
-/** Enters the calls of a response, and returns what the workflow may know of them. */
+/**
+ * Enters the calls of a response, and returns what the workflow may know of them. The rollout keeps the arguments as the
+ * model wrote them. The row has them normalised, for all that judges or shows the call.
+ */
 export async function enterModelCalls(
   tx: TurnTransaction,
   step: number,
@@ -65,16 +68,19 @@ export async function enterModelCalls(
 ): Promise<CallPreview[]> {
   if (!calls.length) return [];
   const corrective = tx.turn.calls.hasFailedCall || undefined;
-  const recorded = calls.map((call) => ({
-    ...call,
-    readOnly: traitsOf(call).readOnly,
-    corrective,
-    redacted: tx.holdsKey(call.arguments) || undefined,
-  }));
-  await insertCalls(tx, step, recorded);
+  const entered = calls.map((call) => {
+    const { readOnly, overlaps, arguments: normalized = call.arguments } = traitsOf(call);
+    const redacted = tx.holdsKey(call.arguments) || tx.holdsKey(normalized) || undefined;
+    return { call: { ...call, arguments: normalized, readOnly, corrective, redacted }, overlaps };
+  });
+  await insertCalls(
+    tx,
+    step,
+    entered.map(({ call }) => call),
+  );
   tx.edit('calls').hasFailedCall = false;
   tx.waitOn('host');
-  return calls.map((call) => previewOf(JSON.parse(tx.encode(call)) as ToolCall, traitsOf(call).overlaps));
+  return entered.map(({ call, overlaps }) => previewOf(JSON.parse(tx.encode(call)) as ToolCall, overlaps));
 }
 
 export const previewOf = (call: ToolCall, overlaps = false): CallPreview => ({

@@ -3,6 +3,7 @@ import { turnError, type TurnError } from '../../protocol/errors.ts';
 import type { Transport } from '../../protocol/events.ts';
 import type { Attempt } from '../../protocol/sampling.ts';
 import type { Sampled } from '../../protocol/workflow.ts';
+import { checkRepeats } from '../calls/repeats.ts';
 import { deliverInbox } from '../inbox.ts';
 import type { Ledger, TurnTransaction } from '../ledger.ts';
 import { releaseSlot } from '../placement.ts';
@@ -17,6 +18,7 @@ export function claimStep(
   ledger: Ledger,
   attempt: Attempt,
   transportOf: (turn: Turn) => Transport,
+  maxRepeats = Infinity,
 ): Promise<StepClaim> {
   return ledger.update(attempt.turnId, async (tx) => {
     const { turn } = tx;
@@ -26,6 +28,7 @@ export function claimStep(
 
     const sampling = tx.edit('sampling');
     if (sampling.step.sampler && sampling.step.sampler !== attempt.token) takeOver(tx, attempt, transportOf(turn));
+    checkRepeats(turn, maxRepeats);
     deliverInbox(tx);
     await spendStep(tx, attempt.step);
     sampling.step = { number: attempt.step, sampler: attempt.token, result: null };

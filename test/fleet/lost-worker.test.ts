@@ -3,14 +3,18 @@ import { callTool, exec, fault, reply } from '../../testing/index.ts';
 import { Shell } from '../support/cli.ts';
 import { keepHistory } from '../support/histories.ts';
 import { LONG_COMMAND, until } from '../support/scratch.ts';
-import { done, fleet, longCall } from './fleet.ts';
+import { done, fleet, longCall, marked } from './fleet.ts';
+
+async function workerProcess(lab) {
+  const shell = await Shell.create();
+  const env = { ...lab.env, PAWL_STORE: storeLocation(lab.env), TEMPORAL_ADDRESS: process.env.TEST_TEMPORAL_ADDRESS };
+  return { child: shell.pawl(['worker', '--task-queue', lab.taskQueue], env).child };
+}
 
 /** A worker process is in a long command, and a second worker stands by. */
 async function midCommand(script = [longCall, done]) {
   const lab = await fleet(script, { lease_ms: 2000 });
-  const shell = await Shell.create();
-  const env = { ...lab.env, PAWL_STORE: storeLocation(lab.env), TEMPORAL_ADDRESS: process.env.TEST_TEMPORAL_ADDRESS };
-  const { child } = shell.pawl(['worker', '--task-queue', lab.taskQueue], env);
+  const { child } = await workerProcess(lab);
   const turn = await lab.begin();
   await until(
     'output',
@@ -34,6 +38,25 @@ test('a killed worker loses its call, which is not run again', async () => {
   await expectLost(lab, turn);
   await expect(turn.workflow.result()).rejects.toMatchObject({ cause: { type: 'Fatal' } });
   await keepHistory('settled-a-lost-call', turn.workflow);
+});
+
+test.each([
+  ['before', 'PreToolUse', 'end\n'],
+  ['after', 'PostToolUse', 'added\nend\n'],
+])('an edit whose worker is killed just %s it is lost, and is not made again', async (_, event, content) => {
+  // This edit would fit a second time.
+  const edit = callTool('c1', 'edit_file', { path: 'f', old_string: 'end', new_string: 'added\nend' });
+  const lab = await fleet([reply(edit), done]);
+  const command = `echo x >> ${lab.file('marks')}; sleep 60`;
+  lab.configure({ worker: { lease_ms: 2000 }, hooks: { [event]: [{ command }] } });
+  lab.write('f', 'end\n');
+  const { child } = await workerProcess(lab);
+  const turn = await lab.begin();
+  await marked(lab);
+  await lab.startWorker({ host: 'b' });
+  child.kill('SIGKILL');
+  expect([(await turn.ended).end('c1').outcome, turn.last.error.code]).toEqual(['lost', 'Fatal']);
+  expect([lab.read('f'), lab.lines('marks'), lab.requests.length]).toEqual([content, 1, 1]);
 });
 
 test("a sub-agent's lost call is Fatal without a wait for the host", async () => {

@@ -80,6 +80,12 @@ describe.each(databases)('on %s', (_name, emptyStore) => {
     expect(third.last).toMatchObject({ error: null, threadId: turns.first.turn.threadId });
     expect(third.end('c3').output).toContain('start\none\ntwo\nthree');
     expect(['c1', 'c2'].map((id) => lab.requests[0].outputOf(id))).toEqual([expect.any(String), expect.any(String)]);
+    // Its cache and its signatures hold only under the same tools and instructions.
+    const prefixes = (await lab.items(third.last.threadId)).filter(({ type }) => type === 'prefix');
+    const { instructions, tools } = lab.requests[0].body;
+    expect(prefixes).toMatchObject([
+      { instructions, tools: tools.map(({ name, parameters }) => ({ name, parameters })) },
+    ]);
     const { threadDiff, turnDiff } = await readWhole(lab.client.get(third.id));
     expect(threadDiff.text).toContain(' start\n+one\n+two\n+three\n');
     expect(turnDiff.text).toContain(' two\n+three\n');

@@ -4,7 +4,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach } from '@jest/globals';
 import { Secrets } from '../../protocol/secrets.ts';
 import { Sandbox } from '../../sandbox/sandbox.ts';
+import { normalizeArguments } from '../../tools/arguments.ts';
 import { execCommand } from '../../tools/exec-command.ts';
+import { schemaOf } from '../../tools/specs.ts';
 import { findProgram } from '../../workers/programs.ts';
 
 export const KEY = 'sk-test-0123456789abcdef';
@@ -60,7 +62,9 @@ export function useSandbox() {
     };
     const file = (name) => path.resolve(policy.workspace, name);
     const run = async (cmd, input = {}, context = {}) => {
-      const result = await tool.run(tool.input.parse({ cmd, ...input }), {
+      // As the pipeline does.
+      const parsed = tool.input.parse(normalizeArguments({ cmd, ...input }, schemaOf(tool)));
+      const result = await tool.run(parsed, {
         sandbox: policy,
         progress() {},
         ...context,

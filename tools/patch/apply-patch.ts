@@ -3,9 +3,9 @@ import { monotonicMs } from '../../sandbox/index.ts';
 import type { Tool, ToolContext, ToolResult } from '../tool.ts';
 import { PatchError, systemReason } from './errors.ts';
 import { parsePatch } from './parse.ts';
-import { planPatch, type PatchPlan, type Step } from './plan.ts';
+import { planPatch, type FileOperation, type PatchPlan, type Step } from './plan.ts';
 
-const description = `Adds, edits, moves and deletes files. The input is one patch, for example:
+const description = `Adds, edits, moves and deletes files. Its input is the plain text of one patch, and nothing else, for example:
 
 *** Begin Patch
 *** Add File: notes/todo.txt
@@ -50,35 +50,50 @@ export const applyPatch: Tool<{ input: string }> = {
 };
 
 /** Applies `patch`, whose paths are relative to `workdir`, itself relative to the turn's starting folder. */
-export async function runPatch(patch: string, workdir: string | undefined, context: ToolContext): Promise<ToolResult> {
+export const runPatch = (patch: string, workdir: string | undefined, context: ToolContext): Promise<ToolResult> =>
+  runOperations('patch', () => parsePatch(patch), workdir, context);
+
+/** Checks all operations, and then makes them. `noun` is what the model knows them as. */
+export async function runOperations(
+  noun: 'patch' | 'edit' | 'write',
+  operations: () => FileOperation[],
+  workdir: string | undefined,
+  context: ToolContext,
+): Promise<ToolResult> {
   try {
-    const plan = await planPatch(parsePatch(patch), workdir ?? '.', context.sandbox, context.signal);
-    return plan ? await runSteps(plan, context) : { outcome: 'aborted', text: `The patch was stopped. ${UNCHANGED}` };
+    const plan = await planPatch(operations(), workdir ?? '.', context.sandbox, context.signal);
+    if (!plan) return { outcome: 'aborted', text: `The ${noun} was stopped. ${UNCHANGED}` };
+    return await runSteps(noun, plan, context);
   } catch (error) {
     if (!(error instanceof PatchError)) throw error;
-    return { outcome: error.outcome, text: `The patch was not applied. ${UNCHANGED}\n${error.message}` };
+    return { outcome: error.outcome, text: `The ${noun} was not applied. ${UNCHANGED}\n${error.message}` };
   }
 }
 
-async function runSteps({ steps, notes }: PatchPlan, { lease, signal }: ToolContext): Promise<ToolResult> {
+async function runSteps(
+  noun: string,
+  { steps, notes, reports }: PatchPlan,
+  { lease, signal }: ToolContext,
+): Promise<ToolResult> {
   const check = notes.length
     ? `\n\nCheck that this is what you meant. Line numbers are from before the edit.\n${bounded(notes)}`
     : '';
   const progress = (done: number) => (done === 0 ? UNCHANGED : describePart(steps, done) + check);
   for (const [index, step] of steps.entries()) {
     if (monotonicMs() >= lease.expiresAt || (signal.aborted && steps.length - index > STEPS_WORTH_FINISHING)) {
-      return { outcome: 'aborted', text: `The patch was stopped. ${progress(index)}` };
+      return { outcome: 'aborted', text: `The ${noun} was stopped. ${progress(index)}` };
     }
     try {
       await step.run();
     } catch (error) {
       return {
         outcome: 'failed',
-        text: `The patch failed at ${step.shown}: ${systemReason(error)}. ${progress(index)}`,
+        text: `The ${noun} failed at ${step.shown}: ${systemReason(error)}. ${progress(index)}`,
       };
     }
   }
-  return { outcome: 'completed', text: `Success. Updated the following files:\n${list(filesIn(steps))}${check}` };
+  const lines = ['Success. Updated the following files:', list(filesIn(steps)), ...reports];
+  return { outcome: 'completed', text: lines.join('\n') + check };
 }
 
 /** Steps run in the patch's order, so this is exact even where a list is too long to show whole. */

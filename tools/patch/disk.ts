@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { constants } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import { errorCodeOf } from '../../protocol/errors.ts';
 
 export interface Attributes {
@@ -29,12 +30,16 @@ async function pinned<T>(realPath: string, use: (name: string) => Promise<T>): P
   }
 }
 
-export const readFile = (realPath: string): Promise<Buffer> =>
+/** All of a file, or its first `bytes`. */
+export const readFile = (realPath: string, bytes = Infinity): Promise<Buffer> =>
   pinned(realPath, async (name) => {
     const file = await fs.open(name, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
     try {
-      if (!(await file.stat()).isFile()) throw changedMeanwhile();
-      return await file.readFile();
+      const stats = await file.stat();
+      if (!stats.isFile()) throw changedMeanwhile();
+      return await (stats.size > bytes
+        ? buffer(file.createReadStream({ end: bytes - 1, autoClose: false }))
+        : file.readFile());
     } finally {
       await file.close();
     }

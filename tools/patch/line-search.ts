@@ -1,7 +1,7 @@
 import { showNul } from '../../protocol/text.ts';
 import { limits, PatchError } from './errors.ts';
 
-const foldPunctuation = (line: string) =>
+export const foldPunctuation = (line: string) =>
   line
     .replace(/[\u2010-\u2015\u2212]/g, '-')
     .replace(/[\u2018-\u201B]/g, "'")

@@ -18,6 +18,18 @@ export interface Step {
   run(): Promise<void>;
 }
 
+/** A file's new bytes, and what to tell the model of them. */
+export interface Rewritten {
+  content: Buffer;
+  report?: string;
+}
+
+/** An operation of a patch, or the one of `edit_file` or `write_file`. */
+export type FileOperation =
+  | Operation
+  | { type: 'edit'; path: string; change(content: Buffer): Rewritten }
+  | { type: 'write'; path: string; change(content: Buffer | undefined): Rewritten };
+
 interface Target {
   shown: string;
   realPath: string;
@@ -28,11 +40,12 @@ export interface PatchPlan {
   steps: Step[];
   /** Where a chunk was not taken to the letter. */
   notes: string[];
+  reports: string[];
 }
 
 /** Checks every operation and writes nothing. Throws a PatchError if any of them cannot be done. Undefined if stopped. */
 export async function planPatch(
-  operations: Operation[],
+  operations: FileOperation[],
   workdir: string,
   policy: SandboxPolicy,
   signal: AbortSignal,
@@ -58,6 +71,7 @@ function whyNotAFile(entry: Entry): string {
 class Planner implements PatchPlan {
   readonly steps: Step[] = [];
   readonly notes: string[] = [];
+  readonly reports: string[] = [];
   readonly #tree = new DraftTree();
   readonly #policy: SandboxPolicy;
   readonly #folder: string;
@@ -71,7 +85,7 @@ class Planner implements PatchPlan {
     this.#whyDenied = whyDenied;
   }
 
-  plan(operation: Operation): Promise<void> {
+  plan(operation: FileOperation): Promise<void> {
     switch (operation.type) {
       case 'add':
         return this.#add(operation.path, Buffer.from(operation.content));
@@ -79,7 +93,26 @@ class Planner implements PatchPlan {
         return this.#delete(operation.path);
       case 'update':
         return this.#update(operation.path, operation.chunks, operation.moveTo);
+      case 'edit':
+      case 'write':
+        return this.#rewrite(operation);
     }
+  }
+
+  async #rewrite(operation: Exclude<FileOperation, Operation>): Promise<void> {
+    const target = await this.#target(operation.path, 'follow');
+    await this.#target(operation.path, 'keep');
+    const { shown, realPath, entry } = target;
+    let rewritten: Rewritten;
+    if (entry.type === 'file') {
+      rewritten = operation.change(await this.#read(target, entry));
+      this.#write('M', target, rewritten.content, entry.attributes);
+    } else if (entry.type === 'missing' && operation.type === 'write') {
+      rewritten = operation.change(undefined);
+      await this.#makeFolder(path.dirname(realPath), shown);
+      this.#write('A', target, rewritten.content);
+    } else throw cannot(operation.type, shown, whyNotAFile(entry));
+    if (rewritten.report) this.reports.push(rewritten.report);
   }
 
   async #add(written: string, content: Buffer, attributes?: disk.Attributes): Promise<void> {
