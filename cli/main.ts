@@ -105,7 +105,8 @@ function createProgram(exitWith: (code: number) => void): Command {
     .option('--dry-run', 'only list them');
 
   withConfig(withJson(command('doctor', 'check the set-up, with a remedy for each failure'), 'one JSON array'))
-    .option('--provider <name>', 'the provider to check (default: the usual one)')
+    .option('--provider <name>', 'send this provider one small request with a tool call')
+    .option('--model <name>', 'the model to send it to')
     .option('--task-queue <name>', 'the queue whose workers to look for')
     .option('--client', 'leave out the provider and the sandbox, which only a worker needs');
 

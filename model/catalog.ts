@@ -71,10 +71,15 @@ export function configuredFor({ models = {}, ...provider }: ProviderConfig, mode
   return { ...provider, ...(Object.hasOwn(models, model) && models[model]) };
 }
 
+/** The model's row of the catalog, if it has one. */
+export function rowOf(provider: ProviderConfig, model: string): Partial<ModelTraits> | undefined {
+  const name = plainName(configuredFor(provider, model).like ?? model);
+  return catalog.find(([pattern]) => pattern.test(name))?.[1];
+}
+
 export function traitsOfModel(provider: ProviderConfig, model: string): ModelTraits {
   const own = configuredFor(provider, model);
-  const name = plainName(own.like ?? model);
-  const known = { ...unknown, ...catalog.find(([pattern]) => pattern.test(name))?.[1] };
+  const known = { ...unknown, ...rowOf(provider, model) };
   return {
     ...known,
     contextWindow: own.context_window ?? known.contextWindow,

@@ -3,6 +3,7 @@ import type { Transport, Usage } from '../protocol/events.ts';
 import type { ModelItem } from '../protocol/items.ts';
 import { proxyOptions } from '../protocol/network.ts';
 import type { Secrets } from '../protocol/secrets.ts';
+import { isTransient } from './cloud/index.ts';
 import type { Credential } from './credentials.ts';
 import {
   classify,
@@ -68,12 +69,14 @@ export class ModelClient {
     try {
       const credential = await credentials.of(provider, signal);
       const reply = await this.#request(ask, credential);
-      const isRefused = reply.type === 'failed' && reply.error.details.httpStatus === 401 && !reply.items.length;
-      if (!isRefused || !credential.expire) return reply;
+      if (!credential.expire || !mayBeStale(credential, reply)) return reply;
       credential.expire();
-      return await this.#request(ask, await credentials.of(provider, signal));
+      const renewed = await credentials.of(provider, signal);
+      const isSame = renewed.cloud && renewed.cloud.fingerprint === credential.cloud?.fingerprint;
+      return isSame ? reply : await this.#request(ask, renewed);
     } catch (error) {
       if (signal.aborted) return { type: 'interrupted', items: [] };
+      if (isTransient(error)) return { type: 'failed', items: [], error: { ...error.error, codes: [], details: {} } };
       throw error;
     }
   }
@@ -90,7 +93,8 @@ export class ModelClient {
 
   async #request({ provider, prompt, transport, turnId, signal, onText }: Ask, credential: Credential): Promise<Reply> {
     const wire = wires[provider.api];
-    const url = urlOf(provider);
+    const { cloud } = credential;
+    const url = urlOf(provider, credential, prompt.model);
     const target = {
       url: url.href,
       headers: headersOf(provider, credential),
@@ -100,10 +104,14 @@ export class ModelClient {
     };
     const reading = new Reading(() => wire.reader(originOf(provider, prompt.model)), onText);
     const onHeaders = (headers: ResponseHeaders) => (reading.headers = headers);
+    const overHttp = async () => {
+      const request = { ...target, body: wire.body(prompt), onHeaders };
+      return reading.read(streamOverHttp({ ...request, ...(await cloud?.adapt(request)) }));
+    };
     try {
       const completion = await (transport === 'websocket'
         ? this.#sockets.ask(turnId, target, prompt, reading)
-        : reading.read(streamOverHttp({ ...target, body: wire.body(prompt), onHeaders })));
+        : overHttp());
       const rateLimits = rateLimitsIn(this.#redacted(reading.headers ?? {}));
       return { type: 'completed', items: reading.items, completion, rateLimits };
     } catch (thrown) {
@@ -111,7 +119,8 @@ export class ModelClient {
       if (!(thrown instanceof TransportFailure)) throw thrown;
       const seen = this.#redacted(thrown.error);
       const exchange: Exchange = this.#redacted({ url: url.origin + url.pathname, headers: reading.headers });
-      const error = classify(seen, exchange);
+      const classified = classify(seen, exchange);
+      const error = cloud?.explain(classified, exchange.headers) ?? classified;
       if (seen.type === 'status' && seen.refusesUpgrade) error.codes.push('upgrade_refused');
       const rateLimits = rateLimitsIn(seen.type === 'status' ? seen.headers : exchange.headers);
       return { type: 'failed', items: reading.items, usage: reading.usage, error, rateLimits };
@@ -124,9 +133,15 @@ export class ModelClient {
   }
 }
 
-function urlOf({ api, base_url, query = {} }: Provider): URL {
-  const url = new URL(base_url);
-  url.pathname = url.pathname.replace(/\/+$/, '') + wires[api].path;
+/** AWS answers expired credentials with a 403. */
+function mayBeStale({ cloud }: Credential, reply: Reply): boolean {
+  if (reply.type !== 'failed' || reply.items.length) return false;
+  return cloud ? reply.error.kind === 'Unauthorized' : reply.error.details.httpStatus === 401;
+}
+
+function urlOf({ api, base_url, query = {} }: Provider, { cloud }: Credential, model: string): URL {
+  const url = new URL(base_url ?? cloud?.baseUrl ?? '');
+  url.pathname = url.pathname.replace(/\/+$/, '') + (cloud?.path(model) ?? wires[api].path);
   url.hash = '';
   for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);
   return url;

@@ -1,6 +1,7 @@
 import type { ProviderConfig } from '../protocol/config.ts';
 import { failure } from '../protocol/errors.ts';
 import type { Secrets } from '../protocol/secrets.ts';
+import type { CloudAccess, Clouds } from './cloud/index.ts';
 
 /** Runs an `api_key_command`. `problem` completes the sentence "The command ...", and never quotes the output. */
 export type RunKeyCommand = (command: string) => Promise<{ stdout: string; problem?: string }>;
@@ -9,29 +10,36 @@ export interface Credential {
   key: string | undefined;
   /** The values of `env_headers`. */
   headers: Record<string, string>;
-  /** Only for a key from a command: makes the next request run it again, unless another has already done so. */
+  cloud?: CloudAccess;
+  /** For a command or a cloud: makes the next request ask it again, unless another has already done so. */
   expire?: () => void;
 }
 
-/** Where providers' keys come from: a variable, or a command whose output is kept until a provider refuses it. */
+/** Where providers' keys come from: a variable, a cloud's identity, or a command whose output is kept until a provider refuses it. */
 export class Credentials {
   readonly #env: NodeJS.ProcessEnv;
   readonly #secrets: Secrets;
   readonly #runCommand: RunKeyCommand;
+  readonly #clouds: Clouds;
   readonly #printed = new Map<string, Promise<string>>();
 
-  constructor(env: NodeJS.ProcessEnv, secrets: Secrets, runCommand: RunKeyCommand) {
+  constructor(env: NodeJS.ProcessEnv, secrets: Secrets, runCommand: RunKeyCommand, clouds: Clouds) {
     this.#env = env;
     this.#secrets = secrets;
     this.#runCommand = runCommand;
+    this.#clouds = clouds;
   }
 
   /** `signal` ends the wait but not the command, which other turns may be waiting for. */
   async of(provider: ProviderConfig & { name: string }, signal?: AbortSignal): Promise<Credential> {
-    const { name, api_key_env: variable, api_key_command: command, env_headers = {} } = provider;
+    const { name, cloud, api_key_env: variable, api_key_command: command, env_headers = {} } = provider;
     const headers = Object.fromEntries(
       Object.entries(env_headers).map(([header, from]) => [header, this.#read(from, `the ${header} header`, name)]),
     );
+    if (cloud) {
+      signal?.throwIfAborted();
+      return { headers, key: undefined, ...(await unlessAborted(this.#clouds.access(cloud, provider), signal)) };
+    }
     if (!command) return { headers, key: variable && this.#read(variable, 'the API key', name) };
 
     signal?.throwIfAborted();

@@ -43,6 +43,8 @@ export interface ApiError {
   param?: string;
   /** How long the provider asked us to wait. */
   delayMs?: number;
+  /** What to do, where the usual words for the kind would be wrong. */
+  advice?: string;
   details: ErrorDetails;
 }
 

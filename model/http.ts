@@ -15,6 +15,8 @@ export interface ModelRequest {
   idleTimeoutMs: number;
   dispatcher: Dispatcher;
   signal: AbortSignal;
+  /** For a response that is not server-sent events. */
+  decode?: (chunks: AsyncIterable<Uint8Array>) => AsyncIterable<Frame>;
   onHeaders(headers: ResponseHeaders): void;
 }
 
@@ -38,7 +40,7 @@ export async function* streamOverHttp(model: ModelRequest): AsyncGenerator<Frame
     throw parseJsonObject(text)?.error ? reported(text) : unreadable(`it is not an event stream: ${text}`);
   }
   try {
-    yield* framesOf(body.iterator({ destroyOnReturn: false }));
+    yield* (model.decode ?? framesOf)(bounded(body.iterator({ destroyOnReturn: false })));
   } catch (error) {
     body.destroy();
     if (error instanceof TransportFailure || model.signal.aborted) throw error;
@@ -54,13 +56,19 @@ export async function* streamOverHttp(model: ModelRequest): AsyncGenerator<Frame
   }
 }
 
+async function* bounded(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  let bytes = 0;
+  for await (const chunk of chunks) {
+    if ((bytes += chunk.length) > MAX_RESPONSE_BYTES) throw unreadable(`it is over ${MAX_RESPONSE_BYTES >> 20} MiB`);
+    yield chunk;
+  }
+}
+
 export async function* framesOf(chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>): AsyncGenerator<Frame> {
   const frames: Frame[] = [];
   const parser = createParser({ onEvent: ({ data, event }) => frames.push({ data, name: event }) });
   const decoder = new TextDecoder();
-  let bytes = 0;
   for await (const chunk of chunks) {
-    if ((bytes += chunk.length) > MAX_RESPONSE_BYTES) throw unreadable(`it is over ${MAX_RESPONSE_BYTES >> 20} MiB`);
     parser.feed(decoder.decode(chunk, { stream: true }));
     yield* frames.splice(0);
   }

@@ -3,12 +3,14 @@ import { failure, UsageError } from '../protocol/errors.ts';
 import type { TurnOptions } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
+import { Clouds } from './cloud/index.ts';
 import { Credentials, type RunKeyCommand } from './credentials.ts';
 
 const defaults = { api: 'responses', max_retries: 5, idle_timeout_ms: 300_000 } as const;
 
+/** Only a cloud may have no `base_url`, and its region then gives one. */
 export type Provider = ProviderConfig &
-  Required<Pick<ProviderConfig, keyof typeof defaults | 'base_url' | 'websocket'>> & { name: string };
+  Required<Pick<ProviderConfig, keyof typeof defaults | 'websocket'>> & { name: string };
 
 type Env = NodeJS.ProcessEnv;
 
@@ -26,6 +28,8 @@ const builtIn: Record<string, ProviderConfig & { baseUrlEnv?: string }> = {
     api_key_env: 'ANTHROPIC_API_KEY',
     model: 'claude-opus-5-6',
   },
+  bedrock: { cloud: 'bedrock', baseUrlEnv: 'ANTHROPIC_BEDROCK_BASE_URL', model: 'global.anthropic.claude-sonnet-5-6' },
+  vertex: { cloud: 'vertex', baseUrlEnv: 'ANTHROPIC_VERTEX_BASE_URL', model: 'claude-sonnet-5-6' },
   ollama: { api: 'chat', base_url: 'http://127.0.0.1:11434/v1', context_window: 32_768 },
 };
 
@@ -41,7 +45,6 @@ export class Providers {
   constructor(config: Config, env: Env, secrets: Secrets, runKeyCommand: RunKeyCommand) {
     this.#config = config;
     this.#env = env;
-    this.credentials = new Credentials(env, secrets, runKeyCommand);
     const variables = [...Object.values(builtIn), ...Object.values(config.providers)].flatMap(
       ({ api_key_env, env_headers = {} }) => Object.values(env_headers).concat(api_key_env ?? []),
     );
@@ -49,6 +52,8 @@ export class Providers {
       ([name, table]) => [`environments.${name}`, table] as const,
     );
     const passing = [['sandbox', config.sandbox] as const, ...environments];
+    const passed = passing.flatMap(([, { pass_env = [] }]) => pass_env);
+    this.credentials = new Credentials(env, secrets, runKeyCommand, new Clouds(env, secrets, passed));
     for (const variable of variables) {
       const value = env[variable]?.trim();
       secrets.add(value);
@@ -73,10 +78,11 @@ export class Providers {
     const { baseUrlEnv = '', ...base } = builtIn[name] ?? {};
     const own = this.#config.providers[name];
     const base_url = own?.base_url ?? this.#urlIn(baseUrlEnv) ?? base.base_url;
-    if (!base_url) throw new UsageError(`providers.${name}.base_url: is required`);
+    const cloud = own?.cloud ?? base.cloud;
+    if (!base_url && !cloud) throw new UsageError(`providers.${name}.base_url: is required`);
     if (own?.api_key_command) delete base.api_key_env;
-    const merged = { ...defaults, ...base, ...own, base_url, name };
-    const isOpenAi = name === 'openai' && merged.api === 'responses' && base_url.replace(/\/+$/, '') === base.base_url;
+    const merged = { ...defaults, ...(cloud && { api: 'anthropic' as const }), ...base, ...own, base_url, name };
+    const isOpenAi = name === 'openai' && merged.api === 'responses' && base_url?.replace(/\/+$/, '') === base.base_url;
     return checked({ ...merged, websocket: own?.websocket ?? isOpenAi });
   }
 
@@ -117,6 +123,12 @@ export class Providers {
 function checked(provider: Provider): Provider {
   const { name, api, websocket, api_key_env, api_key_command, api_key_header, headers, env_headers } = provider;
   const refusal = (key: string, why: string) => new UsageError(`providers.${name}.${key}: ${why}`);
+  const { cloud, region, project, profile } = provider;
+  if (cloud && api !== 'anthropic') throw refusal('api', `must be "anthropic" with cloud, not "${api}"`);
+  if (cloud && (api_key_env ?? api_key_command)) throw refusal('cloud', 'cannot be set together with a key');
+  if (region && !cloud) throw refusal('region', 'needs cloud');
+  if (project && cloud !== 'vertex') throw refusal('project', 'needs cloud = "vertex"');
+  if (profile && cloud !== 'bedrock') throw refusal('profile', 'needs cloud = "bedrock"');
   if (websocket && api !== 'responses') throw refusal('websocket', `needs api = "responses", not "${api}"`);
   if (api_key_env && api_key_command) throw refusal('api_key_command', 'cannot be set together with api_key_env');
   if (api_key_header && !api_key_env && !api_key_command) {

@@ -29,10 +29,16 @@ const advice: Partial<Record<ErrorKind, string>> = {
     'Compaction cannot help. Start a new thread with less input, or use a model with a larger window.',
 };
 
+export const adviceFor = (api: ApiError): string | undefined => api.advice ?? advice[api.kind];
+
 /** The recovery policy of sampling: whether failed attempt number `attempt` gets another, and when. */
 export function judge(api: ApiError, attempt: number, maxRetries: number): Verdict {
   const end = (kind: ErrorKind, aside = '', details = api.details) => ({
-    error: turnError(kind, `${api.message.replace(/[.\s]+$/, '')}${aside}. ${advice[kind] ?? LATER}`, details),
+    error: turnError(
+      kind,
+      `${api.message.replace(/[.\s]+$/, '')}${aside}. ${adviceFor({ ...api, kind }) ?? LATER}`,
+      details,
+    ),
   });
   if (!isRetryable(api.kind)) return end(api.kind);
 

@@ -52,6 +52,10 @@ const price = z.number().min(0);
 const apis = ['responses', 'chat', 'anthropic'] as const;
 export type Api = (typeof apis)[number];
 
+/** The clouds that serve Claude. Each has its file in `model/cloud/`. */
+const clouds = ['bedrock', 'vertex'] as const;
+export type Cloud = (typeof clouds)[number];
+
 const editTools = ['patch', 'replace'] as const;
 export type EditTools = (typeof editTools)[number];
 
@@ -91,6 +95,11 @@ const providerSchema = z.strictObject({
   api: z.enum(apis).optional(),
   websocket: z.boolean().optional(),
   base_url: baseUrlSchema.optional(),
+  /** Asks under the machine's own identity in that cloud, in place of a key. */
+  cloud: z.enum(clouds).optional(),
+  region: name.optional(),
+  project: name.optional(),
+  profile: name.optional(),
   api_key_env: variable.optional(),
   api_key_command: name.optional(),
   /** For a provider that wants the bare key in a header of its own, as Azure does in `api-key`. */

@@ -59,9 +59,11 @@ const options = {
   platform: 'node',
   target: 'node20',
   // These have native code or read files beside them, or should get their security fixes without a release of pawl.
+  // AWS's libraries are bundled all the same: their releases from 2027 on need Node 22.
   external: [
     '@temporalio/*',
     '@modelcontextprotocol/*',
+    'google-auth-library',
     'libsql',
     'pg',
     'pino',

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import path from 'node:path';
 import { parse, TomlError } from 'smol-toml';
-import { modelSettings, Providers } from '../model/index.ts';
+import { isTransient, modelSettings, Providers } from '../model/index.ts';
 import { configSchema, type Config, type ConfigInput } from '../protocol/config.ts';
 import { describeError, errorCodeOf, TurnFailure, UsageError } from '../protocol/errors.ts';
 import type { TurnOptions } from '../protocol/request.ts';
@@ -92,7 +92,11 @@ export async function loadSetup(options: SetupOptions): Promise<Setup> {
 /** Refuses, before anything starts, a turn that this set-up could not run. */
 export async function checkSetup({ config, providers, sandbox }: Setup, options: TurnOptions): Promise<void> {
   try {
-    await providers.credentials.of(providers.get(modelSettings(providers, config, options).provider));
+    const provider = providers.get(modelSettings(providers, config, options).provider);
+    await providers.credentials.of(provider).catch((error: unknown) => {
+      // The turn has a budget of retries for that.
+      if (!isTransient(error)) throw error;
+    });
     await sandbox.probe(options.sandbox ?? 'workspace-write');
   } catch (error) {
     throw error instanceof TurnFailure ? new UsageError(error.message) : error;

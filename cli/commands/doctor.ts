@@ -2,13 +2,16 @@ import { execa } from 'execa';
 import { check, DISK_REMEDY, STORE_REMEDY } from '../../client/checkup.ts';
 import { describeError, UsageError } from '../../protocol/errors.ts';
 import type { Check } from '../../protocol/operations.ts';
+import { tryProvider } from '../../workers/checkup.ts';
 import { loadSetup, type Setup } from '../../workers/config.ts';
 import { environmentLimits, fullDiskOfHost, limitsOfHost } from '../../workers/host.ts';
 import { withSession, type CommonFlags } from '../session.ts';
 import { print, printJson, secrets, warn } from '../terminal.ts';
 
 interface DoctorFlags extends CommonFlags {
+  /** With either, a real request is sent. */
   provider?: string;
+  model?: string;
   taskQueue?: string;
   /** Leaves out what only a worker's machine needs. */
   client?: boolean;
@@ -16,8 +19,10 @@ interface DoctorFlags extends CommonFlags {
 
 export async function doctor(flags: DoctorFlags): Promise<number> {
   const isClient = flags.client ?? Boolean(process.env.PAWL_URL);
-  if (isClient && (flags.provider ?? flags.config) !== undefined) {
-    throw new UsageError("--provider and --config are checked on a worker's machine, without --client or PAWL_URL.");
+  if (isClient && (flags.provider ?? flags.model ?? flags.config) !== undefined) {
+    throw new UsageError(
+      "--provider, --model and --config are checked on a worker's machine, without --client or PAWL_URL.",
+    );
   }
   const found = [...(await checkConnections(flags)), ...(isClient ? [] : await checkMachine(flags))];
   const checks = JSON.parse(secrets.stringify(found)) as Check[];
@@ -51,7 +56,7 @@ async function checkConnections({ taskQueue }: DoctorFlags): Promise<Check[]> {
   }
 }
 
-async function checkMachine({ config, provider: wanted }: DoctorFlags): Promise<Check[]> {
+async function checkMachine({ config, provider, model }: DoctorFlags): Promise<Check[]> {
   let setup: Setup | undefined;
   const configuration = await check('configuration', 'Correct the file, or the variable that is named.', async () => {
     setup = await loadSetup({ env: process.env, secrets, config, progress: warn });
@@ -59,17 +64,12 @@ async function checkMachine({ config, provider: wanted }: DoctorFlags): Promise<
   });
   if (!setup) return [configuration];
   const {
-    providers,
     sandbox,
     config: { sandbox: settings, environments },
   } = setup;
   return [
     configuration,
-    await check('provider', "Set the provider's key and model, or pick another with --provider.", async () => {
-      const { provider, model } = providers.choose({ provider: wanted });
-      const { key } = await providers.credentials.of(provider);
-      return `${provider.name}, model ${model}, at ${new URL(provider.base_url).origin}, ${key ? 'with a' : 'with no'} key; no request was sent`;
-    }),
+    ...(await checkProvider(setup, { provider, model })),
     await check('sandbox', 'Do as the message says, then run pawl doctor again.', async () => {
       await sandbox.probe('workspace-write');
       const hasSockets = await sandbox.allowsUnixSockets({
@@ -86,4 +86,17 @@ async function checkMachine({ config, provider: wanted }: DoctorFlags): Promise<
       return 'PAWL_HOME and the temporary folder have room';
     }),
   ];
+}
+
+async function checkProvider(setup: Setup, wanted: Pick<DoctorFlags, 'provider' | 'model'>): Promise<Check[]> {
+  const sends = (wanted.provider ?? wanted.model) !== undefined;
+  const remedy = "Set the provider's credentials and model, or pick another with --provider.";
+  const settings = await check('provider', remedy, async () => {
+    const { provider, model } = setup.providers.choose(wanted);
+    const { key, cloud } = await setup.providers.credentials.of(provider);
+    const { origin } = new URL(provider.base_url ?? cloud?.baseUrl ?? '');
+    const found = `${provider.name}, model ${model}, at ${origin}, with ${cloud?.description ?? (key ? 'a key' : 'no key')}`;
+    return sends ? found : `${found}; no request was sent`;
+  });
+  return sends && !settings.remedy ? [settings, ...(await tryProvider(setup, secrets, wanted))] : [settings];
 }

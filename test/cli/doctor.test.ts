@@ -1,3 +1,4 @@
+import { callTool, fault, reply } from '../../testing/index.ts';
 import { freePort, untilServing } from '../../workers/local/dev-server.ts';
 import { findProgram } from '../../workers/programs.ts';
 import { Shell } from '../support/cli.ts';
@@ -23,6 +24,14 @@ test('doctor passes a good local set-up, shows no key, and spends no token', asy
   ]);
   expect(stdout).toMatch(/Unix sockets are o.*\n +memory \d.* by .*\n +\d+ processes, by .*\n +disk \d.* by /);
   expect([stdout.includes(KEY), shell.requests]).toEqual([false, []]);
+});
+
+test('with a provider or a model, doctor sends one request, and its exit code follows', async () => {
+  const shell = await Shell.create([reply(callTool('c1', 'report', { status: 'ok' })), fault.status(401)]);
+  const { stdout } = await shell.pawl(['doctor', '--provider', 'scripted']).exit(0);
+  expect(stdout).toMatch(/^ok +tool call .*\nok +usage .*\nwarn +prices /m);
+  expect(failures(await shell.pawl(['doctor', '--json', '--model', 'other']).exit(2))).toEqual(['credentials']);
+  expect(shell.requests.map(({ body }) => body.model)).toEqual(['scripted', 'other']);
 });
 
 test('doctor names each thing that is wrong', async () => {

@@ -52,12 +52,16 @@ export class Scratch {
     this.root = fs.realpathSync(fs.mkdtempSync('/var/tmp/pawl-test-'));
     for (const name of ['workspace', 'outside']) fs.mkdirSync((this[name] = path.join(this.root, name)));
     this.git('init', '--quiet', '--initial-branch', 'main');
-    const isForeign = ([name]) => /^(PAWL_(?!TEMPORAL_BIN)|TEMPORAL_|OPENAI_|ANTHROPIC_|GITHUB_)|_proxy$/i.test(name);
+    const isForeign = ([name]) =>
+      /^(PAWL_(?!TEMPORAL_BIN)|TEMPORAL_|OPENAI_|ANTHROPIC_|GITHUB_|AWS_|GOOGLE_|CLOUD_ML_)|_proxy$/i.test(name);
     this.env = {
       ...Object.fromEntries(Object.entries(process.env).filter((entry) => !isForeign(entry))),
       PAWL_HOME: path.join(this.root, 'home'),
       PAWL_CONFIG: path.join(this.root, 'config.toml'),
       TEST_API_KEY: KEY,
+      // No test may find the cloud identity of the machine that it runs on.
+      AWS_EC2_METADATA_DISABLED: 'true',
+      METADATA_SERVER_DETECTION: 'none',
     };
     this.configure();
   }
