@@ -1,7 +1,7 @@
 import { failure } from '../protocol/errors.ts';
 import { runtimeNote, type PromptItem, type UserMessage } from '../protocol/items.ts';
 import { cutMiddle } from '../protocol/text.ts';
-import { estimateTokens, type Conversation } from './conversation.ts';
+import { estimateTokens, portable, type Conversation } from './conversation.ts';
 
 const FULL_SHARE = 0.9;
 const MOST_IN_A_ROW = 3;
@@ -45,9 +45,8 @@ export function summaryInput(items: PromptItem[], limit: number | null): Summary
     else if (kept.at(-1) !== LEFT_OUT) kept.push(LEFT_OUT);
   }
   // Signatures cover all earlier messages, so none is valid once a step is gone.
-  const plain = (item: PromptItem) => (item.type === 'reasoning' ? [] : { ...item, native: undefined });
   return {
-    items: [...(kept.includes(LEFT_OUT) ? kept.flatMap(plain) : kept), runtimeNote(SUMMARY_REQUEST)],
+    items: [...(kept.includes(LEFT_OUT) ? kept.flatMap(portable) : kept), runtimeNote(SUMMARY_REQUEST)],
     stepTokens,
   };
 }

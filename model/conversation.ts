@@ -76,7 +76,7 @@ export class Conversation {
     return this.#items.flatMap((item, index): PromptItem | [] => {
       if (item.type === 'user' || item.type === 'output') return item;
       if (index >= this.#nativeFrom && item.native?.origin === origin) return item;
-      return item.type === 'reasoning' ? [] : { ...item, native: undefined };
+      return portable(item);
     });
   }
 
@@ -110,6 +110,12 @@ export class Conversation {
     const before = this.#items.findLastIndex((item) => item.type !== 'output' || order(item) < order(output));
     this.#items.splice(before + 1, 0, output);
   }
+}
+
+/** The item, less what only the model that wrote it can read. */
+export function portable(item: PromptItem): PromptItem | [] {
+  if (item.type === 'user' || item.type === 'output') return item;
+  return item.type === 'reasoning' ? [] : { ...item, native: undefined };
 }
 
 export function withoutImages(item: PromptItem, why: string): PromptItem {

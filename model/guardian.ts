@@ -7,7 +7,7 @@ import type { TurnSettings } from '../protocol/request.ts';
 import type { Attempt, TokenReport } from '../protocol/sampling.ts';
 import { cutMiddle } from '../protocol/text.ts';
 import type { ModelClient, Reply } from './client.ts';
-import type { Conversation } from './conversation.ts';
+import { estimateTokens, type Conversation } from './conversation.ts';
 import { fittedTo, refuserOf } from './prompt.ts';
 import { judge } from './retry.ts';
 import { countTokens } from './usage.ts';
@@ -74,7 +74,8 @@ export async function askGuardian(models: ModelClient, review: ReviewRequest): P
     const { error, delayMs } = judge(reply.error, attempt.number, attempt.maxRetries);
     if (delayMs !== undefined) return { type: 'retry', error, delayMs };
   }
-  const tokens = countTokens({ reply, provider, settings, durationMs });
+  const promptTokens = estimateTokens({ type: 'user', text: GUARDIAN_INSTRUCTIONS + text });
+  const tokens = countTokens({ reply, provider, settings, promptTokens, durationMs });
   return { type: 'resolved', resolution: resolutionOf(reply), tokens };
 }
 

@@ -23,6 +23,9 @@ const overflows: Wording[] = [
   ['llama.cpp', LITELLM, /exceeds the available context size|context size has been exceeded/i],
   ['LM Studio', PI, /greater than the context length/i],
   ['Gemini', LITELLM, /exceeds the maximum number of tokens/i],
+  ['Alibaba', 'its list of error codes', /range of input length should be/i],
+  ['GitHub Copilot', PI, /prompt token count of [\d,]+ exceeds the limit/i],
+  ['Z.ai', "other clients' lists of overflows", /prompt exceeds max length/i],
   ['Moonshot, MiniMax', PI, /exceeded model token limit|context window exceeds limit/i],
 ];
 

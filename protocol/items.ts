@@ -101,6 +101,7 @@ export type Optional =
   | 'max_completion_tokens'
   | 'max_tokens'
   | 'messages without reasoning'
+  | 'user messages after results'
   | 'custom tools'
   | 'complex schemas'
   | `tool ${string}`;

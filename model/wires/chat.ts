@@ -37,12 +37,16 @@ export function chatBody(prompt: Prompt) {
     type: 'function' as const,
     function: { name, description, parameters },
   }));
+  // Mistral's models, on any server, want the assistant to speak between a result and the user.
+  const bridge = omits.includes('user messages after results')
+    ? [{ role: 'assistant' as const, content: 'Noted.' }]
+    : [];
   const messages = [
     { role: 'system' as const, content: instructions },
     ...roundsOf(portableItems(prompt, MAX_ID_LENGTH)).flatMap((round) => [
       ...assistantMessage(round.written, prompt),
       ...round.outputs.map(({ callId, text }) => ({ role: 'tool' as const, tool_call_id: callId, content: text })),
-      ...userMessage(round),
+      ...userMessage(round).flatMap((message) => (round.outputs.length ? [...bridge, message] : [message])),
     ]),
   ];
   // OpenAI and Azure refuse max_tokens, and Ollama ignores max_completion_tokens.

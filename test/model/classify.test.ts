@@ -60,6 +60,9 @@ test.each([
   'The maximum context length is 8192',
   'prompt is too long: 9 > 8',
   'it exceeds the available context size',
+  'Range of input length should be [1, 129024]',
+  'prompt token count of 140000 exceeds the limit of 128000',
+  'Prompt exceeds max length',
   'the count exceeds the maximum number of tokens',
 ])('"%s" is an overflow, unless it is a rate limit', (message) => {
   expect(http(400, { error: { message } }).kind).toBe('ContextWindowExceeded');
