@@ -26,8 +26,8 @@ export function createReviewCall({ ledger, monitor, models, conversations }: Sam
       const review = await withDeadline(leftMs, signal, (stop) => askGuardian(models, { ...question, signal: stop }));
       signal.throwIfAborted();
 
-      if (review.type === 'retry') throw activityFailure(review.error, { retry: true, delayMs: review.delayMs });
       await recordReview(ledger, turnId, approvalId, review);
+      if (review.type === 'retry') throw activityFailure(review.error, { retry: true, delayMs: review.delayMs });
     }
 
     return monitor.run(turnId, reviewAndRecord, { heartbeatMs: SAMPLING_HEARTBEAT_MS });

@@ -204,11 +204,11 @@ export function recordReview(
   ledger: Ledger,
   turnId: string,
   approvalId: string,
-  { resolution, tokens }: { resolution: Resolution; tokens?: TokenReport },
+  { resolution, tokens }: { resolution?: Resolution; tokens?: TokenReport },
 ): Promise<void> {
   return ledger.update(turnId, async (tx) => {
     assertLive(tx.turn);
     if (tokens) await recordTokens(tx, tokens);
-    await resolveApproval(tx, approvalId, resolution);
+    if (resolution) await resolveApproval(tx, approvalId, resolution);
   });
 }

@@ -42,7 +42,7 @@ interface ReviewRequest {
 
 type Review =
   | { type: 'resolved'; resolution: Resolution; tokens?: TokenReport }
-  | { type: 'retry'; error: TurnError; delayMs: number };
+  | { type: 'retry'; error: TurnError; delayMs: number; tokens?: TokenReport };
 
 /** One attempt at the guardian's verdict. Whatever goes wrong, the answer is not an approval. */
 export async function askGuardian(models: ModelClient, review: ReviewRequest): Promise<Review> {
@@ -70,12 +70,12 @@ export async function askGuardian(models: ModelClient, review: ReviewRequest): P
   const reply = await models.ask({ provider, prompt, transport: 'http', turnId, signal, onText: () => {} });
   const durationMs = Math.round(performance.now() - started);
 
-  if (reply.type === 'failed') {
-    const { error, delayMs } = judge(reply.error, attempt.number, attempt.maxRetries);
-    if (delayMs !== undefined) return { type: 'retry', error, delayMs };
-  }
   const promptTokens = estimateTokens({ type: 'user', text: GUARDIAN_INSTRUCTIONS + text });
   const tokens = countTokens({ reply, provider, settings, promptTokens, durationMs });
+  if (reply.type === 'failed') {
+    const { error, delayMs } = judge(reply.error, attempt.number, attempt.maxRetries);
+    if (delayMs !== undefined) return { type: 'retry', error, delayMs, tokens };
+  }
   return { type: 'resolved', resolution: resolutionOf(reply), tokens };
 }
 

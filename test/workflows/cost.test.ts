@@ -26,3 +26,10 @@ test('a response that broke counts as far as the provider reported it', async ()
   const lab = await Lab.start(script, { provider: { api: 'anthropic', prices } });
   expect((await lab.run()).last.usage.costUsd).toBeCloseTo(0.2, 3);
 });
+
+test("the guardian's responses count, also one that broke", async () => {
+  const allow = reply(say('{"outcome":"allow","rationale":"Harmless."}'));
+  const script = [reply(exec('c1', 'true')), fault.cut(say('{')), allow, reply(say('Done.'))].map(dime);
+  const lab = await Lab.start(script, { provider: { api: 'anthropic', prices } });
+  expect((await lab.run({ approval: 'always', reviewer: 'guardian' })).last.usage.costUsd).toBeCloseTo(0.4, 3);
+});
