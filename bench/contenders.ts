@@ -45,10 +45,13 @@ export function localPawl(model: Model): Agent {
   };
 }
 
-export function codex(model: Model, { loginShell = true } = {}): Agent {
+export const CODEX = path.join(PACKAGE, 'bench/codex/node_modules/.bin/codex');
+
+/** The environment of a new user of Codex, who has this one provider. */
+export function newCodexUser(url: string, { model = 'gpt-5.5', loginShell = true } = {}) {
   const user = newUser();
   const env = { ...user, CODEX_HOME: path.join(user.HOME, 'codex') };
-  const config = `model = "gpt-5.5"
+  const config = `model = "${model}"
 model_provider = "bench"
 check_for_update_on_startup = false
 allow_login_shell = ${loginShell}
@@ -60,14 +63,18 @@ sandbox_workspace_write.exclude_slash_tmp = true
 
 [model_providers.bench]
 name = "bench"
-base_url = "${model.url}"
+base_url = "${url}"
 wire_api = "responses"
 `;
   fs.mkdirSync(env.CODEX_HOME);
   fs.writeFileSync(path.join(env.CODEX_HOME, 'config.toml'), config);
-  const launcher = path.join(PACKAGE, 'bench/codex/node_modules/.bin/codex');
+  return env;
+}
+
+export function codex(model: Model, { loginShell = true } = {}): Agent {
+  const env = newCodexUser(model.url, { loginShell });
   return ({ prompt, workspace }) =>
-    timeRun([launcher, 'exec', '--sandbox', 'workspace-write', prompt], { env, cwd: workspace });
+    timeRun([CODEX, 'exec', '--sandbox', 'workspace-write', prompt], { env, cwd: workspace });
 }
 
 async function startTemporal() {

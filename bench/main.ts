@@ -16,6 +16,7 @@ import { abort, killed } from './rows/stopping.ts';
 import { cleanUp } from './scratch.ts';
 import { withTimeout } from './shared/async.ts';
 import { findProgram, PACKAGE } from './shared/programs.ts';
+import { installForTasks, runTasks, TASK_OPTIONS } from './tasks/run.ts';
 
 const ROWS: Record<string, Row> = {
   step,
@@ -38,21 +39,28 @@ function manifestOf(folder: string): { version?: string; dependencies?: Record<s
 }
 
 function parseOptions() {
-  const { values, positionals } = parseArgs({ options: { quick: { type: 'boolean' } }, allowPositionals: true });
+  const { values, positionals } = parseArgs({
+    options: { quick: { type: 'boolean' }, ...TASK_OPTIONS },
+    allowPositionals: true,
+  });
+  const isTasks = positionals.join() === 'tasks';
   const names = Object.keys(ROWS);
   const unknown = positionals.find((name) => !names.includes(name));
-  if (unknown) {
-    console.error(`There is no row "${unknown}". Usage: npm run bench -- [--quick] [${names.join(' ')}]`);
+  if (unknown && !isTasks) {
+    console.error(`There is no row "${unknown}". Usage: npm run bench -- [--quick] [${names.join(' ')}], or -- tasks`);
     process.exit(2);
   }
-  return { isQuick: Boolean(values.quick), names: positionals.length ? positionals : names };
+  return { isQuick: Boolean(values.quick), names: positionals.length ? positionals : names, tasks: isTasks && values };
 }
 
-async function restartInNamespaces(): Promise<number> {
+type Options = ReturnType<typeof parseOptions>;
+
+async function restartInNamespaces({ tasks }: Options): Promise<number> {
   assert.equal(process.platform, 'linux', 'The benchmarks need Linux namespaces.');
   if (manifestOf(CODEX).version !== manifestOf('bench/codex').dependencies?.['@openai/codex']) {
     execFileSync('npm', ['ci', '--prefix', path.join(PACKAGE, 'bench/codex')], { stdio: ['ignore', 2, 2] });
   }
+  const installed = tasks && installForTasks(tasks);
   // The contenders get an empty HOME, and so would not find pawl's cache.
   const folders = [process.execPath, findProgram('temporal'), findProgram('bwrap')].map((file) => path.dirname(file));
 
@@ -63,7 +71,12 @@ async function restartInNamespaces(): Promise<number> {
   const scratch = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'pawl-bench-')));
   try {
     const child = spawn('unshare', [...namespaces, ...init, ...process.argv], {
-      env: { ...process.env, BENCH_SCRATCH: scratch, PATH: [...folders, process.env.PATH, '/usr/sbin'].join(':') },
+      env: {
+        ...process.env,
+        ...installed,
+        BENCH_SCRATCH: scratch,
+        PATH: [...folders, process.env.PATH, '/usr/sbin'].join(':'),
+      },
       stdio: ['ignore', 'inherit', 'inherit'],
       detached: true,
     });
@@ -75,10 +88,14 @@ async function restartInNamespaces(): Promise<number> {
   }
 }
 
-async function measure({ names, isQuick }: ReturnType<typeof parseOptions>): Promise<number> {
+async function measure({ names, isQuick, tasks }: Options): Promise<number> {
   assert.deepEqual(Object.keys(os.networkInterfaces()), ['lo'], 'The benchmarks run only where there is no network.');
   const limitMs = (isQuick ? 5 : 90) * 60_000;
   const machine = describeMachine();
+  if (tasks) {
+    console.log(['', await runTasks(tasks), '', machine].join('\n'));
+    return 0;
+  }
   const model = await startModel();
   const lines = [];
   let exitCode = 0;
@@ -118,4 +135,4 @@ function describeMachine(): string {
 }
 
 const options = parseOptions();
-process.exit(await (process.env.BENCH_SCRATCH ? measure(options) : restartInNamespaces()));
+process.exit(await (process.env.BENCH_SCRATCH ? measure(options) : restartInNamespaces(options)));

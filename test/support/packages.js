@@ -5,7 +5,8 @@ import which from 'which';
 import { waitForLock } from '../../dist/sandbox/lock.js';
 import { cacheFolder } from '../../dist/workers/programs.js';
 
-async function installOnce({ name, source, installer, env }, install) {
+/** Has `install` fill a folder of pawl's cache, unless it has done so before, and gives that folder. */
+export async function installOnce({ name, source, installer, env = process.env }, install) {
   const cache = cacheFolder(env);
   const prefix = path.join(cache, 'packages', name);
   const finished = path.join(prefix, '.installed');
@@ -15,7 +16,7 @@ async function installOnce({ name, source, installer, env }, install) {
 
   // The lock would make the folder private.
   fs.mkdirSync(cache, { recursive: true });
-  const lock = await waitForLock(path.join(cache, 'install.lock'));
+  const lock = await waitForLock(path.join(cache, `install-${name}.lock`));
   try {
     if (fs.existsSync(finished)) return prefix;
     process.stderr.write(`Installing ${name} from ${source} into ${cache} (needed once)...\n`);
@@ -29,10 +30,22 @@ async function installOnce({ name, source, installer, env }, install) {
 }
 
 /** Installs a conda-forge package into pawl's cache, once, and gives the folder that it is in. */
-export function condaPackage(name, env = process.env) {
-  return installOnce({ name, source: 'conda-forge', installer: 'micromamba', env }, (prefix, micromamba) =>
-    micromamba(['create', '--yes', '--quiet', '--prefix', prefix, '--override-channels', '-c', 'conda-forge', name]),
+export function condaPackage(name, env = process.env, version = '') {
+  const spec = version ? `${name}=${version}` : name;
+  return installOnce(
+    { name: spec.replace('=', '-'), source: 'conda-forge', installer: 'micromamba', env },
+    (prefix, micromamba) =>
+      micromamba(['create', '--yes', '--quiet', '--prefix', prefix, '--override-channels', '-c', 'conda-forge', spec]),
   );
+}
+
+/** The same for a version of a package on PyPI, in a virtual environment of its own. */
+export function pythonPackage(name, version, extra) {
+  return installOnce({ name: `${name}-${version}`, source: 'PyPI', installer: 'python3' }, async (prefix, python) => {
+    await python(['-m', 'venv', prefix]);
+    const requirement = `${name}${extra ? `[${extra}]` : ''}==${version}`;
+    await execa(path.join(prefix, 'bin/pip'), ['install', '--quiet', '--no-compile', requirement], { stdin: 'ignore' });
+  });
 }
 
 /** The same for a Debian package and those of its dependencies that the machine lacks. It needs no root. */

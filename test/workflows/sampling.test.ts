@@ -32,6 +32,13 @@ describe('the retry budget', () => {
     expect(await budgets(lab, turn)).toEqual([4, 2]);
   });
 
+  test("llama-server's failure to parse what follows a whole call leaves the call standing", async () => {
+    const unparsed = fault.inStream({ type: 'server_error', message: 'Failed to parse input at pos 22' }, mark('c1'));
+    const { lab, turn } = await run([unparsed, done]);
+    expect([lab.lines('marks'), retries(turn, 'attempt'), turn.last.error]).toEqual([1, [1], null]);
+    expect(lab.requests[1].outputOf('c1')).toContain('exited with code 0');
+  });
+
   test('a completed response restores it', async () => {
     const script = [fault.endEarly(mark('c1')), reply(mark('c1')), soon(503), done];
     const { lab, turn } = await run(script, { max_retries: 1 });
