@@ -6,9 +6,12 @@ import { parse } from 'smol-toml';
 import { MODEL, serve, startLlama, WINDOW } from '../../bench/shared/llama.ts';
 import { freePort } from '../../bench/shared/programs.ts';
 
-const MAX_OUTPUT_TOKENS = 96;
+const MAX_OUTPUT_TOKENS = 48;
+const GATEWAY_KEY = 'sk-live-test-7c41e09b52d86fa3';
+/** Left to itself, SmolLM2 ends its list of calls with a comma, and llama-server cannot parse that. */
+const spellOut = (call) => `Repeat this exactly: <tool_call>[${JSON.stringify(call)}]</tool_call>`;
 
-/** With an empty home and none of the user's variables, it has no key and nothing to report to. */
+/** With an empty home and none of the user's variables, it has no provider's key and nothing to report to. */
 async function startLiteLlm(program, origin) {
   const HOME = fs.mkdtempSync(path.join(os.tmpdir(), 'pawl-litellm-'));
   const file = path.join(HOME, 'config.yaml');
@@ -20,6 +23,7 @@ async function startLiteLlm(program, origin) {
   const env = {
     HOME,
     PATH: process.env.PATH,
+    LITELLM_MASTER_KEY: GATEWAY_KEY,
     LITELLM_MODE: 'PRODUCTION',
     LITELLM_LOCAL_MODEL_COST_MAP: 'True',
     LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS: 'True',
@@ -44,12 +48,14 @@ function localRoutes() {
   const route = (name, api, front) => ({
     name,
     provider: 'live',
-    env: {},
+    env: { LIVE_KEY: GATEWAY_KEY },
+    spellOut: process.env.LIVE_WEIGHTS ? undefined : spellOut,
     server: () => llama,
     table: async () => ({
       api,
       base_url: `${(await front()).origin}/v1`,
       model: MODEL,
+      api_key_env: 'LIVE_KEY',
       context_window: WINDOW,
       max_output_tokens: MAX_OUTPUT_TOKENS,
       idle_timeout_ms: 900_000,

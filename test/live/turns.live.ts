@@ -32,7 +32,8 @@ describe.each(liveRoutes())('$name', (route) => {
 
   test('a call runs, and the provider accepts its output', async () => {
     const { shell, live } = await setUp();
-    const turn = live('run', '--max-steps', '2', 'Use the exec_command tool to run this command: touch marker');
+    const spelled = route.spellOut?.({ name: 'exec_command', arguments: { cmd: 'touch marker' } });
+    const turn = live('run', '--max-steps', '2', spelled ?? 'Use the exec_command tool to run: touch marker');
     await expectGoodEnd(turn);
 
     const [call] = turn.all('ToolCallBegin');
