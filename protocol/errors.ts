@@ -10,6 +10,7 @@ const exitCodes = {
   WorkspaceUnavailable: 75,
   ResponseTooManyFailedAttempts: 75,
   ServerOverloaded: 75,
+  ForgeUnavailable: 75,
   UsageLimitExceeded: 1,
   PolicyViolation: 1,
   Unauthorized: 1,
@@ -17,6 +18,7 @@ const exitCodes = {
   SandboxError: 1,
   WorkspaceInvalid: 1,
   EmptyResponse: 1,
+  DeliveryRefused: 1,
   Fatal: 3,
   ContextWindowExceeded: 4,
   SessionBudgetExceeded: 4,
@@ -42,6 +44,7 @@ const taxonomy = {
   Io: retried('WorkerUnavailable'),
   Json: retried('WorkerUnavailable'),
   WorkspaceUnavailable: retried('WorkspaceUnavailable'),
+  ForgeUnavailable: retried('ForgeUnavailable'),
   RetryLimit: final('ResponseTooManyFailedAttempts'),
   ServerOverloaded: final('ServerOverloaded'),
   UsageLimitReached: final('UsageLimitExceeded'),
@@ -63,6 +66,7 @@ const taxonomy = {
   WorkspaceInvalid: final('WorkspaceInvalid'),
   SetupFailed: final('WorkspaceInvalid'),
   EmptyResponse: final('EmptyResponse'),
+  DeliveryRefused: final('DeliveryRefused'),
   CheckFailed: final('CheckFailed'),
   ContextWindowExceeded: final('ContextWindowExceeded'),
   SessionBudgetExceeded: final('SessionBudgetExceeded'),
@@ -90,7 +94,7 @@ export interface ErrorDetails {
   cfRay?: string;
   /** The start of the provider's response body. */
   body?: string;
-  /** When the provider expects to serve again, in ISO 8601. */
+  /** When the provider or the forge expects to serve again, in ISO 8601. */
   retryAt?: string;
   /** The rate-limit headers that came with a usage limit, by name. */
   rateLimits?: Record<string, string>;
