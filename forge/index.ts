@@ -1,2 +1,3 @@
 // One interface over GitHub, GitLab and Gitea. It knows nothing of Temporal or the store.
 export type { CheckResult, Forge, ForgeRepository, PullRequest, Review } from './forge.ts';
+export { Forges } from './forges.ts';

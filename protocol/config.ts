@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { parseDuration } from './duration.ts';
+import { forgeSchema } from './forges.ts';
 import { hooksSchema } from './hooks.ts';
 import { parseHostPattern } from './network.ts';
 import { dollarsSchema, durationSchema, reasoningEfforts, sandboxModes } from './request.ts';
@@ -178,6 +179,7 @@ const tablesSchema = z.strictObject({
   approval: z.strictObject({ allow: z.array(name).default([]), deny: z.array(name).default([]) }).prefault({}),
   hooks: hooksSchema.prefault({}),
   mcp_servers: z.record(name, mcpServerSchema).default({}),
+  forges: z.record(name, forgeSchema).default({}),
   git: z.strictObject({ credential_command: name.optional() }).prefault({}),
   worker: z
     .strictObject({
