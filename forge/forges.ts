@@ -74,7 +74,7 @@ export class Forges {
       writesPerMinute: config.writes_per_minute,
       credentials: async (signal) => ({ username, password: await token.get(signal) }),
       open: (signal) =>
-        new Repository(new Api(this.#connection, { url: location.apiUrl, token, signal, pageSizeKey }), location.path),
+        new Repository(new Api(this.#connection, { url: location.apiUrl, token, signal, pageSizeKey }), location),
     };
   }
 

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Api } from './api.ts';
 import { ignoring } from './errors.ts';
 import type { CheckResult, Comment, ForgeRepository, NewPullRequest, PullRequest, Review } from './forge.ts';
+import type { Location } from './location.ts';
 import {
   commentsSchema,
   isFromFork,
@@ -39,6 +40,12 @@ const teamsSchema = z.array(
   z.object({ id: z.number(), permission: text, units_map: z.record(z.string(), z.string()).nullish() }),
 );
 
+const pages = z.array(z.object({ id: z.number(), html_url: text })).nullish();
+const runsSchema = z.object({ workflow_runs: pages }).transform((page) => page.workflow_runs ?? []);
+const jobsSchema = z.object({ jobs: pages }).transform((page) => page.jobs ?? []);
+
+const JOB_PAGE = /^\/\S+\/actions\/runs\/\d+\/jobs\/\d+$/;
+
 const states: Record<string, CheckResult['state']> = { pending: 'pending', failure: 'failed', error: 'failed' };
 
 const allowsWriting = (permission = '') => ['write', 'admin', 'owner'].includes(permission);
@@ -47,8 +54,10 @@ const allowsWriting = (permission = '') => ['write', 'admin', 'owner'].includes(
 export class GiteaRepository implements ForgeRepository {
   readonly #api: Api;
   readonly #route: string;
+  readonly #cloneUrl: string;
 
-  constructor(api: Api, path: string) {
+  constructor(api: Api, { path, cloneUrl }: Location) {
+    this.#cloneUrl = cloneUrl;
     this.#api = api;
     this.#route = `/repos/${path}`;
   }
@@ -83,12 +92,22 @@ export class GiteaRepository implements ForgeRepository {
       // Gitea Actions reports a cancelled job as a failure.
       state: description === 'Has been cancelled' ? 'passed' : (states[status] ?? 'passed'),
       summary: description,
-      url: target_url || undefined,
+      url:
+        target_url && URL.canParse(target_url, this.#cloneUrl) ? new URL(target_url, this.#cloneUrl).href : undefined,
+      jobId: JOB_PAGE.test(target_url) ? `${commit} ${target_url}` : undefined,
     }));
   }
 
-  async logOf(): Promise<undefined> {
-    return undefined;
+  /** A status links to its job's page, whose numbers are not the API's. Only an owner may list the runs. */
+  async logOf({ jobId }: CheckResult): Promise<string | undefined> {
+    const [commit, page] = jobId?.split(' ') ?? [];
+    if (!commit || !page) return undefined;
+    const route = `${this.#route}/actions`;
+    const runs = await this.#api.list(`${route}/runs`, runsSchema, { head_sha: commit }).catch(ignoring(403, 404));
+    const run = runs?.find(({ html_url }) => html_url.endsWith(page.replace(/\/jobs\/\d+$/, '')));
+    const jobs = run && (await this.#api.list(`${route}/runs/${run.id}/jobs`, jobsSchema).catch(ignoring(403, 404)));
+    const job = jobs?.find(({ html_url }) => html_url.endsWith(page));
+    return job && this.#api.tail(`${route}/jobs/${job.id}/logs`);
   }
 
   async reviewsOf(number: number): Promise<Review[]> {

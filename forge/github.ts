@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Api } from './api.ts';
 import { ignoring } from './errors.ts';
 import type { CheckResult, Comment, ForgeRepository, NewPullRequest, PullRequest, Review } from './forge.ts';
+import type { Location } from './location.ts';
 import {
   commentsSchema,
   isFromFork,
@@ -111,7 +112,7 @@ export class GitHubRepository implements ForgeRepository {
   readonly #owner: string;
   readonly #name: string;
 
-  constructor(api: Api, path: string) {
+  constructor(api: Api, { path }: Location) {
     const [owner = '', name = ''] = path.split('/');
     this.#api = api;
     this.#route = `/repos/${path}`;

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Api } from './api.ts';
 import { ignoring } from './errors.ts';
 import type { CheckResult, Comment, ForgeRepository, NewPullRequest, PullRequest, Review } from './forge.ts';
+import type { Location } from './location.ts';
 import { latestOfEach, newestFirst, once, text } from './shapes.ts';
 
 const DEVELOPER = 30;
@@ -38,6 +39,9 @@ const resultsSchema = z.array(
   }),
 );
 
+/** GitLab's documentation has a number, and its client's types a string. */
+const lineNumber = z.coerce.number().nullish();
+
 const noteSchema = z.object({
   id: z.number(),
   author: user,
@@ -45,9 +49,7 @@ const noteSchema = z.object({
   system: z.boolean(),
   resolvable: z.boolean().nullish(),
   resolved: z.boolean().nullish(),
-  position: z
-    .object({ new_path: text, old_path: text, new_line: z.number().nullish(), old_line: z.number().nullish() })
-    .nullish(),
+  position: z.object({ new_path: text, old_path: text, new_line: lineNumber, old_line: lineNumber }).nullish(),
 });
 const discussionsSchema = z.array(z.object({ id: z.string(), notes: z.array(noteSchema) }));
 
@@ -71,7 +73,7 @@ export class GitLabRepository implements ForgeRepository {
   readonly #api: Api;
   readonly #route: string;
 
-  constructor(api: Api, path: string) {
+  constructor(api: Api, { path }: Location) {
     this.#api = api;
     this.#route = `/projects/${encodeURIComponent(path)}`;
   }

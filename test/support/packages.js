@@ -48,6 +48,14 @@ export function pythonPackage(name, version, extra) {
   });
 }
 
+/** The same for a version of a package on npm that is too heavy for `npm ci`. */
+export function npmPackage(name, version) {
+  const folder = `${name.replace('@', '').replace('/', '-')}-${version}`;
+  return installOnce({ name: folder, source: 'npm', installer: 'npm' }, (prefix, npm) =>
+    npm(['install', '--prefix', prefix, '--ignore-scripts', '--no-audit', '--no-fund', `${name}@${version}`]),
+  );
+}
+
 /** The same for a Debian package and those of its dependencies that the machine lacks. It needs no root. */
 export function debianPackage(name, env = process.env) {
   return installOnce({ name, source: 'Debian', installer: 'apt-get', env }, async (prefix, apt) => {
