@@ -34,6 +34,7 @@ import {
   realStartFolderOf,
   type Workspaces,
 } from '../workspace/index.ts';
+import type { IncomingCommits } from './delivery/incoming.ts';
 import type { DiffSaver } from './host/diff-saver.ts';
 import type { HostedTurns } from './host/hosted-turns.ts';
 import type { TurnSlots } from './host/turn-slots.ts';
@@ -52,6 +53,7 @@ export interface AcquiringParts {
   conversations: Conversations;
   hostedTurns: HostedTurns;
   diffs: DiffSaver;
+  incoming: IncomingCommits;
 }
 
 export interface Acquired {
@@ -63,7 +65,7 @@ export interface Acquired {
 
 /** Makes this host the turn's, before any token is spent. Null to ask elsewhere. */
 export function createAcquireWorkspace(parts: AcquiringParts) {
-  const { ledger, monitor, slots, workspaces, toolbox, providers, conversations, hostedTurns, diffs } = parts;
+  const { ledger, monitor, slots, workspaces, toolbox, providers, conversations, hostedTurns, diffs, incoming } = parts;
   const { host } = workspaces;
   const byThread = new SerialQueues();
 
@@ -106,25 +108,29 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
   }
 
   async function prepareAndRecord(turn: Turn, signal: AbortSignal): Promise<Acquired> {
-    const history = {
+    const known = {
       last: await ledger.throughOutage(() => lastPlacement(ledger, turn), signal),
       hasLostWork: (await ledger.throughOutage(() => turnsOf(ledger, turn.threadId), signal)).some(
         ({ placement }) => placement.hasLostWork,
       ),
       readCheckpoint: () => ledger.throughOutage(() => readCheckpoint(ledger, turn.threadId, ledger.secrets), signal),
     };
+    const { history, merged, notes, warnings } = await incoming.merge(turn, known, signal);
     const { restored, losses, leftOut = [], ...prepared } = await workspaces.prepare(filesOf(turn), history, signal);
     const placement = {
       ...prepared.placement,
       ...hostedTurns.traits,
     };
+    notes.push(...(await incoming.checkDestination(turn, placement)));
     const context = await ledger.throughOutage(() => contextFor(turn, placement, leftOut, signal), signal);
+    context.environment.push(...notes.map(runtimeNote));
+    context.warnings.push(...warnings);
 
     const setup = await ledger
-      .throughOutage(() => placeTurn(ledger, turn, { placement, restored, losses, ...context }), signal)
+      .throughOutage(() => placeTurn(ledger, turn, { placement, restored, losses, merged, ...context }), signal)
       // Also if the turn was stopped meanwhile, since its MCP servers have started.
       .finally(() => hostedTurns.add(turn.id));
-    if (restored !== undefined) await diffs.save(turn.id);
+    if (restored !== undefined || merged) await diffs.save(turn.id);
     return { queue: host.queue, setup: setup ?? undefined };
   }
 

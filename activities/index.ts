@@ -1,12 +1,17 @@
 import { activityInfo } from '@temporalio/activity';
-import { closeApproval, concludeTurn, pauseTurn, steerTurn, stopTurn } from '../ledger/index.ts';
+import { closeApproval, concludeTurn, failDelivery, pauseTurn, steerTurn, stopTurn } from '../ledger/index.ts';
 import { decisionSchema, type Decision } from '../protocol/approvals.ts';
+import type { WatchInput } from '../protocol/delivery.ts';
+import type { TurnError } from '../protocol/errors.ts';
 import type { AbortReason } from '../protocol/events.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import type { CallEnded, CallKey } from '../protocol/workflow.ts';
 import { createAcquireWorkspace, type AcquiringParts } from './acquire-workspace.ts';
 import { createAwaitAgent } from './agents.ts';
 import { createCloseTurn, type ClosingParts } from './close-turn.ts';
+import { createDeliverTurn } from './delivery/deliver.ts';
+import type { DeliveryParts } from './delivery/destination.ts';
+import { createWatchActivities } from './delivery/watch.ts';
 import { toActivityFailure } from './failures.ts';
 import { createFindHost } from './find-host.ts';
 import { createOpeningActivities, type OpeningParts } from './open-turn.ts';
@@ -22,12 +27,13 @@ interface PartsByActivity {
   sampling: SamplingParts;
   tools: ToolParts;
   closing: ClosingParts;
+  delivery: DeliveryParts;
 }
 
 export type Activities = ReturnType<typeof createActivities>;
 
 /** The names and payloads are released: running workflows ask for them. */
-export function createActivities({ opening, acquiring, sampling, tools, closing }: PartsByActivity) {
+export function createActivities({ opening, acquiring, sampling, tools, closing, delivery }: PartsByActivity) {
   const { ledger, reconciler, monitor, router } = opening;
 
   /** An activity acts on the turn whose workflow scheduled it, and fails only with an error of the taxonomy. */
@@ -41,6 +47,8 @@ export function createActivities({ opening, acquiring, sampling, tools, closing 
     };
   }
 
+  const deliverTurn = createDeliverTurn(delivery);
+  const watches = createWatchActivities(delivery);
   const { openTurn, awaitThread } = createOpeningActivities(opening);
   return {
     openTurn: activity(openTurn),
@@ -53,6 +61,13 @@ export function createActivities({ opening, acquiring, sampling, tools, closing 
     reviewCall: activity(createReviewCall(sampling)),
     awaitAgent: activity(createAwaitAgent({ ledger, reconciler, monitor })),
     closeTurn: activity(createCloseTurn(closing)),
+
+    // These also run in other workflows than a turn's, so they are told what to act on.
+    deliverTurn: activity((_, turnId: string) => deliverTurn(turnId)),
+    failDelivery: activity((_, turnId: string, error: TurnError) => failDelivery(ledger, turnId, error)),
+    beginWatch: activity((_, input: WatchInput) => watches.beginWatch(input)),
+    pollWatch: activity((_, threadId: string) => watches.pollWatch(threadId)),
+    stopWatch: activity((_, threadId: string) => watches.stopWatch(threadId)),
 
     // These are one transition of the ledger each.
     decideApproval: activity((turnId, decision: Decision) =>

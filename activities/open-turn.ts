@@ -18,6 +18,7 @@ import { parseDuration } from '../protocol/duration.ts';
 import { TurnFailure } from '../protocol/errors.ts';
 import type { Workspace } from '../protocol/events.ts';
 import {
+  delivers,
   refuseAbove,
   turnRequestSchema,
   type SandboxMode,
@@ -110,7 +111,8 @@ export function createOpeningActivities({
     const route = await router.routeOf(turn).catch(() => undefined);
     const maxRetries = providers.get(settings.provider).max_retries;
     const waitForProviderMs = parseDuration(settings.waitForProvider ?? '');
-    return { plan: { fingerprint, title, model: settings.model, maxRetries, route, waitForProviderMs } };
+    const fields = { fingerprint, title, model: settings.model, maxRetries, route, waitForProviderMs };
+    return { plan: delivers(settings) && !turn.parent ? { ...fields, delivers: true } : fields };
   }
 
   function withDefaults(options: TurnOptions, workspace: Workspace, isFirst: boolean): TurnSettings {

@@ -36,7 +36,28 @@ export const withJson = (command: Command, what = 'one event a line') => command
 export const withConfig = (command: Command) =>
   command.option('--config <file>', 'the configuration file (default: $PAWL_CONFIG)');
 
+export const maxRounds = () =>
+  new Option('--max-rounds <count>', 'how many more turns a watch may start (default: 5)').argParser(integer(0, 100));
+
+export const withDeliveryFlags = (command: Command) =>
+  command
+    .option('--pr', "push, and open the thread's pull request")
+    .option('--branch <name>', "default: pawl/ and the thread's id")
+    .option('--base <name>', 'the branch to merge into (default: the one that was cloned)')
+    .option('--title <text>', "default: from the model's answer")
+    .option('--draft', 'open it as a draft')
+    .option('--watch', 'open it, and follow it until it is merged')
+    .addOption(maxRounds());
+
 export const withTurnFlags = (command: Command) =>
+  withDeliveryFlags(
+    withWorkFlags(command)
+      .optionsGroup('Delivery:')
+      .option('--push', "push a successful turn's change to the thread's branch")
+      .option('--no-push', 'push nothing, whatever earlier turns did'),
+  );
+
+const withWorkFlags = (command: Command) =>
   withConfig(withJson(command))
     .option('--id <id>', 'an idempotency key: the same id and request runs once')
     .option('--detach', 'print the id and exit, without following the turn')

@@ -8,10 +8,12 @@ import { sandboxModes } from '../protocol/request.ts';
 import {
   integer,
   label,
+  maxRounds,
   port,
   withAnswerFlags,
   withApiFlags,
   withConfig,
+  withDeliveryFlags,
   withExecFlags,
   withJson,
   withTurnFlags,
@@ -34,6 +36,8 @@ const modules = {
   approve: () => import('./commands/control.ts'),
   deny: () => import('./commands/control.ts'),
   abort: () => import('./commands/control.ts'),
+  deliver: () => import('./commands/deliver.ts'),
+  watch: () => import('./commands/deliver.ts'),
   status: () => import('./commands/store.ts'),
   ls: () => import('./commands/store.ts'),
   show: () => import('./commands/show.ts'),
@@ -68,15 +72,16 @@ function createProgram(exitWith: (code: number) => void): Command {
 
   program.commandsGroup('Turns:');
   withTurnFlags(command('run [prompt]', 'start a turn and follow it; with - or no prompt, read it from stdin'));
-  withTurnFlags(
-    command('resume <id> [prompt]', "start a thread's next turn, with its workspace and settings"),
-  ).addOption(
-    new Option('--if-busy <what>', 'if a turn is still running (default: reject)').choices([
-      'reject',
-      'queue',
-      'replace',
-    ]),
-  );
+  withTurnFlags(command('resume <id> [prompt]', "start a thread's next turn, with its workspace and settings"))
+    .option('--update', "first merge the base's new commits into the clone")
+    .optionsGroup('Queueing:')
+    .addOption(
+      new Option('--if-busy <what>', 'if a turn is still running (default: reject)').choices([
+        'reject',
+        'queue',
+        'replace',
+      ]),
+    );
   withExecFlags(command('exec [prompt...]', 'run a turn with the flags and JSON lines of codex exec'));
   withConfig(withJson(command('attach <id>', 'follow a turn from its first event; a signal only detaches')));
   command('steer <id> <text>', "add a message before a turn's next step");
@@ -84,6 +89,20 @@ function createProgram(exitWith: (code: number) => void): Command {
   withAnswerFlags(command('deny <id> <approval>', 'refuse it; the model reads the reason'));
   withConfig(command('abort <id>', 'stop a turn, and wait until nothing of it is running'));
   withJson(command('status <id>', 'say where a turn stands, and what it waits on'), 'one JSON object');
+
+  program.commandsGroup('Pull requests:');
+  withDeliveryFlags(
+    withConfig(withJson(command('deliver <id>', 'push a finished turn, with no model call'), 'one JSON object')),
+  );
+  withConfig(
+    withJson(
+      command('watch <id>', "answer a pull request's checks, reviews and conflicts until it is merged"),
+      'one JSON object at the end',
+    ),
+  )
+    .addOption(maxRounds())
+    .option('--detach', 'exit, and leave it to the workers')
+    .addOption(new Option('--stop', 'start no more rounds').conflicts(['detach', 'maxRounds']));
 
   program.commandsGroup('Operating:');
   withJson(command('ls', 'list turns, newest first'), 'one JSON array')

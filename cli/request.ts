@@ -18,7 +18,11 @@ import {
 import type { CommonFlags } from './session.ts';
 
 export interface TurnFlags
-  extends CommonFlags, Omit<TurnOptions, 'outputSchema'>, Pick<TurnRequest, 'ifBusy'>, Scheduling {
+  extends
+    CommonFlags,
+    Omit<TurnOptions, 'outputSchema'>,
+    Pick<TurnRequest, 'ifBusy' | 'update' | 'watch' | 'maxRounds'>,
+    Scheduling {
   outputSchema?: string;
   image?: string[];
   id?: string;
@@ -42,6 +46,7 @@ export async function startFrom(flags: TurnFlags, fields: TurnRequest) {
   const { json, config, cd, repo, ref, detach, label, image, outputSchema, ...named } = flags;
   return parseStart({
     ...named,
+    ...(named.push === false && { pr: false }),
     labels: label,
     images: image && (await Promise.all(image.map(readImage))),
     outputSchema: outputSchema === undefined ? undefined : await readSchema(outputSchema),

@@ -6,8 +6,9 @@ import { UsageError } from '../protocol/errors.ts';
 import { isEnvelope, type Envelope, type TurnEvent } from '../protocol/events.ts';
 import type { TurnSummary } from '../protocol/operations.ts';
 import { pawlCommand } from '../protocol/text.ts';
-import { isLocalQueue, LocalMode, localQueueOf } from '../workers/local/mode.ts';
-import { secrets } from './terminal.ts';
+import { DEFAULT_TASK_QUEUE, isLocalQueue } from '../protocol/workflow.ts';
+import { LocalMode, localQueueOf } from '../workers/local/mode.ts';
+import { secrets, stopSignal } from './terminal.ts';
 import { createView } from './view/index.ts';
 import type { View } from './view/view.ts';
 
@@ -82,7 +83,11 @@ export async function followTurn(
   const over = new AbortController();
 
   async function takeOver(local: LocalMode): Promise<void> {
-    while (!over.signal.aborted && (await gateway.find(id))?.status === 'running' && !(await local.serve(id))) {
+    while (
+      !over.signal.aborted &&
+      (await gateway.find(id))?.status === 'running' &&
+      !(await local.serve(turn.taskQueue, id))
+    ) {
       await sleep(TAKE_OVER_POLL_MS, undefined, { signal: over.signal }).catch(() => {});
     }
   }
@@ -91,7 +96,7 @@ export async function followTurn(
   async function reportIfLeftOpen(local: LocalMode): Promise<void> {
     for (let wasServed = true; ;) {
       await sleep(LEFT_OPEN_POLL_MS, undefined, { signal: over.signal });
-      const isServed = local.isServed(id);
+      const isServed = local.isServed(turn.taskQueue);
       if (!wasServed && !isServed) break;
       wasServed = isServed;
     }
@@ -112,6 +117,36 @@ export async function followTurn(
     over.abort();
     await serving;
   }
+}
+
+/** Runs `follow`. In local mode this command meanwhile serves the workflow's queue, whenever no other command does. */
+export async function whileServing<Result>(
+  { local }: Session,
+  { taskQueue, workflowId }: { taskQueue: string; workflowId: string },
+  follow: (signal: AbortSignal) => Promise<Result>,
+): Promise<Result> {
+  const over = new AbortController();
+  const takeOver = async () => {
+    if (!local || !isLocalQueue(taskQueue)) return;
+    while (!(await local.serve(taskQueue, workflowId)))
+      await sleep(TAKE_OVER_POLL_MS, undefined, { signal: over.signal });
+  };
+  const serving = takeOver().catch((error: unknown) => over.abort(error));
+  try {
+    return await follow(AbortSignal.any([over.signal, stopSignal()]));
+  } catch (error) {
+    throw over.signal.reason ?? error;
+  } finally {
+    over.abort();
+    await serving;
+  }
+}
+
+/** In local mode, work that no command follows needs `pawl dev`. Returns its queue. */
+export function queueOfDev({ local }: Session, flag: string): string | undefined {
+  if (!local) return undefined;
+  if (!local.hasDevWorker()) throw new UsageError(`${flag} needs a worker: start pawl dev, or set TEMPORAL_ADDRESS.`);
+  return process.env.PAWL_TASK_QUEUE || DEFAULT_TASK_QUEUE;
 }
 
 /** Nothing is sampled or run after the abort, so serving the turn only closes it. */

@@ -33,7 +33,10 @@ import {
 import { turnRequestSchema, type Scheduling, type TurnRequest } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
+import { isLocalQueue } from '../protocol/workflow.ts';
 import { checkCluster } from './checkup.ts';
+import type { Deliveries } from './deliveries.ts';
+import { directDeliveries } from './direct-deliveries.ts';
 import { follow, stallOf } from './follow.ts';
 import { getTurn, noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
 
@@ -49,6 +52,7 @@ export interface TemporalAccess {
 /** Reaches turns through the store and Temporal themselves. */
 export class DirectGateway implements Gateway {
   readonly ledger: Ledger;
+  readonly deliveries: Deliveries;
   readonly #access: TemporalAccess;
   readonly #reconciler: Reconciler;
 
@@ -60,6 +64,13 @@ export class DirectGateway implements Gateway {
     this.ledger = ledger;
     this.#access = access;
     this.#reconciler = new Reconciler(ledger, access.temporal);
+    this.deliveries = directDeliveries({
+      ledger,
+      reconciler: this.#reconciler,
+      turnOf: (id) => this.#turn(id),
+      taskQueueAfter: ({ id, taskQueue }) =>
+        access.isShared && !isLocalQueue(taskQueue) ? taskQueue : access.taskQueueFor(`${id}~after`),
+    });
   }
 
   async start(id: string, given: TurnRequest, scheduling: Scheduling = {}): Promise<TurnSummary> {

@@ -12,6 +12,7 @@ import type {
   TurnSummary,
 } from '../protocol/operations.ts';
 import type { Scheduling, TurnRequest } from '../protocol/request.ts';
+import type { Deliveries } from './deliveries.ts';
 
 export interface FollowOptions {
   /** Yields only events after this `seq`. */
@@ -24,6 +25,7 @@ export interface FollowOptions {
 
 /** A way to reach turns. An unknown id is a `UsageError` everywhere but in `find`. */
 export interface Gateway {
+  readonly deliveries: Deliveries;
   start(id: string, request: TurnRequest, scheduling?: Scheduling): Promise<TurnSummary>;
   find(id: string): Promise<TurnSummary | undefined>;
   list(filter: TurnFilter): Promise<TurnSummary[]>;

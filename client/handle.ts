@@ -1,10 +1,12 @@
 import type { z } from 'zod';
 import type { Decision } from '../protocol/approvals.ts';
+import type { DeliverOptions, DeliveryStatus, WatchOptions, WatchSummary } from '../protocol/delivery.ts';
 import { turnError, UsageError, type TurnError } from '../protocol/errors.ts';
 import { isEnvelope, type Envelope, type EventOf, type TurnEvent } from '../protocol/events.ts';
 import type { Patch, TurnRecord, TurnSummary } from '../protocol/operations.ts';
 import { describeIssues } from '../protocol/validation.ts';
 import { flawOfSteering } from '../protocol/workflow.ts';
+import { awaitDelivery } from './deliveries.ts';
 import { getTurn, noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
 
 /** A turn's envelope, tagged by how it ended. A failed turn is a value, not an exception. */
@@ -87,6 +89,21 @@ export class TurnHandle<Output = unknown> {
 
   deny(approvalId: string, answer: ApprovalAnswer = {}): Promise<void> {
     return this.#gateway.decide(this.id, { by: 'the client', ...answer, approvalId, decision: 'deny' });
+  }
+
+  /** Pushes a finished turn's change, with no model call, and waits for that. A failure is the result's `error`. */
+  async deliver(options: DeliverOptions = {}): Promise<DeliveryStatus> {
+    const { deliveries } = this.#gateway;
+    return awaitDelivery(deliveries, await deliveries.request(this.id, options));
+  }
+
+  /** Has the thread's pull request followed until it is merged. `watchStatus` says how that goes. */
+  watch(options: WatchOptions = {}): Promise<WatchSummary> {
+    return this.#gateway.deliveries.watch(this.id, options);
+  }
+
+  watchStatus(): Promise<WatchSummary> {
+    return this.#gateway.deliveries.watchOf(this.id);
   }
 
   /** Asks the turn to stop. `result` says when it has. */

@@ -18,6 +18,7 @@ import type {
 import type { Scheduling, TurnRequest } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { oneLine } from '../protocol/text.ts';
+import type { Deliveries } from './deliveries.ts';
 import { noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
 import { apiErrorSchema, apiToken, KEEP_ALIVE_MS, MAX_BODY_BYTES, tooLarge } from './http-protocol.ts';
 
@@ -32,6 +33,14 @@ export class HttpGateway implements Gateway {
   readonly #api: ApiConnection;
   /** Undefined leaves the choice to the server. */
   readonly #taskQueue: string | undefined;
+
+  readonly deliveries: Deliveries = {
+    request: async (id, options) => this.#api.json(`${pathOf(id)}/deliver`, { body: options }),
+    status: async (id) => this.#api.json(`${pathOf(id)}/delivery`),
+    watch: async (id, options) => this.#api.json(`${pathOf(id)}/watch`, { body: options }),
+    watchOf: async (id) => this.#api.json(`${pathOf(id)}/watch`),
+    unwatch: async (id) => this.#api.json(`${pathOf(id)}/unwatch`, { body: {} }),
+  };
 
   constructor(env: NodeJS.ProcessEnv, secrets: Secrets, taskQueue?: string) {
     this.#api = new ApiConnection(env, secrets);

@@ -59,7 +59,9 @@ export class Http {
 
   async send({ url, tail, ...request }: Request, signal: AbortSignal): Promise<Answer> {
     signal.throwIfAborted();
-    this.#dispatcher ??= import('undici').then((undici) => new undici.EnvHttpProxyAgent(proxyOptions(this.#env)));
+    this.#dispatcher ??= import('undici').then(
+      ({ default: undici }) => new undici.EnvHttpProxyAgent(proxyOptions(this.#env)),
+    );
     const deadline = new AbortController();
     const timer = setTimeout(() => deadline.abort(new Error('no answer within a minute')), TIMEOUT_MS);
     try {

@@ -17,7 +17,8 @@ import { isRunning, type Turn } from './turn.ts';
 export const TURN_DIFF_BYTES = 1024 * 1024;
 
 interface CheckpointDetails {
-  tree: string;
+  tree?: string;
+  isMerge?: true;
   omitted?: FileList;
   /** Set if the patches have placeholders for keys. */
   salt?: string;
@@ -80,6 +81,18 @@ export async function recordChanges(ledger: Ledger, turn: Turn, changes: Changes
       )
       .execute();
   });
+}
+
+/** Makes the thread's checkpoint a patch that a merge gave, for the base that the turn has just been placed on. */
+export async function replaceCheckpoint(tx: TurnTransaction, patch: Buffer): Promise<void> {
+  const { threadId, placement } = tx.turn;
+  const details = tx.encode({ isMerge: true } satisfies CheckpointDetails);
+  const checkpoint = { turn_id: threadId, revision: placement.revision, earlier: patch, own: Buffer.alloc(0), details };
+  await tx.db
+    .insertInto('checkpoints')
+    .values({ thread_id: threadId, ...checkpoint })
+    .onConflict((known) => known.column('thread_id').doUpdateSet(checkpoint))
+    .execute();
 }
 
 async function encodeDiff(ledger: Ledger, turn: Turn, { tree, own, ofThread }: Changes) {
@@ -214,7 +227,7 @@ export async function readCheckpoint(
   const { turn_id: turnId, revision, details } = row;
   // In format 1, only the diff that was saved with a checkpoint has its tree.
   const diff = details ? undefined : await diffRow(from, turnId);
-  const { tree, omitted, salt }: Partial<CheckpointDetails> = details
+  const { tree, isMerge, omitted, salt }: Partial<CheckpointDetails> = details
     ? (JSON.parse(details) as CheckpointDetails)
     : { tree: diff?.revision === revision ? diff.tree : undefined };
 
@@ -229,7 +242,7 @@ export async function readCheckpoint(
     files,
     rest: { earlier: withoutFiles(earlier.patch, earlier.redacted), own: withoutFiles(own.patch, names) },
   };
-  return { turnId, revision, earlier: earlier.patch, own: own.patch, tree, omitted, redacted };
+  return { turnId, revision, earlier: earlier.patch, own: own.patch, tree, isMerge, omitted, redacted };
 }
 
 /** The calls of a thread that ran after `revision`, in one line each, oldest first. */

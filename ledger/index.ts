@@ -11,12 +11,28 @@ export {
   type CallClaim,
   type ClaimedCall,
 } from './calls/claims.ts';
+export { branchOf, changeUpTo, NO_ORIGIN, withPullRequest } from './delivery/branches.ts';
+export {
+  claimDelivery,
+  completeDelivery,
+  deliveryStatusOf,
+  failDelivery,
+  recordDelivery,
+  recordPullState,
+  recordPushPlan,
+  releaseDelivery,
+  renewDelivery,
+  requestDelivery,
+  startDelivery,
+  type DeliveryClaim,
+} from './delivery/claims.ts';
+export { pauseForgeWrites, reserveForgeWrite } from './delivery/forge-writes.ts';
 export { confirmDiff, readCheckpoint, readPatch, recordChanges } from './diffs.ts';
 export { absenceOf, announceHost, countTakenSlots, forgetHost, liveHosts } from './hosts.ts';
 export { steerTurn } from './inbox.ts';
 export { Ledger, notInStore } from './ledger.ts';
 export { admit, anotherRequest, type Admission } from './lifecycle/admission.ts';
-export { closeTurn, concludeTurn, recordHostCleanup, stopTurn } from './lifecycle/closing.ts';
+export { closeTurn, concludeTurn, recordHostCleanup, settleFiles, stopTurn } from './lifecycle/closing.ts';
 export { fixSettings, placeTurn, previewOptions, type PreparedTurn } from './lifecycle/opening.ts';
 export {
   beginStartingServers,
@@ -42,3 +58,16 @@ export { lastAnswerOf, readEvents, readItems, readLastingEvents } from './rollou
 export { recordStep } from './sampling/outcomes.ts';
 export { claimStep, ownsStep, pauseTurn, recordTextDelta } from './sampling/steps.ts';
 export { assertLive, filesOf, isLive, isRunning, rootIdOf, settingsOf, type Turn } from './turn.ts';
+export {
+  beginRound,
+  endRound,
+  endWatch,
+  keepWatching,
+  openWatch,
+  readWatch,
+  recordPoll,
+  recordPollFailure,
+  startWatch,
+  watchSummaryOf,
+  type Watch,
+} from './watches.ts';

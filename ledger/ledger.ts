@@ -4,7 +4,7 @@ import type { Item } from '../protocol/items.ts';
 import { Secrets } from '../protocol/secrets.ts';
 import type { WaitingOn } from '../protocol/workflow.ts';
 import { passwordsIn, Store, storeLocation, type Change, type Database, type Schema } from '../store/index.ts';
-import { activeMsOf, columnsOf, turnFromRow, type Turn, type TurnDetails, type TurnParts } from './turn.ts';
+import { activeMsOf, columnsOf, isRunning, turnFromRow, type Turn, type TurnDetails, type TurnParts } from './turn.ts';
 
 /** A `Ledger`, or a transaction on it. */
 export interface Readable {
@@ -151,6 +151,12 @@ export class TurnTransaction {
   emit(event: EventBody): void {
     this.emitted.push(event);
     this.#push(event, { seq: ++this.#timeline.lastSeq });
+  }
+
+  /** Emits an event that may also come after the envelope. It is then in no log, since the envelope stays last. */
+  announce(event: EventBody): void {
+    if (isRunning(this.turn)) this.emit(event);
+    else this.emitted.push(event);
   }
 
   emitDelta(delta: DeltaBody): void {

@@ -5,12 +5,13 @@ import type { Ledger } from './ledger.ts';
 
 const MOST_LISTED = 1000;
 
-/** Users' threads all of whose turns ended before `cutoff`. */
+/** Users' threads all of whose turns ended before `cutoff`, and that are not watched. */
 const oldThreads = (db: Database, cutoff: number) =>
   db
     .selectFrom('turns')
     .select('thread_id')
     .where('root_id', 'is', null)
+    .where('thread_id', 'not in', db.selectFrom('watches').select('thread_id').where('status', '=', 'watching'))
     .groupBy('thread_id')
     .having(sql<boolean>`max(case when status = 'running' or since >= ${cutoff} then 1 else 0 end) = 0`);
 

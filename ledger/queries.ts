@@ -98,6 +98,7 @@ function turnSummaryOf(turn: Turn): TurnSummary {
     workspace,
     taskQueue,
     labels,
+    delivery: turn.delivery.delivered ?? undefined,
     lastSeq: timeline.lastSeq,
     options: lifecycle.settings ?? turn.options,
   };

@@ -83,6 +83,11 @@ export class Reconciler {
     await this.reconcile(rootId).catch(() => {});
   }
 
+  /** Starts one of pawl's other workflows, whose state is in the store, unless it is running. */
+  async ensureWorkflow(type: string, workflowId: string, taskQueue: string, input: object): Promise<void> {
+    await this.#ask((client) => client.workflow.start(type, { workflowId, taskQueue, args: [input] }));
+  }
+
   /** Looks at some of the quiet turns. A worker does this every few seconds. */
   async sweep(hostId: string): Promise<void> {
     const failures: unknown[] = [];

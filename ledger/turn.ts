@@ -1,4 +1,5 @@
 import type { ApprovalRequest, Decision, Resolution } from '../protocol/approvals.ts';
+import type { DeliverOptions, Delivery, PullState, PushPlan } from '../protocol/delivery.ts';
 import { failure, TurnStopped, type TurnError } from '../protocol/errors.ts';
 import { noUsage, type AbortReason, type Usage, type Workspace } from '../protocol/events.ts';
 import type { Placement, TurnFiles } from '../protocol/hosts.ts';
@@ -105,6 +106,24 @@ interface Inbox {
   steerIds: readonly string[];
 }
 
+/** Changed by `delivery/` alone. */
+interface DeliveryState {
+  /** The head of the thread's branch, if that was merged into the files before this turn. */
+  mergedHead: string | null;
+  /** The check passed on the turn's final files. */
+  isChecked: boolean;
+  /** A delivery that was asked for, and has not ended. */
+  dueDelivery: Readonly<DeliverOptions & { at: number; taskQueue: string; by?: string }> | null;
+  /** The attempt that may act on it. */
+  deliverer: Readonly<{ owner: string; until: number }> | null;
+  pushPlan: Readonly<PushPlan> | null;
+  delivered: Readonly<Delivery> | null;
+  /** Why the latest delivery after the turn's end failed. */
+  deliveryError: TurnError | null;
+  /** As last seen. */
+  pullState: PullState | null;
+}
+
 /** Changed by `TurnTransaction` alone: how far the turn's logs have come, and its clock. */
 interface Timeline {
   /** The position of its next rollout item; null until it is the thread's current turn. */
@@ -125,6 +144,7 @@ export interface TurnParts {
   placement: PlacementState;
   approvals: Approvals;
   inbox: Inbox;
+  delivery: DeliveryState;
   timeline: Timeline;
 }
 
@@ -172,6 +192,16 @@ export const initialParts = (now: number): TurnParts => ({
   },
   approvals: { pending: [], unsignalled: [], approvalCount: 0, threadAnswers: {}, guardianRefusals: 0 },
   inbox: { messages: [], steerIds: [] },
+  delivery: {
+    mergedHead: null,
+    isChecked: false,
+    dueDelivery: null,
+    deliverer: null,
+    pushPlan: null,
+    delivered: null,
+    deliveryError: null,
+    pullState: null,
+  },
   timeline: { nextItem: null, lastSeq: 0, controlSeq: 0, warned: [], waitingOn: 'worker', since: now, activeMs: 0 },
 });
 

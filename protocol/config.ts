@@ -31,6 +31,8 @@ export type McpServerConfig = z.infer<typeof mcpServerSchema>;
 
 const name = z.string().trim().min(1, 'must not be empty');
 
+const identity = name.regex(/^[^<>\p{Cc}]*$/u, 'must be one line, without < or >');
+
 const absolutePath = z.string().startsWith('/', 'must be an absolute path');
 const milliseconds = durationSchema.transform((text) => parseDuration(text) ?? 0);
 
@@ -180,7 +182,13 @@ const tablesSchema = z.strictObject({
   hooks: hooksSchema.prefault({}),
   mcp_servers: z.record(name, mcpServerSchema).default({}),
   forges: z.record(name, forgeSchema).default({}),
-  git: z.strictObject({ credential_command: name.optional() }).prefault({}),
+  git: z
+    .strictObject({
+      credential_command: name.optional(),
+      author_name: identity.default('pawl'),
+      author_email: identity.default('pawl@pawl.invalid'),
+    })
+    .prefault({}),
   worker: z
     .strictObject({
       workspace_roots: z.array(absolutePath).optional(),

@@ -1,4 +1,5 @@
 import type { ApprovalRequest, Resolution } from './approvals.ts';
+import type { Delivery } from './delivery.ts';
 import type { DiffGaps } from './diffs.ts';
 import { exitCodeOf, type TurnError } from './errors.ts';
 
@@ -116,6 +117,7 @@ interface EventFields {
     refused?: true;
   };
   TurnDiff: { diff: string; truncated: boolean; stale: boolean } & DiffGaps;
+  Delivered: Delivery;
   Error: { error: TurnError };
   TurnComplete: {
     lastAgentMessage: string | null;
@@ -124,6 +126,8 @@ interface EventFields {
     usage: Usage;
     baseCommit: string | null;
     changedFiles: string[];
+    /** Missing if nothing was pushed. */
+    delivery?: Delivery;
     error: TurnError | null;
     /** Only in a workflow's result: long fields were cut, and the store has them whole. */
     truncated?: true;

@@ -1,3 +1,4 @@
+import type { Origin } from './delivery.ts';
 import type { FileList } from './diffs.ts';
 import type { Workspace } from './events.ts';
 import type { SandboxMode } from './request.ts';
@@ -51,6 +52,7 @@ export interface Placement {
   environmentSetup?: EnvironmentSetup;
   /** The `check` of the turn's environment on this host. */
   environmentCheck?: string;
+  origin?: Origin;
 }
 
 /** How far an environment's setup has come on a thread's files. */
@@ -122,6 +124,8 @@ export interface Checkpoint extends CheckpointPatches {
   revision: number;
   /** What the patches must lead to. A checkpoint of format 1 may not say. */
   tree?: string;
+  /** It was made by a merge and not from a snapshot, so it has no tree. */
+  isMerge?: boolean;
   /** The files that were too large for it. */
   omitted?: FileList;
   /** Where keys are missing from the patches: the files that had them, and the patches without those files. */

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { ApprovalRequest } from './approvals.ts';
+import { deliverySchema } from './delivery.ts';
 import type { DiffGaps } from './diffs.ts';
 import { parseDuration } from './duration.ts';
 import type { TurnError } from './errors.ts';
@@ -57,6 +58,7 @@ export const turnSummarySchema = z.object({
     "The turn's settings once a worker has opened it, and until then the options that the request gave.",
   ),
   labels: z.record(z.string(), z.string()),
+  delivery: deliverySchema.optional().describe('Missing if nothing was pushed.'),
   /** Of its latest event. */
   lastSeq: z.int(),
   // A list leaves these out, since they can be large.

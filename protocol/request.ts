@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { deliveryOptionsSchema, followUpSchema } from './delivery.ts';
 import { parseDuration } from './duration.ts';
 import { failure } from './errors.ts';
 import type { Workspace } from './events.ts';
@@ -131,6 +132,7 @@ const optionsSchema = z.object({
       if (message) context.addIssue({ code: 'custom', message });
     })
     .optional(),
+  ...deliveryOptionsSchema.shape,
 });
 
 export const turnRequestSchema = z
@@ -147,6 +149,9 @@ export const turnRequestSchema = z
     ifBusy: z.enum(['reject', 'queue', 'replace']).optional(),
     images: z.array(imageSchema).max(10).optional(),
     labels: labelsSchema.optional(),
+    /** First merges the base's new commits into the thread's clone. */
+    update: z.boolean().optional(),
+    ...followUpSchema.shape,
     ...optionsSchema.shape,
   })
   .superRefine((request, context) => {
@@ -156,14 +161,20 @@ export const turnRequestSchema = z
     } else {
       if (request.prompt === undefined) refuse('prompt', 'is required');
       if (!request.workspace) refuse('workspace', 'is required');
+      if (request.update) refuse('update', 'is for a resumed turn');
     }
+    if (request.branch && request.branch === request.base) refuse('branch', 'must not be the base');
+    if (request.maxRounds !== undefined && !request.watch) refuse('maxRounds', 'needs watch');
   });
 
 /** A caller's own fields, before any default. */
 export type TurnRequest = z.infer<typeof turnRequestSchema>;
 export type TurnOptions = z.infer<typeof optionsSchema>;
 
-export const optionsOf = (request: TurnRequest): TurnOptions => optionsSchema.parse(request);
+export const optionsOf = (request: TurnRequest): TurnOptions =>
+  optionsSchema.parse(request.watch ? { ...request, pr: true } : request);
+
+export const delivers = ({ push, pr }: TurnOptions) => Boolean(push || pr);
 
 export const titleOf = ({ prompt, resume }: TurnRequest): string => oneLine(prompt ?? `Continue ${resume}`, 180);
 

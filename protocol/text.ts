@@ -55,7 +55,7 @@ export const asCodeSpan = (line: string): string => `\`${line.replaceAll('`', "'
 
 /** To be pasted into a shell. A Temporal client can give a turn any id. */
 export const pawlCommand = (...words: string[]): string =>
-  ['pawl', ...words.map((word) => (/^[\w.:@+=/-]+$/.test(word) ? word : shellQuoted(word)))].join(' ');
+  ['pawl', ...words.map((word) => (/^[\w.:@+=/-][\w.:@+=/~-]*$/.test(word) ? word : shellQuoted(word)))].join(' ');
 
 /** What the model reads of a command, in the layout that models know from Codex. */
 export const commandText = (wallMs: number, status: string[], output: string): string =>

@@ -36,6 +36,11 @@ export const intakeQueueOf = (taskQueue: string) => `${taskQueue}/intake`;
 
 export const hostQueueOf = (hostId: string) => `pawl-host-${hostId}`;
 
+export const LOCAL_QUEUE_PREFIX = 'pawl-local-';
+
+/** Only a command in local mode ever serves such a queue. */
+export const isLocalQueue = (taskQueue: string) => taskQueue.startsWith(LOCAL_QUEUE_PREFIX);
+
 /** The type of the failure by which an activity says that its turn was stopped or is already over. */
 export const TURN_STOPPED = 'TurnStopped';
 
@@ -54,6 +59,8 @@ export interface Plan {
   maxRetries: number;
   waitForProviderMs?: number;
   route?: Route;
+  /** A success is pushed before the turn ends. */
+  delivers?: true;
 }
 
 export type Opening =

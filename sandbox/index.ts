@@ -8,7 +8,7 @@ export { hasLapsed, monotonicMs, untilHeld, type Lease } from './lease.ts';
 export { describeLimits, formatSize } from './limits.ts';
 export { tryLock, waitForLock, type Lock } from './lock.ts';
 export type { Argv, CommandResult, Progress } from './messages.ts';
-export { builtFile, isFolder, isWithin, lineage, realHome, realPath, realPathOr } from './paths.ts';
+export { builtFile, crossesLinkIn, isFolder, isWithin, lineage, realHome, realPath, realPathOr } from './paths.ts';
 export { hiddenPathsOf, startFolderOf, writableRootsOf, writeAccessOf, type SandboxPolicy } from './policy.ts';
 export {
   runCredentialCommand,

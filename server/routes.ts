@@ -1,10 +1,8 @@
-// Every route of the API: its entry in the OpenAPI document, and then its handler.
+// The routes of turns: each one's entry in the OpenAPI document, and then its handler.
 
-import type { HttpBindings } from '@hono/node-server';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
-import { z, type OpenAPIHono } from '@hono/zod-openapi';
+import { z } from '@hono/zod-openapi';
 import { getTurn, newTurnId, type Gateway } from '../client/gateway.ts';
-import { apiErrorSchema } from '../client/http-protocol.ts';
 import { renderHtml } from '../client/report/html.ts';
 import { decisionSchema } from '../protocol/approvals.ts';
 import { gapsToHeaders } from '../protocol/diffs.ts';
@@ -17,24 +15,12 @@ import {
   turnRecordSchema,
   turnSummarySchema,
 } from '../protocol/operations.ts';
-import {
-  labelsSchema,
-  parseStart,
-  schedulingSchema,
-  turnIdSchema,
-  turnReference,
-  turnRequestSchema,
-} from '../protocol/request.ts';
+import { labelsSchema, parseStart, schedulingSchema, turnIdSchema, turnRequestSchema } from '../protocol/request.ts';
 import { flawOfSteering } from '../protocol/workflow.ts';
+import { body, flag, json, ok, okSchema, params, raw, responses, type App } from './openapi.ts';
 import type { EventStreams } from './streams.ts';
 
-export type App = OpenAPIHono<{ Bindings: HttpBindings }>;
-
 // What callers send, where HTTP adds something to the protocol's schemas.
-
-const params = z.object({
-  id: turnReference.describe('Percent-encoded: `/` is `%2F`.'),
-});
 
 const startBody = turnRequestSchema.safeExtend({
   id: turnIdSchema.optional().describe('An idempotency key. Default: a new id.'),
@@ -81,19 +67,6 @@ const eventsHeaders = z.object({
 const turn = turnSummarySchema.meta({ id: 'Turn' });
 const event = eventSchema.meta({ id: 'Event', description: 'Each type has further fields. Deltas have no seq.' });
 const record = turnRecordSchema.extend({ turn, events: z.array(event) });
-
-const okSchema = z.object({ ok: z.boolean() });
-const ok = { ok: true };
-
-const json = <Schema extends z.ZodType>(schema: Schema) => ({ content: { 'application/json': { schema } } });
-const body = <Schema extends z.ZodType>(schema: Schema) => ({ ...json(schema), required: true });
-const raw = (mediaType: string) => ({ content: { [mediaType]: { schema: { type: 'string' as const } } } });
-const flag = (description: string) => ({ description, schema: { type: 'boolean' as const } });
-
-const responses = <Content extends object>(description: string, content: Content) => ({
-  200: { description, ...content },
-  default: { description: 'A refusal or a failure.', ...json(apiErrorSchema) },
-});
 
 export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): void {
   app.openapi(

@@ -11,9 +11,11 @@ import { describeError, UsageError } from '../protocol/errors.ts';
 import type { Log } from '../protocol/operations.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { describeIssues } from '../protocol/validation.ts';
+import { addDeliveryRoutes } from './delivery-routes.ts';
 import { ApiError, errorResponse, toApiError } from './errors.ts';
 import { isLoopback, limitBody, requireLocalCaller, requireToken } from './guards.ts';
-import { addRoutes, type App } from './routes.ts';
+import type { App } from './openapi.ts';
+import { addRoutes } from './routes.ts';
 import { EventStreams } from './streams.ts';
 
 const { version } = createRequire(import.meta.url)('pawl/package.json') as { version: string };
@@ -91,6 +93,7 @@ function createApp({ gateway, token, secrets, log }: ServerOptions, streams: Eve
   app.post('/v1/*', limitBody(limits.bodyBytes));
 
   addRoutes(app, gateway, streams);
+  addDeliveryRoutes(app, gateway);
   app.openAPIRegistry.registerComponent('securitySchemes', 'token', { type: 'http', scheme: 'bearer' });
   app.doc31('/openapi.json', { openapi: '3.1.0', info: { title: 'pawl', version }, security: [{ token: [] }] });
 

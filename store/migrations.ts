@@ -83,6 +83,13 @@ const migrations: ((types: Backend['types']) => string[])[] = [
     `alter table diffs add column gaps text`,
     `alter table checkpoints add column details text`,
   ],
+  () => [
+    `create table forge_writes (forge text primary key, next_at bigint not null)`,
+    `create table watches (
+      thread_id text primary key references threads on delete cascade,
+      status text not null,
+      state text not null)`,
+  ],
 ];
 
 async function versionOf(backend: Backend, db: Kysely<Schema>): Promise<number> {

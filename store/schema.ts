@@ -31,6 +31,9 @@ export interface Schema {
     control_seq: number;
     state: Json;
   };
+  /** When each forge may next be written to. */
+  forge_writes: { forge: string; next_at: Milliseconds };
+  watches: { thread_id: string; status: string; state: Json };
   labels: { turn_id: string; name: string; value: string };
   hosts: { queue: string; name: string; task_queue: string; alive_until: Milliseconds };
   checkpoints: {

@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import path from 'node:path';
 import { parse, TomlError } from 'smol-toml';
+import { Forges } from '../forge/index.ts';
 import { isTransient, modelSettings, Providers } from '../model/index.ts';
 import { configSchema, type Config, type ConfigInput } from '../protocol/config.ts';
 import { describeError, errorCodeOf, TurnFailure, UsageError } from '../protocol/errors.ts';
@@ -54,6 +55,7 @@ export interface Setup {
   configFile: string | undefined;
   configFolder: string;
   providers: Providers;
+  forges: Forges;
   sandbox: Sandbox;
 }
 
@@ -77,6 +79,9 @@ export async function loadSetup(options: SetupOptions): Promise<Setup> {
   const configFolder = configFile ? path.dirname(configFile) : process.cwd();
   const runKeyCommand = (command: string) => runCredentialCommand(command, { cwd: configFolder, env });
   const providers = new Providers(config, env, secrets, runKeyCommand);
+  const forges = new Forges(config.forges, env, secrets, (command, url, signal) =>
+    runCredentialCommand(command, { cwd: configFolder, env: { ...env, PAWL_REPO_URL: url }, signal }),
+  );
   for (const name of ['TEMPORAL_API_KEY', 'PGPASSWORD', 'PAWL_API_TOKEN']) secrets.add(env[name]);
   for (const value of new Environments(config, env).secrets()) secrets.add(value);
   return {
@@ -85,6 +90,7 @@ export async function loadSetup(options: SetupOptions): Promise<Setup> {
     configFile,
     configFolder,
     providers,
+    forges,
     sandbox: new Sandbox(secrets, () => findProgram('bwrap', options)),
   };
 }

@@ -1,6 +1,7 @@
 import path from 'node:path';
 import type { Client } from '@temporalio/client';
 import { agentStarter } from '../activities/agents.ts';
+import { IncomingCommits } from '../activities/delivery/incoming.ts';
 import { HostRouter } from '../activities/find-host.ts';
 import { CheckWatch } from '../activities/host/check-watch.ts';
 import { DiffSaver } from '../activities/host/diff-saver.ts';
@@ -15,7 +16,7 @@ import type { HookFunctions } from '../protocol/hooks.ts';
 import type { Host } from '../protocol/hosts.ts';
 import type { Log } from '../protocol/operations.ts';
 import { Toolbox, type Tool } from '../tools/index.ts';
-import { Clones, Environments, Setups, Workspaces } from '../workspace/index.ts';
+import { Branches, Clones, Environments, Setups, Workspaces } from '../workspace/index.ts';
 import type { Setup } from './config.ts';
 
 interface WiringOptions {
@@ -34,7 +35,7 @@ export type Wiring = ReturnType<typeof wire>;
 
 /** The one place where a worker's parts are put together. */
 export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, hooks }: WiringOptions) {
-  const { env, config, configFolder, providers, sandbox } = setup;
+  const { env, config, configFolder, providers, forges, sandbox } = setup;
   const { secrets } = ledger;
   const leaseMs = config.worker.lease_ms;
 
@@ -51,6 +52,11 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
     host,
     cacheFolder,
     credentialCommand: config.git.credential_command,
+    // A GITHUB_TOKEN that happens to be set does not displace the operator's command.
+    forgeCredentials:
+      config.git.credential_command && Object.keys(config.forges).length === 0
+        ? undefined
+        : (url, signal) => forges.of(url)?.credentials(signal),
     configFolder,
     env,
     secrets,
@@ -79,12 +85,16 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
     maxSandbox: host.limits.maxSandbox,
     config,
   };
+  const author = `${config.git.author_name} <${config.git.author_email}>`;
+  const delivery = { ledger, reconciler, monitor, host, forges, branches: new Branches(clones), author, leaseMs };
+  const incoming = new IncomingCommits(delivery, workspaces);
   const activities = createActivities({
     opening: { ledger, reconciler, monitor, router, providers, environments, defaults, isSearchable },
-    acquiring: { ledger, monitor, slots, workspaces, toolbox, providers, conversations, hostedTurns, diffs },
+    acquiring: { ledger, monitor, slots, workspaces, toolbox, providers, conversations, hostedTurns, diffs, incoming },
     sampling: { ledger, monitor, models, conversations, maxRepeats: config.max_repeats },
     tools: { ledger, monitor, toolbox, sandbox, workspaces, diffs, checks, leaseMs },
     closing: { ledger, models, conversations, log },
+    delivery,
   });
 
   async function start(): Promise<void> {
@@ -93,7 +103,7 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
   }
 
   async function close(): Promise<void> {
-    await Promise.all([diffs.saveAll(), sandbox.close(), models.close(), toolbox.close()]);
+    await Promise.all([diffs.saveAll(), sandbox.close(), models.close(), toolbox.close(), forges.close()]);
     await monitor.untilIdle();
     hostedTurns.close();
     setups.close();

@@ -44,6 +44,10 @@ export const sampling = (attempts: number, summary: string) =>
     retry: { maximumAttempts: attempts, initialInterval: '200ms' },
   });
 
+/** Each attempt first looks up what the one before it did. A forge that names a delay gets that one. */
+export const delivering = () =>
+  withOptions({ summary: 'deliver', retry: { maximumAttempts: 6, initialInterval: '500ms' } });
+
 /** Work that needs the workspace. With one attempt, Temporal never replays a side effect. */
 export const onHost = ({ queue, isPinned }: Route, summary: string, attempts = 1) =>
   withOptions({

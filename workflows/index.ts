@@ -1,1 +1,3 @@
+export { deliver } from './delivery.ts';
 export { turn } from './turn.ts';
+export { watch } from './watch.ts';

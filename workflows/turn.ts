@@ -1,7 +1,8 @@
 import type { Envelope } from '../protocol/events.ts';
-import type { TurnInput } from '../protocol/workflow.ts';
+import type { Plan, TurnInput } from '../protocol/workflow.ts';
 import { acceptDecisions } from './approvals.ts';
 import { acquireWorkspace, runCalls } from './calls.ts';
+import { thenDeliver } from './delivery.ts';
 import { awaitPlan, close, conclude, continueIfLong, open } from './lifecycle.ts';
 import { sample } from './sampling.ts';
 import { TurnState } from './state.ts';
@@ -15,13 +16,17 @@ export async function turn(input: TurnInput): Promise<Envelope> {
   const opening = await open(state, input);
   const ending = await state.untilEnded(async () => {
     const plan = await awaitPlan(state, opening);
-    if (!state.progress.hostQueue) await acquireWorkspace(state, plan.route);
-    for (;;) {
-      const step = await sample(state, plan);
-      await runCalls(state, plan, step);
-      if (step.answered && (await conclude(state))) return;
-      await continueIfLong(state, plan);
-    }
+    await thenDeliver(state, plan, work(state, plan));
   });
   return close(state, ending);
+}
+
+async function work(state: TurnState, plan: Plan): Promise<void> {
+  if (!state.progress.hostQueue) await acquireWorkspace(state, plan.route);
+  for (;;) {
+    const step = await sample(state, plan);
+    await runCalls(state, plan, step);
+    if (step.answered && (await conclude(state))) return;
+    await continueIfLong(state, plan);
+  }
 }

@@ -37,6 +37,13 @@ interface Cloned {
   leftOut: string[];
 }
 
+export interface Fetched {
+  url: string;
+  gitDir: string;
+  remote: Remote;
+  defaultBranch: string | undefined;
+}
+
 /** Makes self-contained clones from this host's cache of bare repositories. */
 export class Clones {
   readonly #options: ClonesOptions;
@@ -63,6 +70,27 @@ export class Clones {
     }
   }
 
+  remoteOf(url: string, signal: AbortSignal): Promise<Remote> {
+    return Remote.open(url, this.#options, signal);
+  }
+
+  /** Runs `work` on the cache of a repository, freshly fetched and under its lock. */
+  async withFetched<T>(source: Revision, signal: AbortSignal, work: (fetched: Fetched) => Promise<T>): Promise<T> {
+    validate(source);
+    await fs.mkdir(this.#options.cacheFolder, { recursive: true, mode: 0o700 });
+    return withLock(this.#cacheOf(source.url), signal, async (gitDir) => {
+      const remote = await this.remoteOf(source.url, signal);
+      const update = () => new CloneCache(gitDir, this.#options.env, signal).update(remote, source);
+      const { defaultBranch } = await update().catch(async (error: unknown) => {
+        if (signal.aborted || error instanceof TurnFailure) throw error;
+        await remove(gitDir);
+        return update();
+      });
+      await fs.utimes(gitDir, new Date(), new Date());
+      return work({ url: source.url, gitDir, remote, defaultBranch });
+    });
+  }
+
   /** Adds the submodules and LFS files. */
   async #complete(top: Checkout, source: CloneSource, signal: AbortSignal): Promise<Cloned> {
     const { host, secrets } = this.#options;
@@ -70,7 +98,7 @@ export class Clones {
     const remoteFor = (url: string): RemoteOptions =>
       host.limits.allowRepos || serverOf(url) === serverOf(top.url)
         ? this.#options
-        : { ...this.#options, credentialCommand: undefined };
+        : { ...this.#options, credentialCommand: undefined, forgeCredentials: undefined };
 
     const { added, leftOut } = await addSubmodules(top, {
       exactly: source.submodules,

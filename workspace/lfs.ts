@@ -96,6 +96,9 @@ async function fetchObjects(checkout: Checkout, pointers: Pointer[], options: Lf
   });
 }
 
+export const lfsEndpointOf = (url: string) =>
+  /^https?:/.test(url) ? `${url.replace(/(\.git)?\/*$/, '')}.git/info/lfs` : url;
+
 async function serverOf(checkout: Checkout, host: Host): Promise<Server> {
   const hasSettings = await fs.lstat(path.join(checkout.folder, '.lfsconfig')).catch(() => undefined);
   if (hasSettings && !hasSettings.isFile()) throw refusal('.lfsconfig is not a regular file.');
@@ -109,7 +112,7 @@ async function serverOf(checkout: Checkout, host: Host): Promise<Server> {
   if (!written) {
     const { url } = checkout;
     if (transportOf(url) === 'git') throw refusal('A git:// server has no LFS.');
-    return { url, endpoint: /^https?:/.test(url) ? `${url.replace(/(\.git)?\/*$/, '')}.git/info/lfs` : url };
+    return { url, endpoint: lfsEndpointOf(url) };
   }
   const endpoint = resolveUrl(written, checkout.url);
   const url = endpoint.replace(/\/info\/lfs\/?$/, '');
@@ -119,7 +122,7 @@ async function serverOf(checkout: Checkout, host: Host): Promise<Server> {
 }
 
 /** Git takes the first of these that is a repository. */
-async function localGitDir(folder: string): Promise<string> {
+export async function localGitDir(folder: string): Promise<string> {
   for (const root of [folder, `${folder}.git`]) {
     const gitDir = (await gitFoldersOf(root))?.common ?? root;
     if (existsSync(path.join(gitDir, 'HEAD'))) return gitDir;

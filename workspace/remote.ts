@@ -5,6 +5,8 @@ import { fetchEnvironment, type GitCredentials } from './git-environment.ts';
 
 export interface RemoteOptions {
   credentialCommand?: string;
+  /** For the repositories of a forge. These come first. */
+  forgeCredentials?: (url: string, signal: AbortSignal) => Promise<GitCredentials> | undefined;
   configFolder: string;
   env: NodeJS.ProcessEnv;
   secrets: Secrets;
@@ -19,7 +21,8 @@ export interface Listing {
 }
 
 const STALL_MS = 120_000;
-const CHECK_ACCESS = 'Check the URL, and the rights that [git] credential_command or the ssh key gives the worker.';
+const CHECK_ACCESS =
+  "Check the URL, and the rights that the forge's token, [git] credential_command or the ssh key gives the worker.";
 const TRY_AGAIN = 'Check that the worker can reach the git server, and try again.';
 
 /**
@@ -28,6 +31,18 @@ const TRY_AGAIN = 'Check that the worker can reach the git server, and try again
  */
 const LOCAL_UPLOAD_PACK =
   "GIT_NO_LAZY_FETCH=1 GIT_ALLOW_PROTOCOL=none git -c 'safe.directory=*' -c core.fsmonitor= upload-pack";
+
+/** A local repository may be one that a model wrote, so none of its programs run. */
+const LOCAL_RECEIVE_PACK = `GIT_NO_LAZY_FETCH=1 GIT_ALLOW_PROTOCOL=none git ${[
+  "'safe.directory=*'",
+  'core.fsmonitor=',
+  'core.hooksPath=/dev/null',
+  'core.alternateRefsCommand=true',
+  'receive.denyCurrentBranch=refuse',
+  'receive.autogc=false',
+]
+  .map((setting) => `-c ${setting}`)
+  .join(' ')} receive-pack`;
 
 /** Git exits with 128 for all of these, so its words decide. The first match wins. */
 const DIAGNOSES: [RegExp, 'WorkspaceInvalid' | 'WorkspaceUnavailable', string][] = [
@@ -110,6 +125,53 @@ export class Remote {
     return result.ok ? undefined : `Cannot fetch from ${endpoint}. git-lfs said: ${this.#quote(result)}`;
   }
 
+  async headOf(branch: string): Promise<string | undefined> {
+    return (await this.list([`refs/heads/${branch}`])).refs.get(`refs/heads/${branch}`);
+  }
+
+  /** Moves `branch` from `expected`, or from nowhere, to `commit`. */
+  async push(gitDir: string, commit: string, branch: string, expected = ''): Promise<void> {
+    const ref = `refs/heads/${branch}`;
+    const flags = ['--progress', '--no-verify', '--no-follow-tags', '--no-signed', '--recurse-submodules=no'];
+    if (this.#url.startsWith('file:')) flags.push(`--receive-pack=${LOCAL_RECEIVE_PACK}`);
+    const lease = `--force-with-lease=${ref}:${expected}`;
+    const result = await this.#git(gitDir, ['push', ...flags, lease, '--', this.#url, `${commit}:${ref}`]);
+    if (result.ok) return;
+    // A push whose answer was lost looks like one that was refused.
+    const head = (await this.headOf(branch)) ?? '';
+    if (head === commit) return;
+    const isRefused =
+      /\[remote rejected]/.test(result.stderr) || this.#diagnose(result)?.error.kind === 'WorkspaceInvalid';
+    const cannot = `Cannot push to ${branch} of ${this.#url}.`;
+    throw isRefused && head === expected
+      ? failure(
+          'DeliveryRefused',
+          `${cannot} Check the worker's right to push, and the rules for branches. Git said: ${this.#quote(result)}`,
+        )
+      : failure('ForgeUnavailable', `${cannot} ${TRY_AGAIN} Git said: ${this.#quote(result)}`);
+  }
+
+  /** Uploads LFS objects of `gitDir` to the repository's own server. */
+  async pushLfs(gitDir: string, endpoint: string, oids: string[]): Promise<void> {
+    const settings = [
+      `lfs.url=${endpoint}`,
+      `lfs.pushurl=${endpoint}`,
+      'lfs.forceprogress=true',
+      'lfs.locksverify=false',
+    ];
+    const args = [...settings, `lfs.storage=${gitDir}/lfs`, `remote.origin.url=${this.#url}`].flatMap((each) => [
+      '-c',
+      each,
+    ]);
+    const result = await this.#git(gitDir, [...args, 'lfs', 'push', '--object-id', 'origin', ...oids], gitDir);
+    if (result.ok) return;
+    const isRefused = /Authorization error|Authentication|not found|quota|\b40[134]\b/i.test(result.stderr);
+    throw failure(
+      isRefused ? 'DeliveryRefused' : 'ForgeUnavailable',
+      `Cannot upload LFS files to ${endpoint}. git-lfs said: ${this.#quote(result)}`,
+    );
+  }
+
   #serving(): string[] {
     return this.#url.startsWith('file:') ? [`--upload-pack=${LOCAL_UPLOAD_PACK}`] : [];
   }
@@ -144,10 +206,12 @@ export class Remote {
 
 async function credentialsFor(
   url: string,
-  { credentialCommand, configFolder, env, secrets }: RemoteOptions,
+  { credentialCommand, forgeCredentials, configFolder, env, secrets }: RemoteOptions,
   signal: AbortSignal,
 ): Promise<GitCredentials | undefined> {
-  if (!credentialCommand || !/^https?:/.test(url)) return undefined;
+  if (!/^https?:/.test(url)) return undefined;
+  const ofForge = forgeCredentials?.(url, signal);
+  if (ofForge || !credentialCommand) return ofForge;
   const options = { cwd: configFolder, env: { ...env, PAWL_REPO_URL: url }, signal };
   const { stdout, problem } = await runCredentialCommand(credentialCommand, options);
   if (problem) throw commandFailed(problem);

@@ -1,6 +1,9 @@
 import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import { pathToFileURL } from 'node:url';
+import type { Origin } from '../protocol/delivery.ts';
+import { repositoryUrlSchema } from '../protocol/repository.ts';
 import { gitFoldersIn, realPathOr } from '../sandbox/index.ts';
 import { git, GitError } from './git.ts';
 
@@ -51,6 +54,23 @@ export async function headCommit(folders: GitFolders): Promise<string | null> {
     if (error instanceof GitError && (error.exitCode !== undefined || error.timedOut)) return null;
     throw error;
   }
+}
+
+/** Without any credentials that the URL has. Undefined if the folder has no commit, or no origin that pawl can use. */
+export async function originOf(folder: string, commit: string | null): Promise<Origin | undefined> {
+  const root = await repositoryRoot(folder);
+  const folders = root && (await gitFoldersOf(root));
+  const input = folders ? await readMetadata(path.join(folders.common, 'config')) : undefined;
+  if (!commit || !folders || !input?.includes('origin')) return undefined;
+  const options = { gitDir: '/dev/null', cwd: '/', input };
+  const value = await git(['config', '--file', '-', '--get', 'remote.origin.url'], options).catch(() => '');
+  const written = value.toString().trim();
+  const url = written.includes(':')
+    ? written.replace(/^(https?:\/\/)[^/]*@/, '$1')
+    : pathToFileURL(path.resolve(root, written)).href;
+  if (!written || !repositoryUrlSchema.safeParse(url).success) return undefined;
+  const head = await readMetadata(path.join(folders.own, 'HEAD'));
+  return { url, branch: /^ref: refs\/heads\/(.+)/.exec(head.toString())?.[1] };
 }
 
 /** Whether the repository or a submodule has a stash, or a branch that neither its working files nor its origin stand for. */

@@ -27,7 +27,7 @@ export async function restore(target: RestoreTarget, checkpoint: Checkpoint): Pr
     ? [`These files were too large for the checkpoint, and are not restored: ${describeFiles(omitted)}.`]
     : [];
   const whole = await apply(target, turnId, checkpoint);
-  if (whole && whole.tree === tree) return { startTree: whole.startTree, restored, losses };
+  if (whole && (whole.tree === tree || checkpoint.isMerge)) return { startTree: whole.startTree, restored, losses };
   if (whole && !redacted) {
     losses.push('The restored files could not be verified, and may differ from the earlier ones.');
     return { startTree: whole.startTree, restored, losses };

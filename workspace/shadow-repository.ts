@@ -35,7 +35,7 @@ export const prefixOf = ({ root, workspace }: ShadowRepository) =>
   root === workspace ? '' : `${path.relative(root, workspace)}/`;
 
 /** This file outranks every `.gitattributes`, so content is stored and compared raw. */
-const RAW_ATTRIBUTES = '* -text !eol !crlf !filter !ident !working-tree-encoding !diff\n';
+export const RAW_ATTRIBUTES = '* -text !eol !crlf !filter !ident !working-tree-encoding !diff\n';
 
 export const configFor = (objectFormat: string) => `[core]
 repositoryFormatVersion = 1

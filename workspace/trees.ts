@@ -2,7 +2,6 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import type { GitBlob } from '../protocol/hosts.ts';
 import { git, gitPaths, joinPaths, type BytePath, type GitOptions } from './git.ts';
-import type { ShadowRepository } from './shadow-repository.ts';
 
 /** What a tree has under a name. One that it lacks has zeros for both. */
 export interface Entry {
@@ -45,7 +44,7 @@ export async function setEntries(entries: [BytePath, Entry][], options: GitOptio
 }
 
 /** An index that holds `tree`, below `prefix`. There is one, so it lasts until the next call. */
-export async function scratchIndex({ gitDir }: ShadowRepository, tree: string, prefix = ''): Promise<GitOptions> {
+export async function scratchIndex({ gitDir }: GitOptions, tree: string, prefix = ''): Promise<GitOptions> {
   const options = { gitDir, workTree: gitDir, indexFile: path.join(gitDir, 'scratch-index') };
   await Promise.all(['', '.lock'].map((suffix) => fs.rm(options.indexFile + suffix, { force: true })));
   await git(['read-tree', ...(prefix ? [`--prefix=${prefix}`] : []), tree], options);
@@ -55,7 +54,7 @@ export async function scratchIndex({ gitDir }: ShadowRepository, tree: string, p
 export const writeTree = async (options: GitOptions) => (await git(['write-tree'], options)).toString().trim();
 
 /** `tree`, with these entries in place of its own. */
-export async function treeWith(shadow: ShadowRepository, tree: string, entries: [BytePath, Entry][]): Promise<string> {
+export async function treeWith(shadow: GitOptions, tree: string, entries: [BytePath, Entry][]): Promise<string> {
   if (entries.length === 0) return tree;
   const options = await scratchIndex(shadow, tree);
   await setEntries(entries, options);
@@ -65,7 +64,7 @@ export async function treeWith(shadow: ShadowRepository, tree: string, entries: 
 const linesOf = (ids: string[]) => Buffer.from(ids.map((id) => `${id}\n`).join(''));
 
 /** In the order of `ids`, with 0 for what is no object. */
-export async function sizesOf({ gitDir }: ShadowRepository, ids: string[]): Promise<number[]> {
+export async function sizesOf({ gitDir }: GitOptions, ids: string[]): Promise<number[]> {
   const output = await git(['cat-file', '--batch-check=%(objectsize)'], { gitDir, input: linesOf(ids) });
   return output
     .toString()
@@ -75,7 +74,7 @@ export async function sizesOf({ gitDir }: ShadowRepository, ids: string[]): Prom
 
 /** By the ids as given, which may be abbreviated. It lacks those that did not fit in `maxBytes`. */
 export async function readBlobs(
-  { gitDir }: ShadowRepository,
+  { gitDir }: GitOptions,
   ids: string[],
   maxBytes = Infinity,
 ): Promise<Map<string, GitBlob>> {

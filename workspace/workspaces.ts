@@ -19,7 +19,7 @@ import type { Clones } from './clones.ts';
 import type { Environments } from './environments.ts';
 import { foldersOf, removeTree, resolveFolder, sandboxIdOf, setCloneAside, threadsFolder } from './folders.ts';
 import { LayeredSnapshots } from './layered-snapshots.ts';
-import { hasWorkInRefs } from './repository.ts';
+import { hasWorkInRefs, originOf } from './repository.ts';
 import { restore } from './restore.ts';
 import type { Setups, SetupTarget } from './setup/setups.ts';
 
@@ -98,8 +98,10 @@ export class Workspaces {
     const isSame = restored === undefined && last?.hostId === hostId && !isAwaitingSetup(files);
     const setUpWith = isSame ? last.setUpWith : undefined;
     const environmentCheck = this.environments.get(turn.environment)?.check;
+    // Read once, before any model can have changed it.
+    const origin = last || 'git' in turn.workspace ? last?.origin : await originOf(files.path, files.baseCommit);
     return {
-      placement: { ...files, hostId, hostName, hostQueue, setUpWith, environmentCheck },
+      placement: { ...files, hostId, hostName, hostQueue, setUpWith, environmentCheck, origin },
       restored,
       losses,
       leftOut,
@@ -150,6 +152,11 @@ export class Workspaces {
   /** The id of a tree that holds the turn's files as they are now. */
   snapshot(turn: TurnFiles): Promise<string> {
     return this.#snapshotsOf(turn, placementOf(turn).path).take();
+  }
+
+  /** Applies a patch of working bytes to the turn's files, or throws and leaves them as they were. */
+  apply(turn: TurnFiles, patch: Buffer): Promise<void> {
+    return this.#snapshotsOf(turn, placementOf(turn).path).apply(patch);
   }
 
   /** The patches that lead to `tree`. */

@@ -5,12 +5,12 @@ import { sandboxIdOf, type Workspaces } from '../../workspace/index.ts';
 
 const ADVICE = 'so the check may not hold for the final files. Run it again on them.';
 
-/** Notices when background processes may have changed the files that a passing check saw. */
+/** Notices when the files that a passing check saw are not the turn's final ones. */
 export class CheckWatch {
   readonly #sandbox: Sandbox;
   readonly #workspaces: Workspaces;
-  /** The files at the start and the end of each turn's passing check. Without background processes there is no entry. */
-  readonly #trees = new Map<string, { before: string | undefined; after: string | undefined }>();
+  /** The files at the start of each turn's passing check and, with background processes, at its end. */
+  readonly #trees = new Map<string, { before?: string; after?: string; mayRace: boolean; hasProcesses: boolean }>();
 
   constructor(sandbox: Sandbox, workspaces: Workspaces) {
     this.#sandbox = sandbox;
@@ -23,25 +23,27 @@ export class CheckWatch {
     const hasStart = this.#workspaces.policyOf(filesOf(turn), settingsOf(turn).sandbox).start !== undefined;
     // If the check has to start the sandbox, the start command may leave a writer.
     const mayRace = (await this.#sandbox.hasProcesses(sandboxId)) || (hasStart && !this.#sandbox.isOpen(sandboxId));
-    const before = mayRace ? await this.#snapshot(turn) : undefined;
+    const before = await this.#snapshot(turn);
     const outcome = await runCheck();
-    const hasPassed = outcome.type === 'ended' && outcome.result.outcome === 'completed';
-    if (hasPassed && (mayRace || (await this.#sandbox.hasProcesses(sandboxId)))) {
-      const after = await this.#snapshot(turn);
-      this.#trees.set(turn.id, { before: mayRace ? before : after, after });
+    if (outcome.type === 'ended' && outcome.result.outcome === 'completed') {
+      const hasProcesses = mayRace || (await this.#sandbox.hasProcesses(sandboxId));
+      const after = hasProcesses ? await this.#snapshot(turn) : undefined;
+      this.#trees.set(turn.id, { before, after, mayRace, hasProcesses });
     }
     return outcome;
   }
 
-  /** For a closing turn whose processes are gone. */
-  async warningFor(turn: Turn): Promise<string | undefined> {
+  /** For a closing turn whose processes are gone. What the check itself wrote is no cause for a warning. */
+  async verdictOn(turn: Turn): Promise<{ holds?: boolean; warning?: string }> {
     const trees = this.#trees.get(turn.id);
-    if (!trees || turn.lifecycle.closing?.ending.type !== 'answered') return undefined;
+    if (!trees || turn.lifecycle.closing?.ending.type !== 'answered') return {};
+    const { before, after, mayRace, hasProcesses } = trees;
     const last = await this.#snapshot(turn);
-    if (last !== undefined && last === trees.before && last === trees.after) return undefined;
-    return trees.before === trees.after
-      ? `Files changed after the check had passed, while background processes were running, ${ADVICE}`
-      : `Files changed during the check, while background processes were running, ${ADVICE}`;
+    const isUnchanged = last !== undefined && last === before;
+    if (!hasProcesses) return { holds: isUnchanged };
+    const when = mayRace && before !== after ? 'during the check' : 'after the check had passed';
+    if (last !== undefined && last === after && (isUnchanged || !mayRace)) return { holds: isUnchanged };
+    return { warning: `Files changed ${when}, while background processes were running, ${ADVICE}` };
   }
 
   forget(turnId: string): void {

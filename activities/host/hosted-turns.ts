@@ -145,8 +145,8 @@ export class HostedTurns {
       this.#cleaningUp.add(turnId);
       const sessions = await this.#stopProcesses(turnId);
       const diffProblem = await diffs.save(turnId);
-      const warning = await checks.warningFor(turn);
-      await ledger.throughOutage(() => recordHostCleanup(ledger, turnId, sessions, diffProblem, warning));
+      const check = await checks.verdictOn(turn);
+      await ledger.throughOutage(() => recordHostCleanup(ledger, turnId, sessions, diffProblem, check));
     }
   }
 }

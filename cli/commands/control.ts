@@ -18,7 +18,7 @@ export function attach(id: string, flags: CommonFlags): Promise<number> {
     // Attaching to a turn that was left open asks for it to go on. Watching a live one never does.
     const turn = await getTurn(gateway, id);
     const local = localModeOf(session, turn);
-    const serve = turn.status === 'running' && local?.isServed(id) === false;
+    const serve = turn.status === 'running' && local?.isServed(turn.taskQueue) === false;
     if (serve) {
       if (!(await setUpUnlessStopped(() => local.prepareFor(turn.options)))) return 130;
       view.notice(`Turn ${id} was left open by a command that was killed. Continuing it.`);

@@ -6,13 +6,13 @@ import { describeWorkspace, exitCodeOfEnvelope, type TurnEvent, type Workspace }
 import type { TurnSummary } from '../../protocol/operations.ts';
 import { inheritOptions, optionsOf, type Start } from '../../protocol/request.ts';
 import { pawlCommand } from '../../protocol/text.ts';
-import { DEFAULT_TASK_QUEUE } from '../../protocol/workflow.ts';
 import type { LocalMode } from '../../workers/local/mode.ts';
 import { ApprovalPrompt } from '../approval-prompt.ts';
 import { readPrompt, startFrom, workspaceFrom, type TurnFlags } from '../request.ts';
-import { abortTurn, followTurn, localModeOf, withSession, type Session } from '../session.ts';
+import { abortTurn, followTurn, localModeOf, queueOfDev, withSession, type Session } from '../session.ts';
 import { print, printJson, setUpUnlessStopped, stopSignal } from '../terminal.ts';
 import type { View } from '../view/view.ts';
+import { followWatch } from './deliver.ts';
 
 export async function run(prompt: string | undefined, flags: TurnFlags, env = process.env): Promise<number> {
   const workspace = workspaceFrom(flags) ?? defaultWorkspace(env);
@@ -45,13 +45,9 @@ export async function resume(earlierId: string, prompt: string | undefined, flag
 export async function startAndFollow(session: Session, flags: TurnFlags, start: Start): Promise<number> {
   const { gateway, view, local } = session;
   const { id = newTurnId(), request, scheduling } = start;
-  if (local && (flags.detach || scheduling.taskQueue)) {
-    if (!local.hasDevWorker()) {
-      throw new UsageError(
-        `${flags.detach ? '--detach' : '--task-queue'} needs a worker: start pawl dev, or set TEMPORAL_ADDRESS.`,
-      );
-    }
-    scheduling.taskQueue ??= process.env.PAWL_TASK_QUEUE || DEFAULT_TASK_QUEUE;
+  if (flags.detach || scheduling.taskQueue) {
+    const ofDev = queueOfDev(session, flags.detach ? '--detach' : '--task-queue');
+    scheduling.taskQueue ??= ofDev;
   }
   const isReady = await setUpUnlessStopped(async () => {
     if (local && !scheduling.taskQueue) await prepareLocally(session, local, { ...start, id });
@@ -70,7 +66,9 @@ export async function startAndFollow(session: Session, flags: TurnFlags, start: 
   }
   const prompt = process.stdin.isTTY && process.stderr.isTTY ? new ApprovalPrompt(session) : undefined;
   const onEvent = (event: TurnEvent) => (view.event(event), prompt?.event(event));
-  return exitCodeOfEnvelope(await followTurn(session, turn, { serve: true, onEvent }));
+  const envelope = await followTurn(session, turn, { serve: true, onEvent });
+  const isWatched = request.watch && envelope.type === 'TurnComplete' && !envelope.error && envelope.delivery;
+  return isWatched ? followWatch(session, await gateway.deliveries.watchOf(id), flags) : exitCodeOfEnvelope(envelope);
 }
 
 /** An id may name a turn that has ended already. Then nothing was started, and the exit code is that turn's. */
@@ -102,7 +100,11 @@ async function prepareLocally(
   );
 
   for (const turn of thread) {
-    if (turn.status !== 'running' || turn.turnId === id || localModeOf(session, turn)?.isServed(turn.turnId) !== false)
+    if (
+      turn.status !== 'running' ||
+      turn.turnId === id ||
+      localModeOf(session, turn)?.isServed(turn.taskQueue) !== false
+    )
       continue;
     view.notice(`Turn ${turn.turnId} was left open by a command that was killed. Ending it first.`);
     await abortTurn(session, turn.turnId);

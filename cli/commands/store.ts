@@ -1,7 +1,7 @@
 // The short commands that read or prune the store: status, ls, diff and prune.
 
 import { getTurn } from '../../client/gateway.ts';
-import { describeCosts } from '../../client/report/words.ts';
+import { describeCosts, describeDelivery } from '../../client/report/words.ts';
 import { describeGaps } from '../../protocol/diffs.ts';
 import { formatDuration } from '../../protocol/duration.ts';
 import type { PruneOptions, TurnStatus, TurnSummary } from '../../protocol/operations.ts';
@@ -37,6 +37,7 @@ function describeStatus(turn: TurnSummary): string {
     ...(turn.changedFiles?.length
       ? [`Changed ${turn.changedFiles.length} file(s): ${pawlCommand('diff', turnId)}`]
       : []),
+    ...(turn.delivery ? [`Delivered ${describeDelivery(turn.delivery)}`] : []),
     ...(error ? [`${error.code}: ${error.message}`] : []),
   ].join('\n');
 }

@@ -1,7 +1,7 @@
 // What is printed when a turn ends: its outcome, the files it changed, its usage and what to do next.
 
 import { diffStats, type FileStats } from '../../client/report/diff-stats.ts';
-import { costSuffix, FATAL_ADVICE } from '../../client/report/words.ts';
+import { costSuffix, describeDelivery, FATAL_ADVICE } from '../../client/report/words.ts';
 import { formatDuration } from '../../protocol/duration.ts';
 import { exitCodeOf, type LostCall, type TurnError } from '../../protocol/errors.ts';
 import type { Envelope, EventOf, Usage } from '../../protocol/events.ts';
@@ -22,6 +22,9 @@ export function summaryLines(envelope: Envelope, { startedAt, diff }: SummaryCon
     blank,
     ...endLines(envelope, note),
     ...changeLines(envelope.changedFiles, diff),
+    ...(envelope.type === 'TurnComplete' && envelope.delivery
+      ? [{ lead: '  ', text: `Delivered ${describeDelivery(envelope.delivery)}`, fit: 'exact' } as const]
+      : []),
     { lead: '  ', text: usageText(envelope.usage), tone: 'dim' },
     ...nextStepLines(envelope),
   ];
@@ -99,7 +102,10 @@ function counts(file: FileStats | undefined): string {
 export function nextStepLines(envelope: Envelope): Line[] {
   const advice = envelope.type === 'TurnAborted' ? 'To continue:' : envelope.error && adviceFor(envelope.error);
   if (!advice) return [];
-  return [blank, { text: advice }, commandLine(pawlCommand('resume', envelope.turnId))];
+  // The work is done, and needs no model again.
+  const isUndelivered =
+    envelope.type === 'TurnComplete' && envelope.error?.code === 'ForgeUnavailable' && envelope.lastAgentMessage;
+  return [blank, { text: advice }, commandLine(pawlCommand(isUndelivered ? 'deliver' : 'resume', envelope.turnId))];
 }
 
 function adviceFor(error: TurnError): string {

@@ -1,6 +1,7 @@
 // The wording that the terminal and the HTML report share.
 
 import type { Grant, Resolution } from '../../protocol/approvals.ts';
+import type { Delivery } from '../../protocol/delivery.ts';
 import { formatDuration } from '../../protocol/duration.ts';
 import { describeWorkspace, formatCost, type EventOf, type Usage } from '../../protocol/events.ts';
 import type { TurnSummary } from '../../protocol/operations.ts';
@@ -47,6 +48,9 @@ export function describeRetries(timeline: Timeline): string[] {
   ];
 }
 
+export const describeDelivery = ({ branch, commit, url, checked }: Delivery) =>
+  `${commit.slice(0, 12)} on ${branch}${checked ? ', checked' : ''}${url ? `: ${url}` : ''}`;
+
 /** Where and how a turn ran, by heading. A report leaves out what is empty. */
 export function describeSetting(turn: TurnSummary, { from, started }: Timeline) {
   return {
@@ -55,6 +59,7 @@ export function describeSetting(turn: TurnSummary, { from, started }: Timeline) 
     Started: new Date(from).toISOString(),
     Model: started && `${started.model} (${started.provider})`,
     Cost: describeCosts([turn]),
+    Delivered: turn.delivery && describeDelivery(turn.delivery),
     Workspace: describeWorkspace(turn.workspace),
     Sandbox: started?.sandbox,
     Host: turn.host,

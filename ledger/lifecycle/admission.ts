@@ -77,6 +77,8 @@ export function admit(
     } = request.resume
       ? await joinThread(db, request.resume, request.ifBusy, agent !== undefined)
       : await startThread(db, id, request);
+    if (request.update && 'path' in thread.workspace)
+      throw new UsageError('update: only a clone can be updated. Merge the base into the folder yourself.');
     const now = await store.now(db);
     const details: TurnDetails = {
       ...thread,

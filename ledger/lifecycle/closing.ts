@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describeGaps } from '../../protocol/diffs.ts';
-import { failure } from '../../protocol/errors.ts';
+import { failure, TurnStopped } from '../../protocol/errors.ts';
 import type { AbortReason, Envelope } from '../../protocol/events.ts';
 import { claimLength } from '../../protocol/hosts.ts';
 import { runtimeNote } from '../../protocol/items.ts';
@@ -10,6 +10,7 @@ import type { Ending } from '../../protocol/workflow.ts';
 import { cancelApprovals } from '../approvals.ts';
 import { fenceCalls } from '../calls/claims.ts';
 import { forgetSessions, reportSessions } from '../calls/results.ts';
+import { cancelDelivery, deliverBeforeEnd, markChecked } from '../delivery/claims.ts';
 import { readDiff, TURN_DIFF_BYTES } from '../diffs.ts';
 import { absenceOf } from '../hosts.ts';
 import { closeInbox, queueMessage, steeringIn } from '../inbox.ts';
@@ -34,11 +35,12 @@ Check the state of the workspace before you rely on their effects or repeat them
 
 /** Decides that the answer of `step` ends the turn, unless a check has objected or a message has come in. After this none is accepted. */
 export function concludeTurn(ledger: Ledger, turnId: string, step: number): Promise<boolean> {
-  return ledger.update(turnId, (tx) => {
+  return ledger.update(turnId, async (tx) => {
     if (!isLive(tx.turn)) return true;
     const { number, result } = tx.turn.sampling.step;
     if (number !== step || !result?.answered || steeringIn(tx.turn).length) return false;
     tx.edit('lifecycle').closing = { ending: { type: 'answered' }, at: tx.now };
+    await deliverBeforeEnd(tx);
     return true;
   });
 }
@@ -46,8 +48,8 @@ export function concludeTurn(ledger: Ledger, turnId: string, step: number): Prom
 /** Signals the running work of the turn and its sub-agents, wherever it is, and lets nothing new start. */
 export async function stopTurn(ledger: Ledger, turnId: string, reason: AbortReason): Promise<void> {
   const agents = await ledger.update(turnId, (tx) => {
-    if (isLive(tx.turn)) {
-      tx.edit('lifecycle').abortReason = reason;
+    if (isLive(tx.turn) || (isRunning(tx.turn) && tx.turn.delivery.dueDelivery)) {
+      tx.edit('lifecycle').abortReason ??= reason;
       tx.wakeWatchers();
     }
     return runningAgents(tx);
@@ -69,17 +71,37 @@ export async function closeTurn(ledger: Ledger, turnId: string, ending: Ending):
   }
 }
 
+/** For a turn that delivers: waits until its processes are gone and its last diff is stored, and frees its slot. */
+export async function settleFiles(ledger: Ledger, turnId: string, signal: AbortSignal): Promise<void> {
+  const trySettling = async (tx: TurnTransaction) => {
+    const { closing, abortReason } = tx.turn.lifecycle;
+    if (!isRunning(tx.turn)) return true;
+    if (abortReason || !closing) throw new TurnStopped();
+    if (await awaitsHost(tx, closing)) return false;
+    if (tx.turn.lifecycle.closing?.ending.type !== 'answered') cancelDelivery(tx);
+    releaseSlot(tx);
+    tx.waitOn('tool');
+    return true;
+  };
+  for (let wait = 10; !(await ledger.update(turnId, trySettling)); wait = Math.min(wait * 1.2, 250))
+    await sleep(wait, undefined, { signal });
+}
+
 async function tryToClose(tx: TurnTransaction, ending: Ending): Promise<{ isClosed?: true; agents?: string[] }> {
   if (!isRunning(tx.turn)) return { isClosed: true };
   const lifecycle = tx.edit('lifecycle');
   const { abortReason: reason } = lifecycle;
   if (!lifecycle.closing) tx.wakeWatchers();
-  const closing = (lifecycle.closing ??= { ending: reason ? { type: 'aborted', reason } : ending, at: tx.now });
+  const decided: Ending = reason ? { type: 'aborted', reason } : ending;
+  // An answer is no success while its delivery is due.
+  if (lifecycle.closing?.ending.type === 'answered' && tx.turn.delivery.dueDelivery)
+    lifecycle.closing = { ...lifecycle.closing, ending: decided };
+  const closing = (lifecycle.closing ??= { ending: decided, at: tx.now });
 
   const agents = await runningAgents(tx);
   if (agents.length) return { agents };
   await cancelApprovals(tx);
-  if (!(await fenceCalls(tx)) || (await awaitsHost(tx, closing))) return {};
+  if (!cancelDelivery(tx) || !(await fenceCalls(tx)) || (await awaitsHost(tx, closing))) return {};
   await writeEnd(tx, (lifecycle.closing ?? closing).ending);
   return { isClosed: true };
 }
@@ -126,7 +148,7 @@ export function recordHostCleanup(
   turnId: string,
   sessions: { stopped: number[]; exited: number[] },
   diffProblem?: string,
-  warning?: string,
+  check: { warning?: string; holds?: boolean } = {},
 ): Promise<void> {
   return ledger.update(turnId, async (tx) => {
     const lifecycle = tx.edit('lifecycle');
@@ -134,7 +156,8 @@ export function recordHostCleanup(
     lifecycle.closing = { ...lifecycle.closing, host: 'done' };
     forgetSessions(tx, sessions.exited);
     reportSessions(tx, sessions.stopped, 'was still running when the turn ended, and was stopped');
-    if (warning) tx.warnOnce(warning);
+    if (check.warning) tx.warnOnce(check.warning);
+    if (check.holds) markChecked(tx);
     if (diffProblem) await missLastDiff(tx, diffProblem);
   });
 }
@@ -159,7 +182,8 @@ async function writeEnd(tx: TurnTransaction, ending: Ending): Promise<void> {
     const lastAgentMessage = await lastAnswerOf(tx, turn.id);
     const baseCommit = turn.placement.current?.baseCommit ?? null;
     const output = lifecycle.settings?.outputSchema && !error ? readAnswer(lastAgentMessage ?? '')?.value : undefined;
-    tx.emit({ type: 'TurnComplete', lastAgentMessage, output, usage, baseCommit, changedFiles, error });
+    const delivery = turn.delivery.delivered ?? undefined;
+    tx.emit({ type: 'TurnComplete', lastAgentMessage, output, usage, baseCommit, changedFiles, delivery, error });
   }
 
   lifecycle.closing = null;

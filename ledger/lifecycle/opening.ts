@@ -6,7 +6,8 @@ import { inheritThreadAnswers } from '../approvals.ts';
 import { rejectUnstarted, skipEnvironmentSetup } from '../calls/claims.ts';
 import { enterEnvironmentSetup, enterSetup } from '../calls/internal.ts';
 import { waitOnCalls } from '../calls/rows.ts';
-import { callsAfter, isThreadDiffStale } from '../diffs.ts';
+import { markMerged } from '../delivery/claims.ts';
+import { callsAfter, isThreadDiffStale, replaceCheckpoint } from '../diffs.ts';
 import { queueMessage } from '../inbox.ts';
 import type { Ledger, TurnTransaction } from '../ledger.ts';
 import { assignHost, inheritRevision, markLostWork, touchFiles } from '../placement.ts';
@@ -85,13 +86,15 @@ export interface PreparedTurn {
   prefix: Prefix[];
   environment: UserMessage[];
   warnings: string[];
+  /** Set if commits were merged into the files. A clone was then made anew, from `checkpoint`. */
+  merged?: { head?: string; checkpoint?: Buffer };
 }
 
 /** Gives a turn, last seen as `seen`, to a host, and starts it if this is its first. Returns the setup that is due. */
 export function placeTurn(
   ledger: Ledger,
   seen: Turn,
-  { placement, restored, losses = [], prefix, environment, warnings }: PreparedTurn,
+  { placement, restored, losses = [], prefix, environment, warnings, merged }: PreparedTurn,
 ) {
   return ledger.update(seen.id, async (tx) => {
     const { turn } = tx;
@@ -100,6 +103,8 @@ export function placeTurn(
     if (turn.placement.current?.copy !== before?.copy)
       throw new Error('another host has taken the workspace meanwhile');
     assignHost(tx, placement);
+    if (merged?.head) markMerged(tx, merged.head);
+    if (merged?.checkpoint) await replaceCheckpoint(tx, merged.checkpoint);
 
     const { hasStarted } = turn.lifecycle;
     const { setup } = settingsOf(turn);
@@ -118,8 +123,9 @@ export function placeTurn(
       queueMessage(tx, ...environment);
       if (placement.copy !== before?.copy) for (const message of warnings) tx.warnOnce(message);
     }
-    if (restored !== undefined) await noteRestore(tx, placement, restored, losses);
+    if (restored !== undefined && (!merged || losses.length)) await noteRestore(tx, placement, restored, losses);
     else for (const message of losses) tx.warnOnce(message);
+    if (merged && isReady) await touchFiles(tx);
     // This turn then takes the diff that an earlier one could not, even if it changes nothing itself.
     if (!hasStarted && !turn.parent && turn.ordinal > 1 && (await isThreadDiffStale(tx, turn))) await touchFiles(tx);
     await waitOnCalls(tx);

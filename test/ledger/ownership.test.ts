@@ -15,7 +15,7 @@ test("each part of a turn is edited by the ledger's module of that name alone", 
   const edits = sourcesIn('ledger').flatMap(({ file, text }) =>
     Array.from(text.matchAll(/\.edit\('(\w+)'\)/g), ([, part]) => ({ file, part })),
   );
-  expect(new Set(edits.map(({ part }) => part)).size).toBe(6);
+  expect(new Set(edits.map(({ part }) => part)).size).toBe(7);
   expect(edits.filter(({ file, part }) => file.split(/[/.]/)[1] !== part)).toEqual([]);
 });
 

@@ -3,9 +3,10 @@ import { rmSync } from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import { Ledger, Reconciler } from '../../ledger/index.ts';
+import { countOpenTurns, Ledger, Reconciler } from '../../ledger/index.ts';
 import { channelArgsFor } from '../../protocol/cluster.ts';
 import type { TurnOptions } from '../../protocol/request.ts';
+import { LOCAL_QUEUE_PREFIX } from '../../protocol/workflow.ts';
 import { tryLock } from '../../sandbox/index.ts';
 import { pawlHome } from '../../store/index.ts';
 import { checkSetup, loadSetup, type SetupOptions } from '../config.ts';
@@ -62,17 +63,17 @@ export class LocalMode {
     return isDevRunning(this.#options.env);
   }
 
-  /** Whether some command is working on the turn. */
-  isServed(turnId: string): boolean {
-    const right = tryToServe(this.#options.env, turnId);
+  /** Whether some command is serving the queue. */
+  isServed(taskQueue: string): boolean {
+    const right = tryToServe(this.#options.env, taskQueue);
     right?.release({ isOver: false });
     return !right;
   }
 
-  /** Works on the turn until `close`, unless another command already does. Says whether this one does. */
-  async serve(turnId: string): Promise<boolean> {
-    if (this.#serving.has(turnId)) return true;
-    const right = tryToServe(this.#options.env, turnId);
+  /** Serves the queue of a workflow until `close`, unless another command already does. Says whether this one does. */
+  async serve(taskQueue: string, workflowId: string): Promise<boolean> {
+    if (this.#serving.has(taskQueue)) return true;
+    const right = tryToServe(this.#options.env, taskQueue);
     if (!right) return false;
     const [setup, { address }, ledger, { startWorker, log }] = await Promise.all([
       this.#setup(),
@@ -87,12 +88,12 @@ export class LocalMode {
       log,
       role: 'local',
       cluster: { address, namespace: 'default' },
-      taskQueue: localQueueOf(turnId),
+      taskQueue,
     });
     removePromiseHook();
-    this.#serving.set(turnId, async () => {
-      const isOver = (await ledger.turn(turnId))?.lifecycle.status !== 'running';
-      if (isOver) await this.#workflowEnd(turnId);
+    this.#serving.set(taskQueue, async () => {
+      const isOver = (await countOpenTurns(ledger, taskQueue)).length === 0;
+      if (isOver) await this.#workflowEnd(workflowId);
       await worker.drain(isOver ? 0 : DETACH_GRACE_MS);
       right.release({ isOver });
     });
@@ -108,25 +109,26 @@ export class LocalMode {
     ]);
   }
 
-  /** The envelope is stored a moment before the workflow ends, and no other worker would ever end it. */
-  async #workflowEnd(turnId: string): Promise<void> {
+  /** The outcome is stored a moment before a workflow ends, and no other worker would ever end it. */
+  async #workflowEnd(workflowId: string): Promise<void> {
     const reconciler = new Reconciler(await this.#ledger(), this.temporal);
-    const isRunning = async () => (await reconciler.stateOf(turnId).catch(() => 'missing')) === 'running';
-    for (const until = performance.now() + WORKFLOW_END_MS; performance.now() < until && (await isRunning());)
+    const isOpen = () =>
+      reconciler.stateOf(workflowId).then(
+        (state) => state === 'running' || state === 'unrelated',
+        () => false,
+      );
+    for (const until = performance.now() + WORKFLOW_END_MS; performance.now() < until && (await isOpen());)
       await sleep(10);
   }
 }
 
-const PREFIX = 'pawl-local-';
-
 /** Each local turn has a queue of its own, so that only a command that was asked to ever works on it. */
-export const localQueueOf = (turnId: string) => PREFIX + createHash('sha256').update(turnId).digest('hex').slice(0, 16);
+export const localQueueOf = (turnId: string) =>
+  LOCAL_QUEUE_PREFIX + createHash('sha256').update(turnId).digest('hex').slice(0, 16);
 
-export const isLocalQueue = (taskQueue: string) => taskQueue.startsWith(PREFIX);
-
-/** The sole right to serve a local turn. Undefined while another command has it. */
-function tryToServe(env: NodeJS.ProcessEnv, turnId: string) {
-  const file = path.join(pawlHome(env), 'local', `${localQueueOf(turnId)}.lock`);
+/** The sole right to serve a local queue. Undefined while another command has it. */
+function tryToServe(env: NodeJS.ProcessEnv, taskQueue: string) {
+  const file = path.join(pawlHome(env), 'local', `${taskQueue}.lock`);
   const lock = tryLock(file);
   return (
     lock && {

@@ -1,0 +1,49 @@
+// Delivering a finished turn and watching its pull request. Workers do both, so a client asks and then looks.
+
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { DeliverOptions, DeliveryStatus, WatchOptions, WatchSummary } from '../protocol/delivery.ts';
+import { UsageError } from '../protocol/errors.ts';
+
+/** Who asks, and which workers are to do it. */
+export interface Asker {
+  by?: string;
+  taskQueue?: string;
+}
+
+export interface Deliveries {
+  request(turnId: string, options: DeliverOptions, asker?: Asker): Promise<DeliveryStatus>;
+  status(turnId: string): Promise<DeliveryStatus>;
+  watch(turnId: string, options: WatchOptions, asker?: Asker): Promise<WatchSummary>;
+  watchOf(turnId: string): Promise<WatchSummary>;
+  unwatch(turnId: string): Promise<WatchSummary>;
+}
+
+const SLOWEST_LOOK_MS = 1000;
+
+/** Yields what `look` sees, at once and then ever more rarely, up to the first value that `isOver`. */
+export async function* lookUntil<Value>(
+  look: () => Promise<Value>,
+  isOver: (value: Value) => boolean,
+  signal?: AbortSignal,
+) {
+  for (let wait = 50; ; wait = Math.min(wait * 1.3, SLOWEST_LOOK_MS)) {
+    const value = await look().catch((error: unknown) => {
+      // Any other failure is an outage, under which the work goes on.
+      if (error instanceof UsageError) throw error;
+    });
+    if (value !== undefined) yield value;
+    if (value !== undefined && isOver(value)) return;
+    await sleep(wait, undefined, { signal });
+  }
+}
+
+export async function awaitDelivery(deliveries: Deliveries, first: DeliveryStatus, signal?: AbortSignal) {
+  let last = first;
+  if (first.pending)
+    for await (last of lookUntil(
+      () => deliveries.status(first.turnId),
+      ({ pending }) => !pending,
+      signal,
+    ));
+  return last;
+}

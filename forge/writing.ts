@@ -1,0 +1,102 @@
+// What pawl writes on a forge: commit messages, pull requests and comments.
+
+import { formatCost, type Usage } from '../protocol/events.ts';
+import { asCodeSpan, cutMiddle, oneLine } from '../protocol/text.ts';
+
+const TITLE_BYTES = 72;
+const SUMMARY_BYTES = 24 * 1024;
+const ZERO_WIDTH = '\u200b';
+
+/** A forge acts on each of these. A zero-width space after the match stops that, in a code span or out of one. */
+const ACTIVE = [
+  /(?<![a-z\d])@(?=[\w"])/gi,
+  /(?:[#!]|\bGH-)(?=\d)/gi,
+  // A keyword before a link, or before the key of an outside tracker.
+  /\b[cfri](?=(?:los|ix|esolv|mplement|eopen)\w*[^\n]{0,200}?(?:\/(?:issues|work_items|pulls?|merge_requests)\/\d|[a-z]-\d))/gi,
+  /^[ \t>*_-]*(?=\/\w)/gm,
+  // HTML, entities and images.
+  /<(?=[a-z/!?])|&(?=#|\w+;)|!(?=\[)/gi,
+  /\[(?=(?:skip|no)[ -]|(?:ci|actions)[ -]skip)|^(?=(?:pawl-\w+|skip-checks|[\w-]+-by):)/gim,
+];
+
+/** Text that mentions nobody, closes nothing, runs no quick action, skips no CI and loads no image. */
+export function defused(text: string): string {
+  const plain = text.replace(/\r\n?|[\u2028\u2029]/g, '\n').replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, '');
+  return ACTIVE.reduce((rest, pattern) => rest.replace(pattern, `$&${ZERO_WIDTH}`), plain.toWellFormed());
+}
+
+/** A turn, as far as a forge is told of it. */
+export interface Report {
+  turnId: string;
+  /** The prompt, in one line. */
+  task: string;
+  answer: string | null;
+  model?: string;
+  usage: Usage;
+  check?: { command: string; passed: boolean; isExact: boolean };
+  /** The code of its error, or `aborted`. */
+  failure?: string;
+}
+
+/** The answer's first line is the title, unless it says too little or is no sentence. */
+function headingOf({ answer, task }: Report): { title: string; summary: string } {
+  const text = answer?.trim() ?? '';
+  const [first = '', ...rest] = text.split('\n');
+  const line = first.replace(/^#+\s*|\*\*|^(?:title|wip|draft):\s*/gi, '').trim();
+  const isTitle = /^[\p{L}\p{N}`].*\s\S+\s/u.test(line) && !/^```|:$/.test(line);
+  const sentence = (isTitle ? line : task).split(/(?<=\w{3}[.!?])\s+(?=\p{Lu})/u)[0] ?? '';
+  const title = oneLine(sentence.replace(/\.$/, ''), TITLE_BYTES).replace(/(?<=.{40})\s\S*\.{3}$/, '...');
+  const summary = title === line && rest.length ? rest.join('\n').trim() : text;
+  return { title: defused(title), summary: defused(cutMiddle(summary, SUMMARY_BYTES)) };
+}
+
+export const titleOf = (report: Report) => headingOf(report).title;
+
+export function commitMessageOf(report: Report, trailers: string[], title?: string): string {
+  const heading = headingOf(report);
+  const subject = title ?? heading.title;
+  const body = heading.summary.replace(/\.$/, '') === subject ? '' : heading.summary;
+  return [subject, body, trailers.join('\n')].filter(Boolean).join('\n\n');
+}
+
+/** Marks what pawl wrote, so that a later attempt finds it. */
+export const markerOf = (id: string) => `<!-- pawl ${Buffer.from(id).toString('base64url')} -->`;
+
+/** A fence that is left open ends with its quote, and cannot swallow what follows. */
+const contained = (text: string) => (/```|~~~/.test(text) ? text.replace(/^/gm, '> ') : text);
+
+const code = (text: string) => asCodeSpan(defused(oneLine(text, 300)));
+
+function factsOf({ turnId, model, usage, check, failure }: Report): string {
+  const tokens = `${(usage.inputTokens + usage.outputTokens).toLocaleString('en-US')} tokens`;
+  const where = check?.isExact ? 'on exactly these files' : 'but not on exactly these files';
+  const result = check && `${code(check.command)} ${check.passed ? `passed, ${where}` : '**did not pass**'}`;
+  return [
+    `- **Check:** ${result ?? 'none was run'}`,
+    `- **Cost:** ${usage.costUsd === undefined ? tokens : `${formatCost(usage.costUsd)} for ${tokens}`} on ${code(model ?? 'no model')}`,
+    `- **Turn:** ${asCodeSpan(oneLine(turnId, 300))}${failure ? `, which ended as **${failure}**` : ''}`,
+  ].join('\n');
+}
+
+const SUMMARY_HEADING = /^#+ +.*\b(?:summary|description|what|changes|overview)\b.*$/im;
+
+/** The summary goes under the template's heading for it, or else before the template. */
+export function pullBodyOf(report: Report, threadId: string, template = ''): string {
+  const summary = contained(headingOf(report).summary);
+  const form = template.replaceAll('\r\n', '\n').trim();
+  const filled = SUMMARY_HEADING.test(form)
+    ? [form.replace(SUMMARY_HEADING, (heading) => `${heading}\n\n${summary}\n`)]
+    : [summary, form];
+  return [...filled, '---', factsOf(report), markerOf(threadId)].filter(Boolean).join('\n\n');
+}
+
+/** `outcome` is pawl's own sentence, which may quote an error. */
+export const commentOf = (id: string, outcome: string, report?: Report) =>
+  [
+    defused(outcome),
+    report?.answer && contained(defused(cutMiddle(report.answer, SUMMARY_BYTES))),
+    report && factsOf(report),
+    markerOf(id),
+  ]
+    .filter(Boolean)
+    .join('\n\n');
