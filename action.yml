@@ -49,6 +49,22 @@ inputs:
     description: Its branch, tag or commit. For this repository, the default is the run's commit.
   subdir:
     description: The folder of the workspace to start in.
+  pr:
+    description: true to push the change and open a pull request. On the runner it needs GITHUB_TOKEN in env.
+  push:
+    description: true to push the change, without a pull request.
+  branch:
+    description: The branch to push to. The default is pawl/ and the id, which a re-run keeps.
+  base:
+    description: The branch to merge into. The default is the run's branch, or else the repository's default.
+  title:
+    description: The pull request's title. The default comes from the model's answer.
+  draft:
+    description: true to open the pull request as a draft.
+  watch:
+    description: true to have your workers follow the pull request after the job has ended. Needs PAWL_URL.
+  max-rounds:
+    description: How many more turns the watch may start. Default 5.
   task-queue:
     description: The task queue, with PAWL_URL.
   id:
@@ -79,6 +95,21 @@ outputs:
   patch-file:
     description: A file for `git apply` with the whole change. Empty if nothing changed.
     value: ${{ steps.turn.outputs.patch-file }}
+  branch:
+    description: The branch that was pushed. Empty if nothing was.
+    value: ${{ steps.turn.outputs.branch }}
+  commit:
+    description: The commit that was pushed.
+    value: ${{ steps.turn.outputs.commit }}
+  pr-url:
+    description: The pull request's URL. Empty if there is none.
+    value: ${{ steps.turn.outputs.pr-url }}
+  pr-number:
+    description: The pull request's number.
+    value: ${{ steps.turn.outputs.pr-number }}
+  checked:
+    description: true if the check passed on exactly the pushed files, else false. Empty if nothing was pushed.
+    value: ${{ steps.turn.outputs.checked }}
   report-file:
     description: The turn's report, as one HTML page.
     value: ${{ steps.turn.outputs.report-file }}

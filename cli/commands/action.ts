@@ -56,7 +56,12 @@ async function planRun({ gateway, view }: Session, start: NamedStart): Promise<P
   const resume = {
     id: `${id.slice(0, 180)}-${createHash('sha256').update(latest.turnId).digest('hex').slice(0, 8)}`,
     // A later turn inherits all other options.
-    request: { resume: latest.turnId, outputSchema: request.outputSchema },
+    request: {
+      resume: latest.turnId,
+      outputSchema: request.outputSchema,
+      watch: request.watch,
+      maxRounds: request.maxRounds,
+    },
     scheduling,
   };
   return { type: 'start', start: resume };
@@ -65,7 +70,7 @@ async function planRun({ gateway, view }: Session, start: NamedStart): Promise<P
 function carryOut(session: Session, flags: TurnFlags, plan: Plan): Promise<number> {
   switch (plan.type) {
     case 'start':
-      return startAndFollow(session, flags, plan.start);
+      return startAndFollow(session, flags, plan.start, { followsWatch: false });
     case 'join':
       return join(session, plan.turn);
   }
@@ -85,6 +90,7 @@ const jobSchema = z.object({
   GITHUB_SERVER_URL: z.string(),
   GITHUB_REPOSITORY: z.string(),
   GITHUB_SHA: z.string(),
+  GITHUB_REF: z.string().optional(),
   GITHUB_RUN_ID: z.string(),
   GITHUB_JOB: z.string(),
   /** The step's id, or a name and a number that the runner makes up. */
@@ -107,10 +113,15 @@ export async function readInputs(job: Job): Promise<{ flags: TurnFlags; start: N
   const { prompt, 'prompt-file': promptFile, ...named } = givenInputs(job);
   if (!prompt === !promptFile) throw new UsageError('Give one of the inputs prompt and prompt-file.');
   const flags = flagsFrom(named);
-  const start = await startFrom(flags, {
-    prompt: promptFile ? await readPromptFile(promptFile) : prompt,
-    workspace: workspaceOf(flags, job),
-  });
+  if (flags.watch && !isRemote(job))
+    throw new UsageError('The input watch needs PAWL_URL, since a watch outlasts the runner. Use pr instead.');
+  const start = await startFrom(
+    { ...flags, base: flags.base ?? defaultBase(flags, job) },
+    {
+      prompt: promptFile ? await readPromptFile(promptFile) : prompt,
+      workspace: workspaceOf(flags, job),
+    },
+  );
   return { flags, start: { ...start, id: start.id ?? defaultId(job) } };
 }
 
@@ -126,9 +137,17 @@ function givenInputs({ PAWL_ACTION_INPUTS }: Job): Record<string, string> {
   return Object.fromEntries(inputs.map(([name, value]) => [name, value.trim()] as const).filter(([, value]) => value));
 }
 
+const SWITCHES = ['push', 'pr', 'draft', 'watch'];
+
+function wordsOf(name: string, value: string): string[] {
+  if (!SWITCHES.includes(name)) return [`--${name}=${value}`];
+  if (!/^(true|false)$/i.test(value)) throw new UsageError(`Bad input: ${name} must be true or false.`);
+  return /^true$/i.test(value) ? [`--${name}`] : [];
+}
+
 function flagsFrom(inputs: Record<string, string>): TurnFlags {
   const parser = withTurnFlags(new Command().exitOverride().configureOutput({ outputError() {} }));
-  const words = Object.entries(inputs).map(([name, value]) => `--${name}=${value}`);
+  const words = Object.entries(inputs).flatMap(([name, value]) => wordsOf(name, value));
   try {
     return parser.parse(words, { from: 'user' }).opts<TurnFlags>();
   } catch (error) {
@@ -136,9 +155,16 @@ function flagsFrom(inputs: Record<string, string>): TurnFlags {
   }
 }
 
+const isRemote = (job: Job) => Boolean(job.PAWL_URL || job.TEMPORAL_ADDRESS);
+
+/** Workers clone the run's commit, which does not tell them its branch. */
+function defaultBase({ push, pr, watch, repo, cd, ref }: TurnFlags, job: Job): string | undefined {
+  if (!(push || pr || watch) || !isRemote(job) || repo || cd || ref) return undefined;
+  return /^refs\/heads\/(.+)/.exec(job.GITHUB_REF ?? '')?.[1];
+}
+
 function workspaceOf(flags: TurnFlags, job: Job): Workspace {
-  const isRemote = Boolean(job.PAWL_URL || job.TEMPORAL_ADDRESS);
-  if (!isRemote || flags.repo || flags.cd) return workspaceFrom(flags) ?? { path: job.GITHUB_WORKSPACE };
+  if (!isRemote(job) || flags.repo || flags.cd) return workspaceFrom(flags) ?? { path: job.GITHUB_WORKSPACE };
   return { git: { url: `${job.GITHUB_SERVER_URL}/${job.GITHUB_REPOSITORY}.git`, ref: flags.ref ?? job.GITHUB_SHA } };
 }
 
@@ -158,6 +184,7 @@ export async function writeOutputs({ gateway, view }: Session, id: string, job: 
   const envelope = record.events.findLast(isEnvelope);
   const completed = envelope?.type === 'TurnComplete' ? envelope : undefined;
   const message = plainText(completed?.lastAgentMessage ?? '');
+  const { delivery } = record.turn;
   await setOutputs(job, {
     'turn-id': id,
     status: record.turn.status,
@@ -165,6 +192,11 @@ export async function writeOutputs({ gateway, view }: Session, id: string, job: 
     'error-code': record.turn.error?.code ?? '',
     'final-message': message.slice(0, MESSAGE_CHARACTERS),
     'structured-output': completed?.output === undefined ? '' : jsonLine(completed.output).trimEnd(),
+    branch: delivery?.branch ?? '',
+    commit: delivery?.commit ?? '',
+    'pr-url': delivery?.url ?? '',
+    'pr-number': String(delivery?.number ?? ''),
+    checked: String(delivery?.checked ?? ''),
   });
 
   const folder = await mkdtemp(path.join(job.RUNNER_TEMP, 'pawl-'));

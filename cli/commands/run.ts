@@ -42,7 +42,12 @@ export async function resume(earlierId: string, prompt: string | undefined, flag
   });
 }
 
-export async function startAndFollow(session: Session, flags: TurnFlags, start: Start): Promise<number> {
+export async function startAndFollow(
+  session: Session,
+  flags: TurnFlags,
+  start: Start,
+  { followsWatch = true } = {},
+): Promise<number> {
   const { gateway, view, local } = session;
   const { id = newTurnId(), request, scheduling } = start;
   if (flags.detach || scheduling.taskQueue) {
@@ -67,7 +72,8 @@ export async function startAndFollow(session: Session, flags: TurnFlags, start: 
   const prompt = process.stdin.isTTY && process.stderr.isTTY ? new ApprovalPrompt(session) : undefined;
   const onEvent = (event: TurnEvent) => (view.event(event), prompt?.event(event));
   const envelope = await followTurn(session, turn, { serve: true, onEvent });
-  const isWatched = request.watch && envelope.type === 'TurnComplete' && !envelope.error && envelope.delivery;
+  const isWatched =
+    followsWatch && request.watch && envelope.type === 'TurnComplete' && !envelope.error && envelope.delivery;
   return isWatched ? followWatch(session, await gateway.deliveries.watchOf(id), flags) : exitCodeOfEnvelope(envelope);
 }
 

@@ -1,5 +1,8 @@
 # Copy to .github/workflows/. Replace OWNER/pawl@v1 with where you keep pawl, at a commit that you trust.
 # In the repository's settings, allow GitHub Actions to create pull requests.
+#
+# A push or a pull request made with the job's own token starts no workflow, so your checks do not run on the fix. To
+# have them run, give pawl the token of a GitHub App or a personal token instead.
 name: Fix a failing build
 
 on:
@@ -9,16 +12,15 @@ on:
 permissions: {}
 
 jobs:
-  # The model works here, where the token can only read.
   build:
     runs-on: ubuntu-latest
     permissions:
-      contents: read
-    outputs:
-      fixed: ${{ steps.pawl.outputs.status == 'completed' && steps.pawl.outputs.patch-file != '' }}
+      contents: write
+      pull-requests: write
     steps:
       - uses: actions/checkout@v5
         with:
+          # Otherwise the token stays on the disk, where commands can read it.
           persist-credentials: false
       - uses: actions/setup-node@v5
         with:
@@ -42,12 +44,16 @@ jobs:
         uses: OWNER/pawl@v1
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+          # pawl pushes with it, and keeps it from the model and its commands.
+          GITHUB_TOKEN: ${{ github.token }}
         with:
           prompt: npm test fails. Find the cause and fix it. Do not weaken or remove a test.
           config: ${{ runner.temp }}/pawl.toml
           environment: npm
           timeout: 20m
+          pr: true
 
+      # The checkout now holds what the model wrote, so no later step runs anything from it.
       - if: always() && steps.pawl.outputs.report-file != ''
         uses: actions/upload-artifact@v4
         with:
@@ -55,30 +61,3 @@ jobs:
           path: |
             ${{ steps.pawl.outputs.report-file }}
             ${{ steps.pawl.outputs.patch-file }}
-
-  # This job can write, and runs nothing that the model wrote.
-  pull-request:
-    needs: build
-    if: failure() && needs.build.outputs.fixed == 'true'
-    runs-on: ubuntu-latest
-    permissions:
-      contents: write
-      pull-requests: write
-    steps:
-      - uses: actions/checkout@v5
-      - uses: actions/download-artifact@v5
-        with:
-          name: pawl
-          path: ${{ runner.temp }}/pawl
-      - name: Open a pull request
-        env:
-          GH_TOKEN: ${{ github.token }}
-        run: |
-          branch="pawl/fix-$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT"
-          git switch --create "$branch"
-          git apply --index "$RUNNER_TEMP/pawl/changes.patch"
-          git -c user.name='github-actions[bot]' -c user.email='41898282+github-actions[bot]@users.noreply.github.com' \
-            commit --quiet --message 'Fix the failing build'
-          git push origin "$branch"
-          gh pr create --base "$GITHUB_REF_NAME" --head "$branch" --title 'Fix the failing build' \
-            --body "A model wrote this change. Report: $GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID"

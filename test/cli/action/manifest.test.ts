@@ -56,6 +56,10 @@ test('inputs are read as flags, and bad ones are refused by name', async () => {
     'mine',
     { git: { url: 'https://git.example.com/acme/app.git', ref: place.GITHUB_SHA } },
   ]);
+  const switched = await startOf({ prompt: 'Go.', pr: 'True', push: 'false', draft: 'false' });
+  expect(switched.request).toEqual({ prompt: 'Go.', workspace: { path: '/app' }, pr: true });
+  await expect(startOf({ prompt: 'Go.', pr: 'yes' })).rejects.toThrow(/pr must be true or false/);
+  await expect(startOf({ prompt: 'Go.', watch: 'true' })).rejects.toThrow(/watch needs PAWL_URL/);
   await expect(startOf({})).rejects.toThrow(/prompt and prompt-file/);
   await expect(startOf({ 'prompt-file': '/missing' })).rejects.toThrow(/prompt-file.*no such file/);
   await expect(startOf({ prompt: 'Go.', chek: 'make' })).rejects.toThrow(/chek/);
