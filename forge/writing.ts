@@ -9,14 +9,14 @@ const ZERO_WIDTH = '\u200b';
 
 /** A forge acts on each of these. A zero-width space after the match stops that, in a code span or out of one. */
 const ACTIVE = [
-  /(?<![a-z\d])@(?=[\w"])/gi,
+  /(?<![a-z\d])@(?=[".-]*\w)/gi,
   /(?:[#!]|\bGH-)(?=\d)/gi,
-  // A keyword before a link, or before the key of an outside tracker.
-  /\b[cfri](?=(?:los|ix|esolv|mplement|eopen)\w*[^\n]{0,200}?(?:\/(?:issues|work_items|pulls?|merge_requests)\/\d|[a-z]-\d))/gi,
-  /^[ \t>*_-]*(?=\/\w)/gm,
+  // A keyword some way before a link, or just before the key of an outside tracker.
+  /\b[cfri](?=(?:los|ix|esolv|mplement|eopen)\w*\W+(?:[^\n]{0,200}?\/(?:issues|work_items|pulls?|merge_requests)\/\d|(?:issues?\W+)?[a-z]\w*-\d))/gi,
+  /^[ \t>*_-]*(?=\/\w+(?![\w/]))/gm,
   // HTML, entities and images.
-  /<(?=[a-z/!?])|&(?=#|\w+;)|!(?=\[)/gi,
-  /\[(?=(?:skip|no)[ -]|(?:ci|actions)[ -]skip)|^(?=(?:pawl-\w+|skip-checks|[\w-]+-by):)/gim,
+  /<(?=[a-z/!?])|&(?=#|[a-z]\w*;)|!(?=\[)/gi,
+  /\[(?=(?:skip|no)[ _-]|(?:ci|actions)[ _-]skip)|^(?=(?:pawl-\w+|skip-checks|[\w-]+-by):)/gim,
 ];
 
 /** Text that mentions nobody, closes nothing, runs no quick action, skips no CI and loads no image. */
@@ -38,16 +38,37 @@ export interface Report {
   failure?: string;
 }
 
-/** The answer's first line is the title, unless it says too little or is no sentence. */
+const firstSentence = (line: string) => line.split(/(?<=[\w`)]{3}[.!?])\s+(?=[\p{Lu}`])/u)[0] ?? '';
+
+/** Without Markdown, and without a prefix that a forge takes to mean a draft. */
+const plainLine = (line: string) =>
+  line
+    .replace(/^#+\s+|\*\*/g, '')
+    .replace(/\[([^[\]]+)\]\([^()\s]+\)/g, '$1')
+    .replace(/^(?:\s*(?:(?:title|summary|wip|draft):|[[(](?:wip|draft)[\])]))+/i, '')
+    .trim();
+
+const CHEER = /^(?:(?:all )?done|perfect|great|excellent|ok(?:ay)?|sure|all set)\s*[.!,:\u2013\u2014-]+\s+/i;
+const FIRST_PERSON = /^I(?:['\u2019]ve| have)? (?:successfully |now )?(\p{Ll})(?=\w+ed\b)/u;
+/** Sentences that would fit any change. */
+const STOCK =
+  /^(?:here(?:['\u2019]s| is| are)\b|summary of\b|what (?:I |was )?changed|(?:(?:all|the) )+(?:\d+ )?(?:tests?|checks?) (?:now |are (?:now )?)?pass|the (?:task|work|fix|change) is (?:now )?(?:done|complete))/i;
+
+/** The answer's first sentence is the title, unless it says too little. Then the task's is. */
 function headingOf({ answer, task }: Report): { title: string; summary: string } {
   const text = answer?.trim() ?? '';
   const [first = '', ...rest] = text.split('\n');
-  const line = first.replace(/^#+\s*|\*\*|^(?:title|wip|draft):\s*/gi, '').trim();
-  const isTitle = /^[\p{L}\p{N}`].*\s\S+\s/u.test(line) && !/^```|:$/.test(line);
-  const sentence = (isTitle ? line : task).split(/(?<=\w{3}[.!?])\s+(?=\p{Lu})/u)[0] ?? '';
-  const title = oneLine(sentence.replace(/\.$/, ''), TITLE_BYTES).replace(/(?<=.{40})\s\S*\.{3}$/, '...');
+  const line = plainLine(first.slice(0, 1000));
+  const said = firstSentence(line.replace(CHEER, '')).replace(FIRST_PERSON, (_, letter: string) =>
+    letter.toUpperCase(),
+  );
+  const isTitle = /^[\p{L}\p{N}`].*\s\S+\s/u.test(said) && !/^```|:$/.test(said) && !STOCK.test(said);
+  const sentence = isTitle ? said : firstSentence(plainLine(task));
+  const whole = oneLine(sentence.replace(/\.$/, ''), TITLE_BYTES);
+  const title = whole.replace(/(?<=.{40})\s\S*\.{3}$/, '...');
   const summary = title === line && rest.length ? rest.join('\n').trim() : text;
-  return { title: defused(title), summary: defused(cutMiddle(summary, SUMMARY_BYTES)) };
+  // A forge refuses an empty title.
+  return { title: defused(title).trim() || 'A change by pawl', summary: defused(cutMiddle(summary, SUMMARY_BYTES)) };
 }
 
 export const titleOf = (report: Report) => headingOf(report).title;
@@ -56,7 +77,9 @@ export function commitMessageOf(report: Report, trailers: string[], title?: stri
   const heading = headingOf(report);
   const subject = title ?? heading.title;
   const body = heading.summary.replace(/\.$/, '') === subject ? '' : heading.summary;
-  return [subject, body, trailers.join('\n')].filter(Boolean).join('\n\n');
+  // A keyword that ends the model's subject could pair with the start of its body.
+  const parts = title ? [title, body] : [defused(`${subject}\n\n${body}`).trimEnd()];
+  return [...parts, trailers.join('\n')].filter(Boolean).join('\n\n');
 }
 
 /** Marks what pawl wrote, so that a later attempt finds it. */
@@ -78,25 +101,24 @@ function factsOf({ turnId, model, usage, check, failure }: Report): string {
   ].join('\n');
 }
 
-const SUMMARY_HEADING = /^#+ +.*\b(?:summary|description|what|changes|overview)\b.*$/im;
+/** The best first. "Type of changes" heads a list of boxes to tick. */
+const SUMMARY_HEADINGS = [
+  /^#+ +.*\b(?:summary|description|overview)\b.*$/im,
+  /^#+ +(?!.*\b(?:types?|kind)\b).*\b(?:what|changes)\b.*$/im,
+];
 
 /** The summary goes under the template's heading for it, or else before the template. */
 export function pullBodyOf(report: Report, threadId: string, template = ''): string {
   const summary = contained(headingOf(report).summary);
   const form = template.replaceAll('\r\n', '\n').trim();
-  const filled = SUMMARY_HEADING.test(form)
-    ? [form.replace(SUMMARY_HEADING, (heading) => `${heading}\n\n${summary}\n`)]
-    : [summary, form];
+  const place = SUMMARY_HEADINGS.find((pattern) => pattern.test(form));
+  const filled = place ? [form.replace(place, (heading) => `${heading}\n\n${summary}\n`)] : [summary, form];
   return [...filled, '---', factsOf(report), markerOf(threadId)].filter(Boolean).join('\n\n');
 }
 
 /** `outcome` is pawl's own sentence, which may quote an error. */
-export const commentOf = (id: string, outcome: string, report?: Report) =>
-  [
-    defused(outcome),
-    report?.answer && contained(defused(cutMiddle(report.answer, SUMMARY_BYTES))),
-    report && factsOf(report),
-    markerOf(id),
-  ]
-    .filter(Boolean)
-    .join('\n\n');
+export function commentOf(id: string, outcome: string, report?: Report): string {
+  const answer = contained(defused(cutMiddle(report?.answer ?? '', SUMMARY_BYTES)));
+  const words = defused(`${outcome}\n\n${answer}`).trimEnd();
+  return [words, report && factsOf(report), markerOf(id)].filter(Boolean).join('\n\n');
+}
