@@ -92,6 +92,8 @@ export type WatchStep = { type: 'waiting'; delayMs: number } | { type: 'ended'; 
 export interface Origin {
   url: string;
   branch?: string;
+  /** The folder's path in its repository, unless it is the root. */
+  subfolder?: string;
 }
 
 /** Fixed before a turn's first push, so that every attempt makes the same commit. */
@@ -129,6 +131,7 @@ export interface ThreadBranch {
   url: string;
   /** What was cloned, or checked out in the folder. */
   ref?: string;
+  subfolder?: string;
   firstCommit: string;
   /** Of the latest push to the branch, if there was one. */
   plan?: PushPlan;

@@ -70,7 +70,8 @@ export async function originOf(folder: string, commit: string | null): Promise<O
     : pathToFileURL(path.resolve(root, written)).href;
   if (!written || !repositoryUrlSchema.safeParse(url).success) return undefined;
   const head = await readMetadata(path.join(folders.own, 'HEAD'));
-  return { url, branch: /^ref: refs\/heads\/(.+)/.exec(head.toString())?.[1] };
+  const branch = /^ref: refs\/heads\/(.+)/.exec(head.toString())?.[1];
+  return { url, branch, subfolder: path.relative(root, folder) || undefined };
 }
 
 /** Whether the repository or a submodule has a stash, or a branch that neither its working files nor its origin stand for. */

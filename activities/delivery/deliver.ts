@@ -53,7 +53,7 @@ export function createDeliverTurn(parts: DeliveryParts) {
       const repository = forge?.open(signal);
       const existing = repository && (await openPullOf(repository, turn, branch));
       const report = await reportOf(ledger, turn, false);
-      const isFirst = thread.shared.length === 0;
+      const isFirst = thread.shared.every((state) => state.type === 'pushed' && !state.isCertain);
       const pushed = await branches.push(
         url,
         {

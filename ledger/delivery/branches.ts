@@ -80,7 +80,8 @@ export async function branchOf(from: Readable, turn: Turn, name?: string): Promi
     return [...merged, { type: 'pushed', commits: pushPlan.commits, isCertain, change: () => changeUpTo(from, each) }];
   });
   const plan = pushers.at(-1)?.delivery.pushPlan ?? undefined;
-  return { threadId, ...source, firstCommit: first.baseCommit, plan, shared: shared.reverse() };
+  const subfolder = 'git' in workspace ? undefined : first.origin?.subfolder;
+  return { threadId, ...source, subfolder, firstCommit: first.baseCommit, plan, shared: shared.reverse() };
 }
 
 export const NO_ORIGIN =

@@ -50,6 +50,10 @@ export function requestDelivery(
     wanted.pr ||= wanted.watch;
     const { delivered, dueDelivery } = delivery;
     const isSameBranch = delivered?.branch === (request.branch ?? delivered?.branch);
+    // An error answers the request that met it, and not this one.
+    delivery.deliveryError = null;
+    if (dueDelivery && request.branch && request.branch !== (dueDelivery.branch ?? delivery.pushPlan?.branch))
+      throw new UsageError(`Turn ${turnId} is being pushed. Ask for another branch afterwards.`, 'conflict');
     if (delivered && isSameBranch && (delivered.number || !wanted.pr) && !wanted.watch) return turn;
 
     const running = (await turnsOf(tx, turn.threadId)).find(isRunning);
@@ -57,7 +61,6 @@ export function requestDelivery(
     if (dueDelivery && wanted.pr && !dueDelivery.pr)
       throw new UsageError(`Turn ${turnId} is being pushed. Ask for its pull request afterwards.`, 'conflict');
     delivery.dueDelivery ??= { ...wanted, branch: request.branch ?? delivered?.branch ?? wanted.branch };
-    delivery.deliveryError = null;
     return turn;
   });
 }
@@ -129,8 +132,9 @@ export const recordPushPlan = (ledger: Ledger, claim: DeliveryClaim, plan: PushP
 export const recordDelivery = (ledger: Ledger, claim: DeliveryClaim, delivered: Delivery) =>
   asDeliverer(ledger, claim, (tx) => {
     const delivery = tx.edit('delivery');
+    // Delivered anew to another branch, the turn has another pull request or none.
+    if (delivered.number !== delivery.delivered?.number) delivery.pullState = delivered.number ? 'open' : null;
     delivery.delivered = delivered;
-    if (delivered.number) delivery.pullState ??= 'open';
   });
 
 /** Nothing is left to do. A turn that has ended has no more events, so only its summary says so. */

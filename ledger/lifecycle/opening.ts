@@ -61,7 +61,11 @@ function optionsFor(tx: TurnTransaction, earlier: Turn[]): TurnOptions {
 function optionsAfter(turns: Turn[]): TurnOptions {
   return turns
     .filter(({ ordinal, lifecycle }) => ordinal === 1 || lifecycle.settings || !lifecycle.error)
-    .reduce((earlier, turn) => turn.lifecycle.settings ?? inheritOptions(earlier, turn.options), {} as TurnOptions);
+    .reduce((earlier: TurnOptions, { lifecycle, options, delivery: { delivered } }) => {
+      const after = lifecycle.settings ?? inheritOptions(earlier, options);
+      // `deliver --branch` moves the thread off a branch that was refused.
+      return after.branch && delivered ? { ...after, branch: delivered.branch } : after;
+    }, {});
 }
 
 /** Makes the turn its thread's only writer, unless an earlier one is still open. Returns the earlier turns. */

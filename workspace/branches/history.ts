@@ -5,7 +5,8 @@ import type { ThreadBranch, ThreadChange } from '../../protocol/delivery.ts';
 import { failure } from '../../protocol/errors.ts';
 import { oneLine } from '../../protocol/text.ts';
 import type { Fetched } from '../clones.ts';
-import type { Staging } from './staging.ts';
+import { changesBetween, treeWith } from '../trees.ts';
+import { displayName, type Staging } from './staging.ts';
 
 /** `pawl/` and the id. Where git would refuse that, a hash keeps different ids apart. */
 export function defaultBranchOf(threadId: string): string {
@@ -61,13 +62,31 @@ export async function sharedTree(
   for (const state of thread.shared) {
     if (state.type === 'merged') {
       const tree = await staging.treeOf(state.commit).catch(() => undefined);
-      if (tree) return tree;
+      if (tree) return visibleTree(staging, thread, base, tree);
     } else if (state.isCertain || (await findOn(staging, head, state.commits))) {
       const change = await state.change();
       return staging.apply(base.commitOf(change), change.patch);
     }
   }
-  return staging.treeOf(own);
+  return visibleTree(staging, thread, base, own);
+}
+
+/** A commit's tree as the thread can have it. For a subfolder, what is outside stays as it was at the fork. */
+export async function visibleTree(
+  staging: Staging,
+  { subfolder }: ThreadBranch,
+  base: Base,
+  commit: string,
+): Promise<string> {
+  const tree = await staging.treeOf(commit);
+  if (!subfolder) return tree;
+  const changes = await changesBetween(staging, base.fork, tree);
+  const outside = changes.filter(({ file }) => !displayName(file).startsWith(`${subfolder}/`));
+  return treeWith(
+    staging,
+    tree,
+    outside.map(({ file, from }) => [file, from]),
+  );
 }
 
 async function lastWithTrailer(

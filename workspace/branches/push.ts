@@ -34,8 +34,6 @@ export interface Pushed {
   base: string;
   /** The commit has the files of the workspace, no more and no fewer. */
   isExact: boolean;
-  /** The branch had all of the change before this turn. */
-  wasThere: boolean;
 }
 
 const refused = (message: string) => failure('DeliveryRefused', message);
@@ -47,7 +45,10 @@ export async function pushChange(
   request: PushRequest,
 ): Promise<Pushed | undefined> {
   const { thread, change, branch, message, signed } = request;
-  const base = await baseOf(staging, fetched, thread, request.base);
+  const head = await staging.tipOf(branch);
+  // A push that never arrived does not bind the thread to its base.
+  const hasNewBase = !head && request.base && request.base !== thread.plan?.base;
+  const base = await baseOf(staging, fetched, hasNewBase ? { ...thread, plan: undefined } : thread, request.base);
   if (branch === base.name || branch === fetched.defaultBranch)
     throw refused(
       `pawl never pushes to ${branch}, which is the base or the default branch. Name another with --branch.`,
@@ -55,13 +56,12 @@ export async function pushChange(
 
   const baseCommit = base.commitOf(change);
   const files = await staging.apply(baseCommit, change.patch);
-  const head = await staging.tipOf(branch);
-  const result = async (commit: string, wasThere: boolean) => {
+  const result = async (commit: string) => {
     const isExact = (await staging.treeOf(commit)) === (change.baseCommit ? files : change.tree);
-    return { commit, base: base.name, isExact, wasThere };
+    return { commit, base: base.name, isExact };
   };
   const landed = head && (await findOn(staging, head, signed.commits));
-  if (landed) return result(landed, false);
+  if (landed) return result(landed);
   if (!head && thread.shared.some((state) => state.type === 'merged' || state.isCertain))
     throw refused(`The branch ${branch} has been deleted. To deliver the thread anew, name another with --branch.`);
 
@@ -78,7 +78,7 @@ export async function pushChange(
     wanted,
     links.map(({ file, from }) => [file, from]),
   );
-  if (changes.length === links.length && !isMerge) return head ? result(head, true) : undefined;
+  if (changes.length === links.length && !isMerge) return head ? result(head) : undefined;
 
   refusePaths(
     changes.filter((each) => !links.includes(each)),
@@ -91,7 +91,7 @@ export async function pushChange(
   const commits = [...new Set([...signed.commits, commit])];
   await request.beforePush({ ...signed, commits, branch, base: base.name, fork: base.fork });
   await fetched.remote.push(staging.gitDir, commit, branch, head);
-  return result(commit, false);
+  return result(commit);
 }
 
 /** The thread's files, with whatever people have pushed that those lack. */

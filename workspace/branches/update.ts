@@ -3,7 +3,7 @@
 import type { ThreadBranch, ThreadChange } from '../../protocol/delivery.ts';
 import { failure } from '../../protocol/errors.ts';
 import type { Fetched } from '../clones.ts';
-import { baseOf, sharedTree } from './history.ts';
+import { baseOf, sharedTree, visibleTree } from './history.ts';
 import type { Staging } from './staging.ts';
 
 const MAX_PATCH_BYTES = 32 * 1024 * 1024;
@@ -42,8 +42,9 @@ export async function mergeNewCommits(
   const tip = thread.plan && (await staging.tipOf(thread.plan.branch));
   const shared = tip && (await sharedTree(staging, thread, base, tip));
   const head = shared ? tip : undefined;
-  if (thread.plan && head && shared && shared !== (await staging.treeOf(head))) {
-    const merged = await staging.mergeTrees(shared, tree, await staging.treeOf(head));
+  const theirs = head && (await visibleTree(staging, thread, base, head));
+  if (thread.plan && head && shared && theirs && shared !== theirs) {
+    const merged = await staging.mergeTrees(shared, tree, theirs);
     tree = merged.tree;
     for (const file of merged.conflicts) conflicts.add(file);
     from.push(thread.plan.branch);
