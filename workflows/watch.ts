@@ -4,13 +4,19 @@ import { bookkeeping } from './activities.ts';
 
 const LONGEST_HISTORY = 2000;
 
+/** A watch that the store already has. Tests shorten its history. */
+interface StoredWatch {
+  storedWatch: string;
+  longestHistory?: number;
+}
+
 /** Follows a thread's pull request until it is merged or closed. Between polls it is only a timer. */
-export async function watch(input: WatchInput | { storedWatch: string }): Promise<WatchSummary> {
+export async function watch(input: WatchInput | StoredWatch): Promise<WatchSummary> {
   // The input is not validated yet, and may be anything.
-  const stored = (input as { storedWatch?: string } | undefined)?.storedWatch;
-  const threadId = stored ?? (await bookkeeping('begin the watch').beginWatch(input as WatchInput));
+  const { storedWatch, longestHistory } = (input ?? {}) as Partial<StoredWatch>;
+  const threadId = storedWatch ?? (await bookkeeping('begin the watch').beginWatch(input as WatchInput));
   try {
-    while (workflowInfo().historyLength < LONGEST_HISTORY) {
+    while (workflowInfo().historyLength < (longestHistory ?? LONGEST_HISTORY)) {
       const step = await bookkeeping('look at the pull request').pollWatch(threadId);
       if (step.type === 'ended') return step.watch;
       await sleep(step.delayMs);
@@ -19,5 +25,5 @@ export async function watch(input: WatchInput | { storedWatch: string }): Promis
     if (isCancellation(error)) await CancellationScope.nonCancellable(() => bookkeeping('stop').stopWatch(threadId));
     throw error;
   }
-  return continueAsNew<typeof watch>({ storedWatch: threadId });
+  return continueAsNew<typeof watch>({ storedWatch: threadId, longestHistory });
 }
