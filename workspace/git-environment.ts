@@ -8,8 +8,11 @@ type Setting = [key: string, value: string];
 /** Of git's variables only those for reaching a server are kept. The others redirect its files, or trace secrets. */
 const KEPT = /^(?!GIT_)|^GIT_(SSH|SSL_|PROXY_|HTTP_|EXEC_PATH$|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|COUNT|KEY_|VALUE_))/;
 
-/** Uses the shell's own printf, so the password is on no command line. */
-const CREDENTIAL_HELPER = `!f() { test "$1" != get || printf 'username=%s\\npassword=%s\\n' "$PAWL_FETCH_USERNAME" "$PAWL_FETCH_PASSWORD"; }; f`;
+/**
+ * Uses the shell's own printf, so the password is on no command line. git-lfs would send a refused password for ever, so
+ * for it the refusal is noted in a file, and the helper then has nothing to give.
+ */
+const CREDENTIAL_HELPER = `!f() { case "$1" in erase) test -z "$PAWL_REFUSED" || : > "$PAWL_REFUSED";; get) test -e "$PAWL_REFUSED" || printf 'username=%s\\npassword=%s\\n' "$PAWL_FETCH_USERNAME" "$PAWL_FETCH_PASSWORD";; esac; }; f`;
 
 const COMMON: Setting[] = [
   ['core.hooksPath', '/dev/null'],

@@ -1,3 +1,4 @@
+import { rm } from 'node:fs/promises';
 import { failure, type TurnFailure } from '../protocol/errors.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { runCredentialCommand, runProgram, type ProgramResult } from '../sandbox/index.ts';
@@ -120,7 +121,7 @@ export class Remote {
       'transfer.maxretries=3',
     ];
     const args = [...settings.flatMap((setting) => ['-c', `lfs.${setting}`]), 'lfs', 'fetch', 'origin', 'HEAD'];
-    const result = await this.#git(`${folder}/.git`, args, folder);
+    const result = await this.#lfs(`${folder}/.git`, args, folder);
     if (result.timedOut) return `The fetch from ${endpoint} stalled.`;
     return result.ok ? undefined : `Cannot fetch from ${endpoint}. git-lfs said: ${this.#quote(result)}`;
   }
@@ -163,9 +164,11 @@ export class Remote {
       '-c',
       each,
     ]);
-    const result = await this.#git(gitDir, [...args, 'lfs', 'push', '--object-id', 'origin', ...oids], gitDir);
+    const result = await this.#lfs(gitDir, [...args, 'lfs', 'push', '--object-id', 'origin', ...oids], gitDir);
     if (result.ok) return;
-    const isRefused = /Authorization error|Authentication|not found|quota|\b40[134]\b/i.test(result.stderr);
+    const isRefused = /Authorization error|Authentication|credentials|could not read|not found|quota|\b40[134]\b/i.test(
+      result.stderr,
+    );
     throw failure(
       isRefused ? 'DeliveryRefused' : 'ForgeUnavailable',
       `Cannot upload LFS files to ${endpoint}. git-lfs said: ${this.#quote(result)}`,
@@ -176,8 +179,13 @@ export class Remote {
     return this.#url.startsWith('file:') ? [`--upload-pack=${LOCAL_UPLOAD_PACK}`] : [];
   }
 
-  #git(gitDir: string, args: string[], cwd = '/'): Promise<ProgramResult> {
-    const env = { ...this.#env, GIT_DIR: gitDir };
+  #lfs(gitDir: string, args: string[], cwd: string): Promise<ProgramResult> {
+    const PAWL_REFUSED = `${gitDir}/pawl-password-refused`;
+    return this.#git(gitDir, args, cwd, { PAWL_REFUSED }).finally(() => rm(PAWL_REFUSED, { force: true }));
+  }
+
+  #git(gitDir: string, args: string[], cwd = '/', more: NodeJS.ProcessEnv = {}): Promise<ProgramResult> {
+    const env = { ...this.#env, ...more, GIT_DIR: gitDir };
     const silenceMs = this.#options.stallMs ?? STALL_MS;
     return runProgram(['git', ...args], { cwd, env, signal: this.#signal, silenceMs });
   }

@@ -1,10 +1,12 @@
 import { randomUUID } from 'node:crypto';
+import fs from 'node:fs';
 import { storeLocation } from '../../store/location.ts';
 import { reset } from '../fleet/fleet.ts';
 import { ApiLab } from '../server/api.ts';
 import { Shell } from '../support/cli.ts';
 import { Gitea } from '../support/gitea.ts';
 import { until } from '../support/scratch.ts';
+import { useGitLfs } from '../workspace/git-fixtures.ts';
 import { expectRefused, obedient, running } from './pushing.ts';
 
 const PUSH = /^POST .*git-receive-pack/;
@@ -12,6 +14,7 @@ const OPEN = /^POST .*\/pulls$/;
 const CALLS = [/^GET .*\/pulls/, /^POST .*git-upload-pack/, /^GET .*git-receive-pack/, PUSH, OPEN];
 
 let gitea;
+beforeAll(useGitLfs, 180_000);
 beforeAll(async () => (gitea = await Gitea.start()), 180_000);
 afterAll(() => gitea?.stop());
 afterEach(() => void (gitea.onRequest = gitea.onAnswer = () => false));
@@ -149,6 +152,41 @@ test('the same id in a fresh store finds its pull request, and a closed one stay
   expectRefused(next.last, /is closed, and stays so/);
   expect([sent(repository, PUSH), sent(repository, OPEN)]).toEqual([1, 1]);
   expect((await fresh.client.get(next.id).deliver({ branch: 'anew' })).delivery.number).toBe(2);
+});
+
+test('a folder is delivered once there is a right to push, with LFS and the template, and no token is kept', async () => {
+  const lab = await forgeLab();
+  const repository = await gitea.repository({
+    '.gitattributes': '*.bin filter=lfs -text\n',
+    '.gitea/pull_request_template.md': '## Checklist\n',
+  });
+  const withToken = (url) => url.replace('//', `//reviewer:${gitea.tokens.reviewer}@`);
+  await repository.git('push', '--quiet', lab.workspace, 'origin/main:refs/heads/start');
+  lab.git('reset', '--quiet', '--hard', 'start');
+  lab.git('remote', 'add', 'origin', withToken(repository.url));
+  const allow = (permission) => gitea.api(`PUT ${repository.path}/collaborators/bot`, { permission }, 'owner');
+  await allow('read');
+  const turn = await lab.run({ prompt: running('echo heavy > x.bin; env > env'), pr: true, branch: 'work' });
+  expectRefused(turn.last, /Cannot (push|upload)/);
+  await allow('write');
+  await expectOnce(repository, (await lab.client.get(turn.id).deliver()).delivery);
+  expect((await repository.pulls())[0].body).toMatch(/As asked[^]*## Checklist/);
+  const headers = { authorization: `token ${gitea.tokens.reviewer}` };
+  const media = await fetch(`${gitea.directUrl}/api/v1${repository.path}/media/x.bin?ref=work`, { headers });
+  expect([await repository.read('work', 'x.bin'), await media.text()]).toEqual([
+    expect.stringContaining('oid sha256:'),
+    'heavy\n',
+  ]);
+
+  const { events } = await turn.workflow.fetchHistory();
+  const history = JSON.stringify(events).replace(/"data":"([^"]*)"/g, (_, data) => atob(data));
+  const files = fs.readdirSync(lab.env.PAWL_HOME, { recursive: true, withFileTypes: true });
+  const kept = files.filter((file) => file.isFile()).map((file) => `${file.parentPath}/${file.name}`);
+  const shell = await Shell.create();
+  // In another process, since closing the store's file here would drop this one's locks on it.
+  await shell.spawn('grep', ['-l', '-e', gitea.tokens.bot, '-e', gitea.tokens.reviewer, ...kept]).exit(1);
+  for (const token of [gitea.tokens.bot, gitea.tokens.reviewer])
+    expect(history + JSON.stringify(lab.logged) + lab.read('env')).not.toContain(token);
 });
 
 test('two workers take their writes from one allowance', async () => {
