@@ -3,9 +3,11 @@ import type { TurnRequest } from './protocol/request.ts';
 import type { PawlWorker, WorkerOptions } from './workers/options.ts';
 
 export { connect } from './client/client.ts';
-export type { ClientOptions, PawlClient, ResumeOptions, StartOptions } from './client/client.ts';
+export type { BatchHandle } from './client/batches.ts';
+export type { BatchOptions, ClientOptions, PawlClient, ResumeOptions, StartOptions } from './client/client.ts';
 export type { FollowOptions } from './client/gateway.ts';
 export type { TurnHandle, TurnResult } from './client/handle.ts';
+export type { BatchEvent, BatchReport } from './protocol/batch.ts';
 export type { ConfigInput } from './protocol/config.ts';
 export { defineTool, RespondToModel } from './protocol/custom-tools.ts';
 export type { CustomTool, CustomToolContext } from './protocol/custom-tools.ts';

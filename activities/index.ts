@@ -4,10 +4,12 @@ import { decisionSchema, type Decision } from '../protocol/approvals.ts';
 import type { WatchInput } from '../protocol/delivery.ts';
 import type { TurnError } from '../protocol/errors.ts';
 import type { AbortReason } from '../protocol/events.ts';
+import type { TurnRequest } from '../protocol/request.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import type { CallEnded, CallKey } from '../protocol/workflow.ts';
 import { createAcquireWorkspace, type AcquiringParts } from './acquire-workspace.ts';
 import { createAwaitAgent } from './agents.ts';
+import { createBatchActivities, type BatchParts } from './batches.ts';
 import { createCloseTurn, type ClosingParts } from './close-turn.ts';
 import { createDeliverTurn } from './delivery/deliver.ts';
 import type { DeliveryParts } from './delivery/destination.ts';
@@ -28,12 +30,21 @@ interface PartsByActivity {
   tools: ToolParts;
   closing: ClosingParts;
   delivery: DeliveryParts;
+  batching: BatchParts;
 }
 
 export type Activities = ReturnType<typeof createActivities>;
 
 /** The names and payloads are released: running workflows ask for them. */
-export function createActivities({ opening, acquiring, sampling, tools, closing, delivery }: PartsByActivity) {
+export function createActivities({
+  opening,
+  acquiring,
+  sampling,
+  tools,
+  closing,
+  delivery,
+  batching,
+}: PartsByActivity) {
   const { ledger, reconciler, monitor, router } = opening;
 
   /** An activity acts on the turn whose workflow scheduled it, and fails only with an error of the taxonomy. */
@@ -49,6 +60,7 @@ export function createActivities({ opening, acquiring, sampling, tools, closing,
 
   const deliverTurn = createDeliverTurn(delivery);
   const watches = createWatchActivities(delivery);
+  const batches = createBatchActivities(batching);
   const { openTurn, awaitThread } = createOpeningActivities(opening);
   return {
     openTurn: activity(openTurn),
@@ -68,6 +80,10 @@ export function createActivities({ opening, acquiring, sampling, tools, closing,
     beginWatch: activity((_, input: WatchInput) => watches.beginWatch(input)),
     pollWatch: activity((_, threadId: string) => watches.pollWatch(threadId)),
     stopWatch: activity((_, threadId: string) => watches.stopWatch(threadId)),
+    openBatch: activity(batches.openBatch),
+    runBatch: activity(batches.runBatch),
+    refreshPulls: activity((_, batchId: string) => batches.refreshPulls(batchId)),
+    checkRequests: activity((_, requests: TurnRequest[]) => batches.checkRequests(requests)),
 
     // These are one transition of the ledger each.
     decideApproval: activity((turnId, decision: Decision) =>

@@ -53,6 +53,8 @@ export function createOpeningActivities({
   defaults,
   isSearchable,
 }: OpeningParts) {
+  const withDefaults = createSettingsFor({ providers, environments, defaults });
+
   /** Admits the request. It throws only where there is no turn to close. */
   async function openTurn(turnId: string, input: TurnInput): Promise<OpeningPayload> {
     const turn = await admitted(turnId, input);
@@ -115,14 +117,6 @@ export function createOpeningActivities({
     return { plan: delivers(settings) && !turn.parent ? { ...fields, delivers: true } : fields };
   }
 
-  function withDefaults(options: TurnOptions, workspace: Workspace, isFirst: boolean): TurnSettings {
-    // A thread that began with no environment keeps its files as they are.
-    const environment = options.environment ?? (isFirst ? environments.defaultFor(workspace) : undefined);
-    environments.check(environment, workspace);
-    const sandbox = defaults.maxSandbox === 'read-only' ? 'read-only' : 'workspace-write';
-    return { sandbox, ...options, environment, ...modelSettings(providers, defaults.config, options) };
-  }
-
   return { openTurn, awaitThread };
 }
 
@@ -132,4 +126,19 @@ function orError<Result>(work: Promise<Result>): Promise<Result | OpeningPayload
     if (error instanceof TurnFailure) return { error: error.error };
     throw error;
   });
+}
+
+/** Fills in what a worker has to choose. */
+export function createSettingsFor({
+  providers,
+  environments,
+  defaults,
+}: Pick<OpeningParts, 'providers' | 'environments' | 'defaults'>) {
+  return (options: TurnOptions, workspace: Workspace, isFirst: boolean): TurnSettings => {
+    // A thread that began with no environment keeps its files as they are.
+    const environment = options.environment ?? (isFirst ? environments.defaultFor(workspace) : undefined);
+    environments.check(environment, workspace);
+    const sandbox = defaults.maxSandbox === 'read-only' ? 'read-only' : 'workspace-write';
+    return { sandbox, ...options, environment, ...modelSettings(providers, defaults.config, options) };
+  };
 }

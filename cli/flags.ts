@@ -96,6 +96,24 @@ const withWorkFlags = (command: Command) =>
     .option('--start-delay <duration>', 'start only after this long')
     .option('--label <name=value>', 'a label; may be repeated', label);
 
+export const withDeliveryGuards = (command: Command) =>
+  command
+    .optionsGroup('Guards:')
+    .option('--concurrency <count>', 'how many items at once (default: 8)', integer(1, 1000))
+    .option('--max-failures <count>', 'skip the rest once this many have failed', integer(1, 1e6))
+    .option('--max-open-prs <count>', 'hold the rest back while this many pull requests are open', integer(1, 1e6));
+
+export const withGuards = (command: Command) =>
+  withDeliveryGuards(command)
+    .option('--canary <count>', 'this many must succeed before any other starts', integer(0, 1e6))
+    .option('--total-cost <dollars>', 'skip the rest once the batch has cost this much', dollars);
+
+/** Takes away flags that mean nothing for this command. */
+export function without(command: Command, ...flags: string[]): Command {
+  Object.assign(command, { options: command.options.filter(({ long = '' }) => !flags.includes(long)) });
+  return command;
+}
+
 export const withWorkerFlags = (command: Command) =>
   withConfig(command)
     .option('--tools <file>', 'a module that exports tools from defineTool, and hooks')

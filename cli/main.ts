@@ -14,10 +14,13 @@ import {
   withApiFlags,
   withConfig,
   withDeliveryFlags,
+  withDeliveryGuards,
   withExecFlags,
+  withGuards,
   withJson,
   withTurnFlags,
   withWorkerFlags,
+  without,
 } from './flags.ts';
 import { secrets, warn } from './terminal.ts';
 
@@ -38,6 +41,7 @@ const modules = {
   abort: () => import('./commands/control.ts'),
   deliver: () => import('./commands/deliver.ts'),
   watch: () => import('./commands/deliver.ts'),
+  batch: () => import('./commands/batch.ts'),
   status: () => import('./commands/store.ts'),
   ls: () => import('./commands/store.ts'),
   show: () => import('./commands/show.ts'),
@@ -53,6 +57,12 @@ const modules = {
 
 type Name = keyof typeof modules;
 
+/** A retry changes a turn's settings, but not what it works on or how it is queued. */
+const NOT_FOR_RETRY =
+  '--id --cd --repo --ref --image --label --watch --max-rounds --task-queue --priority --fairness-key --start-delay'.split(
+    ' ',
+  );
+
 function createProgram(exitWith: (code: number) => void): Command {
   const program = new Command('pawl')
     .description('Coding-agent turns as durable Temporal workflows.')
@@ -60,13 +70,17 @@ function createProgram(exitWith: (code: number) => void): Command {
     .configureOutput({ outputError: (text) => warn(text.trimEnd()) })
     .exitOverride();
 
-  const command = (usage: `${Name}${'' | ` ${string}`}`, description: string) =>
-    program
+  /** A subcommand's handler is in its parent's module. */
+  const command = (usage: string, description: string, parent = program) =>
+    parent
       .command(usage)
       .description(description)
       .action(async (...args: unknown[]) => {
-        const name = (args.pop() as Command).name() as Name;
-        const handlers = (await modules[name]()) as Record<string, Handler>;
+        const name = (args.pop() as Command).name();
+        const handlers = (await modules[(parent === program ? name : parent.name()) as Name]()) as Record<
+          string,
+          Handler
+        >;
         exitWith((await handlers[name]?.(...(args as never[]))) ?? 1);
       });
 
@@ -103,6 +117,47 @@ function createProgram(exitWith: (code: number) => void): Command {
     .addOption(maxRounds())
     .option('--detach', 'exit, and leave it to the workers')
     .addOption(new Option('--stop', 'start no more rounds').conflicts(['detach', 'maxRounds']));
+
+  program.commandsGroup('Batches:');
+  const batch = program
+    .command('batch')
+    .description('run one change in many repositories, or a list of tasks, as one job');
+  const runBatch = command('run [prompt]', 'start a turn for each line of a file, and follow them', batch)
+    .addOption(
+      new Option('--repos <file>', 'one URL a line, with an optional ref; - for stdin').conflicts([
+        'tasks',
+        'cd',
+        'repo',
+      ]),
+    )
+    .option('--tasks <file>', "one turn's input a line, as JSON, with an optional name; - for stdin")
+    .option('--dry-run', 'check the file, the repositories and the settings, and spend nothing');
+  without(withGuards(withTurnFlags(runBatch)), '--start-delay');
+  const retryBatch = command('retry <id>', 'resume what failed or was aborted, and start what was skipped', batch);
+  without(
+    withGuards(withTurnFlags(retryBatch.option('--fatal', 'also resume the items that were Fatal'))),
+    ...NOT_FOR_RETRY,
+  );
+  const deliverBatch = command('deliver <id> [items...]', 'push the items that succeeded, or those named', batch);
+  withDeliveryGuards(
+    withDeliveryFlags(withConfig(withJson(deliverBatch))).option('--detach', 'exit, and leave it to the workers'),
+  );
+  withConfig(
+    withJson(
+      command('show <id>', 'print the outcome, with failures by cause and equal diffs together', batch),
+      'one JSON object',
+    ),
+  )
+    .addOption(new Option('--csv', 'print a row for each item').conflicts('json'))
+    .option('--refresh', 'first look up the open pull requests');
+  withJson(command('ls', 'list batches, newest first', batch), 'one JSON array').option(
+    '--limit <count>',
+    'how many, at most 1000',
+    integer(1, 1000),
+    100,
+  );
+  withConfig(withJson(command('attach <id>', 'follow a batch; a signal only detaches', batch)));
+  withConfig(command('abort <id>', 'stop its running turns, and skip the rest', batch));
 
   program.commandsGroup('Operating:');
   withJson(command('ls', 'list turns, newest first'), 'one JSON array')

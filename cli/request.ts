@@ -2,7 +2,6 @@
 
 import { createReadStream, existsSync } from 'node:fs';
 import path from 'node:path';
-import { buffer } from 'node:stream/consumers';
 import { pathToFileURL } from 'node:url';
 import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
 import type { Workspace } from '../protocol/events.ts';
@@ -33,25 +32,31 @@ export interface TurnFlags
   label?: Record<string, string>;
 }
 
+export const repositoryUrlOf = (written: string) => (existsSync(written) ? pathToFileURL(written).href : written);
+
 /** Undefined if the flags name none. */
 export function workspaceFrom({ cd, repo, ref }: TurnFlags): Workspace | undefined {
   if (ref !== undefined && repo === undefined) throw new UsageError('--ref needs --repo.');
   // Most likely an unset variable, and the current folder is not what was meant.
   if (cd === '') throw new UsageError('--cd: must not be empty.');
   if (repo === undefined) return cd === undefined ? undefined : { path: path.resolve(cd) };
-  return { git: { url: existsSync(repo) ? pathToFileURL(repo).href : repo, ...(ref !== undefined && { ref }) } };
+  return { git: { url: repositoryUrlOf(repo), ...(ref !== undefined && { ref }) } };
 }
 
 export async function startFrom(flags: TurnFlags, fields: TurnRequest) {
+  return parseStart({ ...(await fieldsFrom(flags)), ...fields });
+}
+
+/** The fields of a request that flags give, but for the workspace. */
+export async function fieldsFrom<Flags extends TurnFlags>(flags: Flags) {
   const { json, config, cd, repo, ref, detach, label, image, outputSchema, ...named } = flags;
-  return parseStart({
+  return {
     ...named,
     ...(named.push === false && { pr: false }),
     labels: label,
     images: image && (await Promise.all(image.map(readImage))),
     outputSchema: outputSchema === undefined ? undefined : await readSchema(outputSchema),
-    ...fields,
-  });
+  };
 }
 
 /** The argument, or stdin where that is `-` or missing. */
@@ -83,18 +88,25 @@ export async function readPrompt(argument: string | undefined): Promise<string> 
 const MAX_SCHEMA_FILE_BYTES = 1024 * 1024;
 const MAX_PROMPT_FILE_BYTES = 16 * 1024 * 1024;
 
-const utf8 = (bytes: Buffer) => new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+export const utf8 = (bytes: Buffer) => new TextDecoder('utf-8', { fatal: true }).decode(bytes);
 
 const normalized = (prompt: string) => prompt.replace(/\r\n?/g, '\n').trim();
 
-async function readAs<Value>(
+async function readUpTo(stream: AsyncIterable<Buffer>, maxBytes: number): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of stream) if (chunks.push(chunk) && (size += chunk.length) > maxBytes) break;
+  return Buffer.concat(chunks);
+}
+
+export async function readAs<Value>(
   flag: string,
   file: string,
   maxBytes: number,
   parse: (bytes: Buffer) => Value,
 ): Promise<Value> {
   try {
-    const bytes = await buffer(createReadStream(file, { end: maxBytes }));
+    const bytes = await readUpTo(file === '-' ? process.stdin : createReadStream(file), maxBytes);
     if (bytes.length > maxBytes) throw new Error(`it is over ${maxBytes >> 20} MiB`);
     return parse(bytes);
   } catch (error) {

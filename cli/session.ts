@@ -122,7 +122,7 @@ export async function followTurn(
 /** Runs `follow`. In local mode this command meanwhile serves the workflow's queue, whenever no other command does. */
 export async function whileServing<Result>(
   { local }: Session,
-  { taskQueue, workflowId }: { taskQueue: string; workflowId: string },
+  { taskQueue, workflowId, outlastsSignal }: { taskQueue: string; workflowId: string; outlastsSignal?: boolean },
   follow: (signal: AbortSignal) => Promise<Result>,
 ): Promise<Result> {
   const over = new AbortController();
@@ -133,7 +133,7 @@ export async function whileServing<Result>(
   };
   const serving = takeOver().catch((error: unknown) => over.abort(error));
   try {
-    return await follow(AbortSignal.any([over.signal, stopSignal()]));
+    return await follow(outlastsSignal ? over.signal : AbortSignal.any([over.signal, stopSignal()]));
   } catch (error) {
     throw over.signal.reason ?? error;
   } finally {

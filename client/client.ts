@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { BatchRequest, BatchSummary } from '../protocol/batch.ts';
 import type { Workspace } from '../protocol/events.ts';
 import {
   turnFilterSchema,
@@ -8,9 +9,10 @@ import {
   type TurnSummary,
 } from '../protocol/operations.ts';
 import type { JsonSchema } from '../protocol/output-schema.ts';
-import { parseStart, type Scheduling, type TurnRequest } from '../protocol/request.ts';
+import { parseStart, splitStart, type Scheduling, type TurnRequest } from '../protocol/request.ts';
 import { Secrets } from '../protocol/secrets.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
+import { BatchHandle } from './batches.ts';
 import { newTurnId, type Gateway } from './gateway.ts';
 import { TurnHandle, type TurnResult } from './handle.ts';
 import { clusterAccess, openGateway, openRemote } from './open-gateway.ts';
@@ -32,6 +34,11 @@ export interface ResumeOptions<Output = unknown>
 export interface StartOptions<Output = unknown> extends ResumeOptions<Output> {
   prompt: string;
   workspace: Workspace;
+}
+
+export interface BatchOptions extends BatchRequest, Scheduling {
+  /** An idempotency key. */
+  id?: string;
 }
 
 export class PawlClient {
@@ -63,6 +70,22 @@ export class PawlClient {
   /** Newest first. */
   async list(filter: TurnFilter = {}): Promise<TurnSummary[]> {
     return this.#gateway.list(parseOrRefuse(turnFilterSchema, filter, 'filter'));
+  }
+
+  /** Queues one turn for each of `repos` or `tasks`. The other fields are the guards, and the defaults of every turn. */
+  async startBatch(options: BatchOptions): Promise<BatchHandle> {
+    const { id = newTurnId(), scheduling, rest } = splitStart(options);
+    await this.#gateway.batches.start(id, rest, scheduling);
+    return this.getBatch(id);
+  }
+
+  getBatch(id: string): BatchHandle {
+    return new BatchHandle(this.#gateway.batches, id);
+  }
+
+  /** Newest first. */
+  listBatches({ limit = 100 } = {}): Promise<BatchSummary[]> {
+    return this.#gateway.batches.list(limit);
   }
 
   /** Removes the threads whose turns all ended at least `olderThan` ago. */

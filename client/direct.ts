@@ -34,8 +34,10 @@ import { turnRequestSchema, type Scheduling, type TurnRequest } from '../protoco
 import type { Secrets } from '../protocol/secrets.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import { isLocalQueue } from '../protocol/workflow.ts';
+import type { Batches } from './batches.ts';
 import { checkCluster } from './checkup.ts';
 import type { Deliveries } from './deliveries.ts';
+import { directBatches } from './direct-batches.ts';
 import { directDeliveries } from './direct-deliveries.ts';
 import { follow, stallOf } from './follow.ts';
 import { getTurn, noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
@@ -53,6 +55,7 @@ export interface TemporalAccess {
 export class DirectGateway implements Gateway {
   readonly ledger: Ledger;
   readonly deliveries: Deliveries;
+  readonly batches: Batches;
   readonly #access: TemporalAccess;
   readonly #reconciler: Reconciler;
 
@@ -64,6 +67,7 @@ export class DirectGateway implements Gateway {
     this.ledger = ledger;
     this.#access = access;
     this.#reconciler = new Reconciler(ledger, access.temporal);
+    this.batches = directBatches({ ledger, reconciler: this.#reconciler, ...access });
     this.deliveries = directDeliveries({
       ledger,
       reconciler: this.#reconciler,

@@ -4,6 +4,7 @@ import { UsageError } from '../protocol/errors.ts';
 import type { TurnEvent } from '../protocol/events.ts';
 import type {
   Check,
+  FollowOptions,
   Patch,
   Pruned,
   PruneOptions,
@@ -12,20 +13,15 @@ import type {
   TurnSummary,
 } from '../protocol/operations.ts';
 import type { Scheduling, TurnRequest } from '../protocol/request.ts';
+import type { Batches } from './batches.ts';
 import type { Deliveries } from './deliveries.ts';
 
-export interface FollowOptions {
-  /** Yields only events after this `seq`. */
-  after?: number;
-  /** Stops following. The turn goes on. */
-  signal?: AbortSignal;
-  /** Told, in a sentence, when the turn is stuck on something that no event will report. */
-  onStalled?: (message: string) => void;
-}
+export type { FollowOptions };
 
 /** A way to reach turns. An unknown id is a `UsageError` everywhere but in `find`. */
 export interface Gateway {
   readonly deliveries: Deliveries;
+  readonly batches: Batches;
   start(id: string, request: TurnRequest, scheduling?: Scheduling): Promise<TurnSummary>;
   find(id: string): Promise<TurnSummary | undefined>;
   list(filter: TurnFilter): Promise<TurnSummary[]>;

@@ -30,6 +30,9 @@ export const MAX_BODY_BYTES = 32 * 1024 * 1024;
 
 export const tooLarge = (limit: number) => `The body is over the API's limit of ${limit.toLocaleString('en')} bytes.`;
 
+export const isLastEvent = ({ type }: { type: string }) =>
+  ['TurnComplete', 'TurnAborted', 'BatchComplete'].includes(type);
+
 /** An event stream is never silent for longer than this. */
 export const KEEP_ALIVE_MS = 15_000;
 

@@ -2,9 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
 import { EnvHttpProxyAgent, request, type Dispatcher } from 'undici';
 import type { Decision } from '../protocol/approvals.ts';
+import type { BatchEvent } from '../protocol/batch.ts';
 import { gapsFromHeaders } from '../protocol/diffs.ts';
 import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
-import { isEnvelope, type TurnEvent } from '../protocol/events.ts';
+import type { TurnEvent } from '../protocol/events.ts';
 import { proxyOptions } from '../protocol/network.ts';
 import type {
   Check,
@@ -18,14 +19,15 @@ import type {
 import type { Scheduling, TurnRequest } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { oneLine } from '../protocol/text.ts';
+import type { Batches } from './batches.ts';
 import type { Deliveries } from './deliveries.ts';
 import { noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
-import { apiErrorSchema, apiToken, KEEP_ALIVE_MS, MAX_BODY_BYTES, tooLarge } from './http-protocol.ts';
+import { apiErrorSchema, apiToken, isLastEvent, KEEP_ALIVE_MS, MAX_BODY_BYTES, tooLarge } from './http-protocol.ts';
 
-function pathOf(id: string): string {
+function pathOf(id: string, of = 'turns'): string {
   // A URL cannot hold these as a segment: they would name another route.
   if (/^\.{0,2}$/.test(id)) throw noSuchTurn(id);
-  return `/turns/${encodeURIComponent(id.toWellFormed())}`;
+  return `/${of}/${encodeURIComponent(id.toWellFormed())}`;
 }
 
 /** Reaches turns through the API at `PAWL_URL` alone. */
@@ -40,6 +42,21 @@ export class HttpGateway implements Gateway {
     watch: async (id, options) => this.#api.json(`${pathOf(id)}/watch`, { body: options }),
     watchOf: async (id) => this.#api.json(`${pathOf(id)}/watch`),
     unwatch: async (id) => this.#api.json(`${pathOf(id)}/unwatch`, { body: {} }),
+  };
+
+  readonly batches: Batches = {
+    start: (id, request, { taskQueue = this.#taskQueue, ...scheduling }) =>
+      this.#api.json('/batches', { body: { ...request, ...scheduling, taskQueue, id } }),
+    dryRun: (request, { taskQueue = this.#taskQueue } = {}) =>
+      this.#api.json('/batch-dry-runs', { body: { ...request, taskQueue } }),
+    list: (limit) => this.#api.json('/batches', { query: { limit } }),
+    summary: async (id) => this.#api.json(`${pathOf(id, 'batches')}/summary`),
+    report: async (id) => this.#api.json(pathOf(id, 'batches')),
+    refresh: async (id) => this.#api.json(`${pathOf(id, 'batches')}/refresh`, { body: {} }),
+    events: (id, options) => followOverHttp<BatchEvent>(this.#api, `${pathOf(id, 'batches')}/events`, options),
+    abort: async (id) => this.#api.json(`${pathOf(id, 'batches')}/abort`, { body: {} }).then(() => {}),
+    retry: async (id, body) => this.#api.json(`${pathOf(id, 'batches')}/retry`, { body }),
+    deliver: async (id, body) => this.#api.json(`${pathOf(id, 'batches')}/deliver`, { body }),
   };
 
   constructor(env: NodeJS.ProcessEnv, secrets: Secrets, taskQueue?: string) {
@@ -66,7 +83,7 @@ export class HttpGateway implements Gateway {
   }
 
   async *events(id: string, options: FollowOptions): AsyncGenerator<TurnEvent> {
-    yield* followOverHttp(this.#api, `${pathOf(id)}/events`, options);
+    yield* followOverHttp<TurnEvent>(this.#api, `${pathOf(id)}/events`, options);
   }
 
   async abort(id: string): Promise<void> {
@@ -125,18 +142,18 @@ async function* messagesOf(body: AsyncIterable<Uint8Array>): AsyncGenerator<Even
   }
 }
 
-/** Yields a turn's events up to its envelope, each once, over as many streams as that takes. */
-async function* followOverHttp(
+/** Yields events up to the last one, each once, over as many streams as that takes. */
+async function* followOverHttp<Event extends { type: string; seq?: number }>(
   api: ApiConnection,
   path: string,
-  { after = 0, signal, onStalled }: FollowOptions,
-): AsyncGenerator<TurnEvent> {
+  { after, signal, onStalled }: FollowOptions,
+): AsyncGenerator<Event> {
   let cursor = after;
   let deltasYielded = 0;
   for (let failures = 0; ; failures++) {
     let cause = 'The server closed it.';
     try {
-      const headers = { 'last-event-id': String(cursor) };
+      const headers = cursor === undefined ? undefined : { 'last-event-id': String(cursor) };
       const { body } = await api.send(path, 'text/event-stream', { headers, signal });
       let deltasRead = 0;
       for await (const { event: name = 'message', data } of messagesOf(body)) {
@@ -144,14 +161,14 @@ async function* followOverHttp(
         if (name === 'end') return;
         if (name === 'stalled') onStalled?.((JSON.parse(data) as { message: string }).message);
         if (name !== 'message') continue;
-        const event = JSON.parse(data) as TurnEvent;
+        const event = JSON.parse(data) as Event;
         // A new stream repeats the deltas since the last seq.
         if (event.seq === undefined && ++deltasRead <= deltasYielded) continue;
         if (event.seq !== undefined) [cursor, deltasRead] = [event.seq, 0];
         deltasYielded = deltasRead;
         failures = 0;
         yield event;
-        if (isEnvelope(event)) return;
+        if (isLastEvent(event)) return;
       }
     } catch (error) {
       signal?.throwIfAborted();

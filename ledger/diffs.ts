@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { randomBytes } from 'node:crypto';
+import { createHash, randomBytes } from 'node:crypto';
 import { summaryOf } from '../protocol/call-summary.ts';
 import { fileListOf, type DiffGaps, type FileList } from '../protocol/diffs.ts';
 import type { BoundedDiff, Changes, Checkpoint, TreeDiff } from '../protocol/hosts.ts';
@@ -114,10 +114,17 @@ async function encodeDiff(ledger: Ledger, turn: Turn, { tree, own, ofThread }: C
     thread_delta: thread
       ? createDelta(await threadPatchAt(ledger, turn, turn.ordinal - 1), unpack(thread.patch))
       : null,
+    digest: digestOf((thread ?? ofTurn).patch),
     thread_truncated: Number(ofThread?.truncated ?? false),
     changed_files: secrets.stringify(own.changedFiles),
     gaps: secrets.stringify({ turn: ofTurn.gaps, thread: thread?.gaps, event: inUtf8?.gaps }),
   };
+}
+
+/** Leaves out context, line numbers and the ids of blobs, so that one change has one digest in many repositories. */
+function digestOf(patch: Buffer): string | null {
+  const lines = patch.toString('latin1').replace(/^(?: |@@|index ).*\n?/gm, '');
+  return lines ? createHash('sha256').update(lines, 'latin1').digest('hex').slice(0, 12) : null;
 }
 
 /** Undefined if it is not whole. */

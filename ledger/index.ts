@@ -1,5 +1,10 @@
 // What has happened to each turn. Every change is a named function here, and nothing else writes to the store.
 export { admitAgent, readAgentResult } from './agents.ts';
+export { batchSummaryOf, listBatches, noSuchBatch, readBatch, readBatchEvents, type Batch } from './batches/batch.ts';
+export { abortBatch, admitBatch, deliverBatch, retryBatch } from './batches/passes.ts';
+export { takeBatch } from './batches/progress.ts';
+export { batchReportOf, readBatchItems } from './batches/report.ts';
+export { BatchRunner } from './batches/runner.ts';
 export { readReview, recordReview } from './approvals.ts';
 export {
   claimCall,
@@ -44,6 +49,7 @@ export {
 export { pruneThreads } from './prune.ts';
 export {
   countOpenTurns,
+  countRunning,
   listTurns,
   requestOf,
   runningTurnsOn,

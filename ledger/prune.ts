@@ -5,13 +5,22 @@ import type { Ledger } from './ledger.ts';
 
 const MOST_LISTED = 1000;
 
-/** Users' threads all of whose turns ended before `cutoff`, and that are not watched. */
+const threadsOfRunningBatches = (db: Database) =>
+  db
+    .selectFrom('batch_items')
+    .innerJoin('batches', 'batches.id', 'batch_id')
+    .select('thread_id')
+    .where('status', '=', 'running')
+    .where('thread_id', 'is not', null);
+
+/** Users' threads all of whose turns ended before `cutoff`, and that no watch or batch is at work on. */
 const oldThreads = (db: Database, cutoff: number) =>
   db
     .selectFrom('turns')
     .select('thread_id')
     .where('root_id', 'is', null)
     .where('thread_id', 'not in', db.selectFrom('watches').select('thread_id').where('status', '=', 'watching'))
+    .where('thread_id', 'not in', threadsOfRunningBatches(db))
     .groupBy('thread_id')
     .having(sql<boolean>`max(case when status = 'running' or since >= ${cutoff} then 1 else 0 end) = 0`);
 
@@ -22,7 +31,15 @@ export async function pruneThreads({ store }: Ledger, olderThanMs: number, dryRu
   for (const { thread_id: id } of await oldThreads(store.db, cutoff).orderBy('thread_id').execute()) {
     if (dryRun || (await removeIfOld(store, id, cutoff))) threadIds.push(id);
   }
+  if (!dryRun) await store.transaction((db) => removeEmptyBatches(db, cutoff));
   return { count: threadIds.length, threadIds: threadIds.slice(0, MOST_LISTED) };
+}
+
+/** A batch goes with the last of its threads. */
+async function removeEmptyBatches(db: Database, cutoff: number): Promise<void> {
+  const withThreads = db.selectFrom('batch_items').innerJoin('threads', 'threads.id', 'thread_id').select('batch_id');
+  const ended = db.deleteFrom('batches').where('status', '<>', 'running').where('created_at', '<', cutoff);
+  await ended.where('id', 'not in', withThreads).execute();
 }
 
 function removeIfOld(store: Store, id: string, cutoff: number): Promise<boolean> {

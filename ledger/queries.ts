@@ -135,3 +135,10 @@ export function countOpenTurns({ db }: Readable, taskQueue: string) {
     .groupBy('waiting_on')
     .execute();
 }
+
+export async function countRunning({ db }: Readable, turnIds: string[]): Promise<number> {
+  if (turnIds.length === 0) return 0;
+  return (
+    await db.selectFrom('turns').select('id').where('id', 'in', turnIds).where('status', '=', 'running').execute()
+  ).length;
+}

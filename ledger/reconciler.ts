@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { Client } from '@temporalio/client';
 import type { Decision } from '../protocol/approvals.ts';
 import { describeError, turnError, UsageError, type TurnError } from '../protocol/errors.ts';
@@ -15,6 +16,7 @@ import { closeTurn, stopTurn } from './lifecycle/closing.ts';
 import { requestOf, turnsToReconcile } from './queries.ts';
 import { isRunning, type Turn } from './turn.ts';
 
+const OPEN = ['RUNNING', 'PAUSED', 'CONTINUED_AS_NEW'];
 const DEADLINE_MS = 5000;
 /** A turn that has just been admitted is left to its client for this long. */
 const GRACE_MS = 15_000;
@@ -43,7 +45,7 @@ export class Reconciler {
 
   /** Admits a request. A turn whose workflow is gone does not keep its thread busy. */
   async admit(admission: Admission): Promise<{ turn: Turn; isNew: boolean }> {
-    const namespaceId = await this.#ownNamespaceId();
+    const namespaceId = await this.ownNamespaceId();
     for (;;) {
       try {
         return await admit(this.#ledger, { ...admission, namespaceId });
@@ -83,9 +85,35 @@ export class Reconciler {
     await this.reconcile(rootId).catch(() => {});
   }
 
-  /** Starts one of pawl's other workflows, whose state is in the store, unless it is running. */
-  async ensureWorkflow(type: string, workflowId: string, taskQueue: string, input: object): Promise<void> {
-    await this.#ask((client) => client.workflow.start(type, { workflowId, taskQueue, args: [input] }));
+  /** Starts one of pawl's other workflows, whose state is in the store. One that is running stays, unless this `replaces` it. */
+  async ensureWorkflow(
+    type: string,
+    workflowId: string,
+    taskQueue: string,
+    input: object,
+    replaces = false,
+  ): Promise<void> {
+    const workflowIdConflictPolicy = replaces ? 'TERMINATE_EXISTING' : 'FAIL';
+    await this.#ask((client) =>
+      client.workflow.start(type, { workflowId, taskQueue, args: [input], workflowIdConflictPolicy }),
+    );
+  }
+
+  /** The type of the open workflow that has this id, if there is one. */
+  async openTypeOf(workflowId: string): Promise<string | undefined> {
+    const workflow = await this.#ask((client) => client.workflow.getHandle(workflowId).describe());
+    return workflow && OPEN.includes(workflow.status.name) ? workflow.type : undefined;
+  }
+
+  /** Has a worker do something that only it can, and that changes nothing but what the store has seen. */
+  async askWorker<Result>(type: string, taskQueue: string, input: unknown): Promise<Result> {
+    const options = {
+      workflowId: `${type}~${randomUUID()}`,
+      taskQueue,
+      args: [input],
+      workflowExecutionTimeout: 600_000,
+    };
+    return (await (await this.#temporal()).workflow.execute(type, options)) as Result;
   }
 
   /** Looks at some of the quiet turns. A worker does this every few seconds. */
@@ -126,7 +154,7 @@ export class Reconciler {
   async stateOf(turnId: string): Promise<WorkflowState> {
     const workflow = await this.#ask((client) => client.workflow.getHandle(turnId).describe());
     if (!workflow) return 'missing';
-    const isOpen = ['RUNNING', 'PAUSED', 'CONTINUED_AS_NEW'].includes(workflow.status.name);
+    const isOpen = OPEN.includes(workflow.status.name);
     if (workflow.type !== 'turn') return isOpen ? 'unrelated' : 'missing';
     return isOpen ? 'running' : workflow.status.name === 'FAILED' ? 'failed' : 'closed';
   }
@@ -144,12 +172,12 @@ export class Reconciler {
 
   /** A process that is pointed at the wrong cluster finds no workflow at all, and must not act on that. */
   async #isOfThisCluster({ namespaceId, taskQueue, placement }: Turn): Promise<boolean> {
-    if (namespaceId === (await this.#ownNamespaceId())) return true;
+    if (namespaceId === (await this.ownNamespaceId())) return true;
     // The turn is from a version that noted no namespace, or its own host has moved to this cluster.
     return taskQueue === this.#host?.taskQueue && (!namespaceId || placement.host === this.#host.id);
   }
 
-  async #ownNamespaceId(): Promise<string | undefined> {
+  async ownNamespaceId(): Promise<string | undefined> {
     const describe = (client: Client) =>
       client.workflowService.describeNamespace({ namespace: client.options.namespace });
     return (this.#namespaceId ??= (await this.#ask(describe))?.namespaceInfo?.id ?? undefined);

@@ -86,13 +86,15 @@ export async function startWatch(
   threadId: string,
   options: Parameters<typeof openWatch>[2],
 ): Promise<Watch> {
+  // The workflow of a watch that has ended may be about to close.
+  const hadEnded = (await readWatch(ledger, threadId))?.status !== 'watching';
   const watch = await openWatch(ledger, threadId, options);
-  await keepWatching(reconciler, watch);
+  await keepWatching(reconciler, watch, hadEnded);
   return watch;
 }
 
-export const keepWatching = (reconciler: Reconciler, { threadId, taskQueue }: Watch) =>
-  reconciler.ensureWorkflow('watch', watchIdOf(threadId), taskQueue, { storedWatch: threadId });
+export const keepWatching = (reconciler: Reconciler, { threadId, taskQueue }: Watch, replaces = false) =>
+  reconciler.ensureWorkflow('watch', watchIdOf(threadId), taskQueue, { storedWatch: threadId }, replaces);
 
 export const endWatch = (ledger: Ledger, threadId: string, status: Watch['status'], error: TurnError | null = null) =>
   update(ledger, threadId, () => ({ status, error }));

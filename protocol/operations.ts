@@ -154,3 +154,12 @@ export type Check = z.infer<typeof checkSchema>;
 
 /** A pino-style logger. */
 export type Log = Record<'debug' | 'info' | 'warn' | 'error', (fields: object, message: string) => void>;
+
+export interface FollowOptions {
+  /** Yields only events after this `seq`. */
+  after?: number;
+  /** Stops following. The turn goes on. */
+  signal?: AbortSignal;
+  /** Told, in a sentence, when the turn is stuck on something that no event will report. */
+  onStalled?: (message: string) => void;
+}

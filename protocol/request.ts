@@ -47,7 +47,7 @@ export const turnIdSchema = z
 /** Looser than a new id: other Temporal clients choose ids by Temporal's rules. */
 export const turnReference = z.string().regex(/^[^\0]{1,1000}$/, 'must be the id of a turn');
 
-const workspaceSchema = z
+export const workspaceSchema = z
   .strictObject({
     path: z
       .string()
@@ -104,7 +104,7 @@ const subdirSchema = z
   );
 
 /** What a later turn of the thread inherits unless it says otherwise. */
-const optionsSchema = z.object({
+export const optionsSchema = z.object({
   model: name.optional(),
   provider: name.optional(),
   sandbox: z.enum(sandboxModes).optional(),
@@ -200,13 +200,18 @@ export interface Start {
   scheduling: Scheduling;
 }
 
-export function parseStart(given: unknown): Start {
+/** Takes the id and the scheduling out of what a caller gives. */
+export function splitStart(given: unknown): Omit<Start, 'request'> & { rest: Record<string, unknown> } {
   const frame = schedulingSchema.extend({ id: turnIdSchema.optional() }).loose();
-  const { id, taskQueue, priority, fairnessKey, fairnessWeight, startDelay, ...request } = parseOrRefuse(
+  const { id, taskQueue, priority, fairnessKey, fairnessWeight, startDelay, ...rest } = parseOrRefuse(
     frame,
     given,
     'request',
   );
-  const scheduling = { taskQueue, priority, fairnessKey, fairnessWeight, startDelay };
-  return { id, scheduling, request: parseOrRefuse(turnRequestSchema, request, 'request') };
+  return { id, scheduling: { taskQueue, priority, fairnessKey, fairnessWeight, startDelay }, rest };
+}
+
+export function parseStart(given: unknown): Start {
+  const { rest, ...start } = splitStart(given);
+  return { ...start, request: parseOrRefuse(turnRequestSchema, rest, 'request') };
 }

@@ -3,7 +3,7 @@
 import type { HttpBindings } from '@hono/node-server';
 import { z, type OpenAPIHono } from '@hono/zod-openapi';
 import { apiErrorSchema } from '../client/http-protocol.ts';
-import { turnReference } from '../protocol/request.ts';
+import { labelsSchema, schedulingSchema, turnIdSchema, turnReference } from '../protocol/request.ts';
 
 export type App = OpenAPIHono<{ Bindings: HttpBindings }>;
 
@@ -21,3 +21,21 @@ export const responses = <Content extends object>(description: string, content: 
   200: { description, ...content },
   default: { description: 'A refusal or a failure.', ...json(apiErrorSchema) },
 });
+
+export const eventsHeaders = z.object({
+  'last-event-id': z
+    .string()
+    .regex(/^\d{0,9}$/, 'must be the seq of an event')
+    .optional(),
+});
+
+/** The generator would copy the flag of their pattern into the document. */
+const labels = labelsSchema
+  .meta({ type: 'object', additionalProperties: { type: 'string', maxLength: 200 } })
+  .optional();
+
+export const startFields = {
+  id: turnIdSchema.optional().describe('An idempotency key. Default: a new id.'),
+  labels,
+  ...schedulingSchema.shape,
+};

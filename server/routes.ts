@@ -15,19 +15,26 @@ import {
   turnRecordSchema,
   turnSummarySchema,
 } from '../protocol/operations.ts';
-import { labelsSchema, parseStart, schedulingSchema, turnIdSchema, turnRequestSchema } from '../protocol/request.ts';
+import { labelsSchema, parseStart, schedulingSchema, turnRequestSchema } from '../protocol/request.ts';
 import { flawOfSteering } from '../protocol/workflow.ts';
-import { body, flag, json, ok, okSchema, params, raw, responses, type App } from './openapi.ts';
+import {
+  body,
+  eventsHeaders,
+  flag,
+  json,
+  ok,
+  okSchema,
+  params,
+  raw,
+  responses,
+  startFields,
+  type App,
+} from './openapi.ts';
 import type { EventStreams } from './streams.ts';
 
 // What callers send, where HTTP adds something to the protocol's schemas.
 
-const startBody = turnRequestSchema.safeExtend({
-  id: turnIdSchema.optional().describe('An idempotency key. Default: a new id.'),
-  // The generator would copy the flag of their pattern into it.
-  labels: labelsSchema.meta({ type: 'object', additionalProperties: { type: 'string', maxLength: 200 } }).optional(),
-  ...schedulingSchema.shape,
-});
+const startBody = turnRequestSchema.safeExtend(startFields);
 
 const steerBody = z.strictObject({ text: z.string() }).superRefine(({ text }, context) => {
   const message = flawOfSteering(text);
@@ -55,13 +62,6 @@ const listQuery = turnFilterSchema.extend({
 const diffQuery = z.strictObject({ turnOnly: z.enum(['true', 'false']).optional() });
 
 const checkupQuery = z.strictObject({ taskQueue: schedulingSchema.shape.taskQueue });
-
-const eventsHeaders = z.object({
-  'last-event-id': z
-    .string()
-    .regex(/^\d{0,9}$/, 'must be the seq of an event')
-    .optional(),
-});
 
 // What they get back. An id makes a schema a named component of the document.
 const turn = turnSummarySchema.meta({ id: 'Turn' });
@@ -127,7 +127,11 @@ export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): vo
     },
     async (c) => {
       const after = Number(c.req.valid('header')['last-event-id'] ?? 0);
-      await streams.serve(c.env.outgoing, c.req.valid('param').id, after);
+      const { id } = c.req.valid('param');
+      await streams.serve(c.env.outgoing, {
+        find: () => getTurn(gateway, id),
+        events: (options) => gateway.events(id, { ...options, after }),
+      });
       return RESPONSE_ALREADY_SENT;
     },
   );

@@ -11,6 +11,7 @@ import { describeError, UsageError } from '../protocol/errors.ts';
 import type { Log } from '../protocol/operations.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { describeIssues } from '../protocol/validation.ts';
+import { addBatchRoutes } from './batch-routes.ts';
 import { addDeliveryRoutes } from './delivery-routes.ts';
 import { ApiError, errorResponse, toApiError } from './errors.ts';
 import { isLoopback, limitBody, requireLocalCaller, requireToken } from './guards.ts';
@@ -52,10 +53,10 @@ export const tokenNeeded = (what: string) =>
   new UsageError(`${what} needs PAWL_API_TOKEN. Make one with: openssl rand -hex 32`);
 
 export async function startServer(options: ServerOptions): Promise<ApiServer> {
-  const { gateway, host, port, token, secrets } = options;
+  const { host, port, token, secrets } = options;
   if (!token && !isLoopback(host)) throw tokenNeeded('An API beyond loopback');
   const limits = { ...defaultLimits, ...options.limits };
-  const streams = new EventStreams(gateway, limits);
+  const streams = new EventStreams(limits);
   const listener = getRequestListener(createApp(options, streams, limits).fetch, {
     // `pawl dev` shares the process with a worker, whose libraries expect Node's own Request and Response.
     overrideGlobalObjects: false,
@@ -94,6 +95,7 @@ function createApp({ gateway, token, secrets, log }: ServerOptions, streams: Eve
 
   addRoutes(app, gateway, streams);
   addDeliveryRoutes(app, gateway);
+  addBatchRoutes(app, gateway, streams);
   app.openAPIRegistry.registerComponent('securitySchemes', 'token', { type: 'http', scheme: 'bearer' });
   app.doc31('/openapi.json', { openapi: '3.1.0', info: { title: 'pawl', version }, security: [{ token: [] }] });
 

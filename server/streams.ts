@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { ServerResponse } from 'node:http';
-import { getTurn, type Gateway } from '../client/gateway.ts';
-import { isEnvelope } from '../protocol/events.ts';
+import type { FollowOptions } from '../client/gateway.ts';
+import { isLastEvent } from '../client/http-protocol.ts';
 import { ApiError } from './errors.ts';
 
 interface StreamLimits {
@@ -12,21 +12,25 @@ interface StreamLimits {
   slowReaderMs: number;
 }
 
+/** `find` throws if there is nothing to follow. */
+interface Source {
+  find: () => Promise<unknown>;
+  events: (options: Omit<FollowOptions, 'after'>) => AsyncIterable<{ type: string; seq?: number }>;
+}
+
 const frame = (data: unknown, field?: string) => `${field ? `${field}\n` : ''}data: ${JSON.stringify(data)}\n\n`;
 
 /** The open event streams. They write to Node's response itself, which tells when its reader is behind. */
 export class EventStreams {
-  readonly #gateway: Gateway;
   readonly #limits: StreamLimits;
   readonly #open = new Set<AbortController>();
 
-  constructor(gateway: Gateway, limits: StreamLimits) {
-    this.#gateway = gateway;
+  constructor(limits: StreamLimits) {
     this.#limits = limits;
   }
 
   /** Resolves when the stream is over. */
-  async serve(response: ServerResponse, id: string, after: number): Promise<void> {
+  async serve(response: ServerResponse, source: Source): Promise<void> {
     const { streams } = this.#limits;
     if (this.#open.size >= streams) {
       throw new ApiError('tooManyStreams', `The server has ${streams} event streams open, which is its limit.`);
@@ -35,8 +39,8 @@ export class EventStreams {
     this.#open.add(stop);
     response.once('close', () => stop.abort());
     try {
-      await getTurn(this.#gateway, id);
-      await this.#send(response, id, after, stop.signal);
+      await source.find();
+      await this.#send(response, source, stop.signal);
     } catch (error) {
       if (!stop.signal.aborted || !response.headersSent) throw error;
     } finally {
@@ -49,7 +53,7 @@ export class EventStreams {
     for (const stop of this.#open) stop.abort();
   }
 
-  async #send(response: ServerResponse, id: string, after: number, signal: AbortSignal): Promise<void> {
+  async #send(response: ServerResponse, source: Source, signal: AbortSignal): Promise<void> {
     response.writeHead(200, {
       'content-type': 'text/event-stream',
       'cache-control': 'no-store',
@@ -63,11 +67,11 @@ export class EventStreams {
     const keepAlive = setInterval(() => writeUnlessBehind(': keep-alive\n\n'), this.#limits.keepAliveMs);
     const onStalled = (message: string) => writeUnlessBehind(frame({ message }, 'event: stalled'));
     try {
-      for await (const event of this.#gateway.events(id, { after, signal, onStalled })) {
+      for await (const event of source.events({ signal, onStalled })) {
         // The next event is not read from the store until the socket has taken this one.
         if (!response.write(frame(event, event.seq ? `id: ${event.seq}` : undefined)))
           await this.#drained(response, signal);
-        if (isEnvelope(event)) return;
+        if (isLastEvent(event)) return;
       }
       response.write(frame({}, 'event: end'));
     } finally {

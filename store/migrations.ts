@@ -89,6 +89,31 @@ const migrations: ((types: Backend['types']) => string[])[] = [
       thread_id text primary key references threads on delete cascade,
       status text not null,
       state text not null)`,
+    `alter table diffs add column digest text`,
+    `create table batches (
+      id text primary key,
+      fingerprint text not null,
+      task_queue text not null,
+      status text not null,
+      created_at bigint not null,
+      defaults text not null,
+      state text not null)`,
+    `create table batch_items (
+      batch_id text not null references batches on delete cascade,
+      position integer not null,
+      name text not null,
+      input text not null,
+      phase text not null,
+      turn_id text,
+      thread_id text,
+      outcome text,
+      primary key (batch_id, position))`,
+    `create index batch_items_by_phase on batch_items (batch_id, phase, position)`,
+    `create table batch_events (
+      batch_id text not null references batches on delete cascade,
+      seq integer not null,
+      body text not null,
+      primary key (batch_id, seq))`,
   ],
 ];
 

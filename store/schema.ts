@@ -34,6 +34,30 @@ export interface Schema {
   /** When each forge may next be written to. */
   forge_writes: { forge: string; next_at: Milliseconds };
   watches: { thread_id: string; status: string; state: Json };
+  batches: {
+    id: string;
+    fingerprint: string;
+    task_queue: string;
+    status: TurnStatus;
+    created_at: Milliseconds;
+    /** Of its turns. */
+    defaults: Json;
+    state: Json;
+  };
+  batch_items: {
+    batch_id: string;
+    position: number;
+    name: Json;
+    input: Json;
+    /** Where it stands in the batch's latest run, retry or delivery. */
+    phase: 'waiting' | 'starting' | 'running' | 'ended' | 'skipped';
+    /** The turn that the batch last started or delivered. */
+    turn_id: string | null;
+    thread_id: string | null;
+    /** How that ended, which outlasts the thread. */
+    outcome: Json | null;
+  };
+  batch_events: { batch_id: string; seq: number; body: Json };
   labels: { turn_id: string; name: string; value: string };
   hosts: { queue: string; name: string; task_queue: string; alive_until: Milliseconds };
   checkpoints: {
@@ -78,6 +102,8 @@ export interface Schema {
     thread_delta: Buffer | null;
     /** Where the turn's patch and the thread's are not exact. Null in a row of format 1. */
     gaps: Json | null;
+    /** Of the lines that the thread adds and removes. */
+    digest: string | null;
     thread_truncated: number;
     changed_files: Json;
   };

@@ -7,7 +7,7 @@ const entries = {
   'index.d.ts': {
     load: () => import('../index.ts'),
     values: 'RespondToModel UsageError connect createWorker defineTool',
-    types: `ClientOptions ConfigInput CustomToolContext CustomTool Envelope ErrorCode EventOf
+    types: `BatchEvent BatchHandle BatchOptions BatchReport ClientOptions ConfigInput CustomToolContext CustomTool Envelope ErrorCode EventOf
       FollowOptions HookAnswer HookFunctions HookInputs Log Patch PawlClient PawlWorker ResumeOptions
       StartOptions TurnError TurnEvent TurnFilter TurnHandle TurnRecord TurnRequest TurnResult TurnStatus TurnSummary
       TurnWorkflow Usage WorkerOptions Workspace`,

@@ -2,6 +2,7 @@ import path from 'node:path';
 import type { Client } from '@temporalio/client';
 import { agentStarter } from '../activities/agents.ts';
 import { IncomingCommits } from '../activities/delivery/incoming.ts';
+import { createDryRun } from '../activities/dry-run.ts';
 import { HostRouter } from '../activities/find-host.ts';
 import { CheckWatch } from '../activities/host/check-watch.ts';
 import { DiffSaver } from '../activities/host/diff-saver.ts';
@@ -10,6 +11,7 @@ import { HostLease } from '../activities/host/leases.ts';
 import { TurnSlots } from '../activities/host/turn-slots.ts';
 import { createActivities } from '../activities/index.ts';
 import { ActivityMonitor } from '../activities/monitor.ts';
+import { createSettingsFor } from '../activities/open-turn.ts';
 import { readItems, Reconciler, type Ledger } from '../ledger/index.ts';
 import { Conversations, ModelClient } from '../model/index.ts';
 import type { HookFunctions } from '../protocol/hooks.ts';
@@ -88,6 +90,8 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
   const author = `${config.git.author_name} <${config.git.author_email}>`;
   const delivery = { ledger, reconciler, monitor, host, forges, branches: new Branches(clones), author, leaseMs };
   const incoming = new IncomingCommits(delivery, workspaces);
+  const settingsFor = createSettingsFor({ providers, environments, defaults });
+  const checkRequest = createDryRun({ providers, forges, toolbox, workspaces, clones, settingsFor });
   const activities = createActivities({
     opening: { ledger, reconciler, monitor, router, providers, environments, defaults, isSearchable },
     acquiring: { ledger, monitor, slots, workspaces, toolbox, providers, conversations, hostedTurns, diffs, incoming },
@@ -95,6 +99,7 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
     tools: { ledger, monitor, toolbox, sandbox, workspaces, diffs, checks, leaseMs },
     closing: { ledger, models, conversations, log },
     delivery,
+    batching: { ledger, reconciler, monitor, host, forges, log, checkRequest },
   });
 
   async function start(): Promise<void> {

@@ -28,6 +28,9 @@ const persistently = { initialInterval: '200ms', maximumInterval: '5s' } as cons
 /** Idempotent, for any worker, and tried until the store answers. */
 export const bookkeeping = (summary: string) => withOptions({ summary, retry: persistently });
 
+/** The same, for work that mostly waits. */
+export const patiently = (summary: string) => withOptions({ summary, heartbeatTimeout: '10s', retry: persistently });
+
 /** Single writes to the store, as local activities: an abort never queues behind the work that it is to stop. */
 export const localActivities = proxyLocalActivities<
   Pick<Activities, 'stopTurn' | 'steerTurn' | 'pauseTurn' | 'concludeTurn' | 'decideApproval' | 'closeApproval'>

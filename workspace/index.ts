@@ -4,7 +4,7 @@ export { readSkills } from './skills.ts';
 export { Branches, defaultBranchOf, trailersOf, type Update } from './branches/index.ts';
 export { Clones } from './clones.ts';
 export { Environments } from './environments.ts';
-export { checkWorkspace, removeTree, sandboxIdOf } from './folders.ts';
+export { checkWorkspace, removeTree, resolveFolder, sandboxIdOf } from './folders.ts';
 export { repositoryRoot } from './repository.ts';
 export { Setups } from './setup/setups.ts';
 export { checkStartingFolder, realStartFolderOf } from './starting-folder.ts';

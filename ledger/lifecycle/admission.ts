@@ -30,7 +30,7 @@ export interface Admission {
 }
 
 /** The same for the same fields, in whatever order they come. */
-function fingerprintOf(request: TurnRequest): string {
+export function fingerprintOf(request: object): string {
   const sorted = (_: string, value: unknown) =>
     value && typeof value === 'object' && !Array.isArray(value)
       ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))

@@ -1,0 +1,148 @@
+// A batch's row, and the transaction in which it changes.
+
+import type { BatchEvent, BatchEventBody, BatchSummary, Counts, Guards } from '../../protocol/batch.ts';
+import type { DeliverOptions } from '../../protocol/delivery.ts';
+import { UsageError } from '../../protocol/errors.ts';
+import type { TurnStatus } from '../../protocol/operations.ts';
+import type { Scheduling, TurnOptions } from '../../protocol/request.ts';
+import type { Database } from '../../store/index.ts';
+import type { Ledger, Readable } from '../ledger.ts';
+
+const EVENTS_A_PAGE = 500;
+
+/** A run, a retry or a delivery: one walk over the items that are waiting. */
+export interface Pass {
+  number: number;
+  /** Set if it delivers, in place of starting turns. */
+  deliver?: DeliverOptions;
+  by?: string;
+  guards: Guards;
+  firstSeq: number;
+  failures: number;
+  tripped: string | null;
+  isAborted: boolean;
+  abortedBy?: string;
+  /** A worker has had it, so its workflow is known to have existed. */
+  isTaken: boolean;
+}
+
+export interface BatchState {
+  title: string;
+  /** Those for turns. A delivery has its own. */
+  guards: Guards;
+  /** What retries have changed. */
+  overrides: TurnOptions;
+  scheduling: Scheduling;
+  namespaceId?: string;
+  pass: Pass;
+  counts: Counts;
+  /** Of the turns that have ended. */
+  costUsd: number | null;
+  lastSeq: number;
+}
+
+export interface Batch extends BatchState {
+  id: string;
+  fingerprint: string;
+  taskQueue: string;
+  status: TurnStatus;
+  createdAt: number;
+}
+
+const selectBatches = (db: Database) =>
+  db
+    .selectFrom('batches')
+    .select(['id', 'fingerprint', 'task_queue as taskQueue', 'status', 'created_at as createdAt', 'state']);
+
+const batchFromRow = ({ state, ...columns }: Omit<Batch, keyof BatchState> & { state: string }): Batch => ({
+  ...(JSON.parse(state) as BatchState),
+  ...columns,
+});
+
+export const noSuchBatch = (id: string) => new UsageError(`There is no batch ${id}.`, 'notFound');
+
+export async function readBatch({ db }: Readable, id: string): Promise<Batch | undefined> {
+  const row = await selectBatches(db).where('id', '=', id).executeTakeFirst();
+  return row && batchFromRow(row);
+}
+
+/** Newest first. */
+export async function listBatches({ db }: Readable, limit: number): Promise<Batch[]> {
+  return (await selectBatches(db).orderBy('created_at', 'desc').limit(limit).execute()).map(batchFromRow);
+}
+
+export function batchSummaryOf({
+  id,
+  title,
+  status,
+  counts,
+  costUsd,
+  pass,
+  createdAt,
+  taskQueue,
+}: Batch): BatchSummary {
+  const { guards, tripped, firstSeq } = pass;
+  return {
+    batchId: id,
+    title,
+    status,
+    counts,
+    costUsd,
+    guards,
+    tripped,
+    createdAt: new Date(createdAt).toISOString(),
+    taskQueue,
+    firstSeq,
+  };
+}
+
+export async function readBatchEvents({ db }: Readable, id: string, after: number): Promise<BatchEvent[]> {
+  const events = db.selectFrom('batch_events').select('body').where('batch_id', '=', id).where('seq', '>', after);
+  return (await events.orderBy('seq').limit(EVENTS_A_PAGE).execute()).map(({ body }) => JSON.parse(body) as BatchEvent);
+}
+
+type WithoutProgress<Body> = Body extends unknown ? Omit<Body, 'counts' | 'costUsd'> : never;
+
+export interface BatchTransaction {
+  db: Database;
+  /** Changes to it are saved with the transaction. */
+  batch: Batch;
+  encode: (value: unknown) => string;
+  emit: (event: WithoutProgress<BatchEventBody>) => void;
+}
+
+/** Changes to one batch never overlap. `create` makes its row, if it has none. */
+export function updateBatch<Result>(
+  { store, secrets }: Ledger,
+  id: string,
+  change: (tx: BatchTransaction) => Promise<Result>,
+  create?: (db: Database, now: number) => Promise<void>,
+): Promise<Result> {
+  return store.transaction(async (db) => {
+    await store.backend.serialize(db, `batch ${id}`);
+    const now = await store.now(db);
+    const batch = (await readBatch({ db }, id)) ?? (create && (await create(db, now), await readBatch({ db }, id)));
+    if (!batch) throw noSuchBatch(id);
+    const before = JSON.stringify(batch);
+    const events: BatchEvent[] = [];
+    const encode = (value: unknown) => secrets.stringify(value);
+    const emit: BatchTransaction['emit'] = (event) => {
+      const stamp = { batchId: id, seq: ++batch.lastSeq, at: new Date(now).toISOString() };
+      events.push({ ...event, ...stamp, counts: { ...batch.counts }, costUsd: batch.costUsd });
+    };
+    const result = await change({ db, batch, encode, emit });
+
+    if (events.length) {
+      const rows = events.map((event) => ({ batch_id: id, seq: event.seq, body: encode(event) }));
+      await db.insertInto('batch_events').values(rows).execute();
+    }
+    const { id: _, fingerprint, taskQueue, status, createdAt, ...state } = batch;
+    if (JSON.stringify(batch) !== before)
+      await db
+        .updateTable('batches')
+        .set({ status, task_queue: taskQueue, state: encode(state) })
+        .where('id', '=', id)
+        .execute();
+    return result;
+  });
+}
