@@ -98,7 +98,7 @@ function turnSummaryOf(turn: Turn): TurnSummary {
     workspace,
     taskQueue,
     labels,
-    delivery: turn.delivery.delivered ?? undefined,
+    delivery: turn.delivery.delivered,
     lastSeq: timeline.lastSeq,
     options: lifecycle.settings ?? turn.options,
   };

@@ -58,7 +58,7 @@ export const turnSummarySchema = z.object({
     "The turn's settings once a worker has opened it, and until then the options that the request gave.",
   ),
   labels: z.record(z.string(), z.string()),
-  delivery: deliverySchema.optional().describe('Missing if nothing was pushed.'),
+  delivery: deliverySchema.nullable().describe('Null if nothing was pushed.'),
   /** Of its latest event. */
   lastSeq: z.int(),
   // A list leaves these out, since they can be large.
