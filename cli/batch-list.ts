@@ -18,7 +18,7 @@ function parseList(text: string, source: string, parseLine: (line: string) => un
     .split(/\r\n?|\n/)
     // Files that were joined have a byte order mark in the middle, which `trim` takes for a blank.
     .map((line, index) => ({ line: line.trim(), number: index + 1 }))
-    .filter(({ line }) => line && !line.startsWith('#'));
+    .filter(({ line }) => /[^\s,;]/.test(line) && !line.startsWith('#'));
   if (lines.length > MOST_ITEMS)
     throw new UsageError(`${source} has ${lines.length} items, and a batch takes up to ${MOST_ITEMS}. Split it.`);
   const placeOf = (index: number) => `${source}, line ${lines[index]?.number}`;
@@ -37,6 +37,9 @@ export const parseRepositories = (text: string, source: string) =>
     // `jq` and spreadsheets put quotes around a value.
     const words = line
       .replace(/\s#.*/, '')
+      // A spreadsheet saves two columns with a comma or a semicolon, which would pass as part of the URL.
+      .replace(/[,;]+\s*$/, '')
+      .replace(/^([^\s,;]+)\s*[,;]/, '$1 ')
       .trim()
       .split(/\s+/)
       .map((word) => word.replace(/^"(.*)"$/, '$1'));
@@ -47,6 +50,7 @@ export const parseRepositories = (text: string, source: string) =>
 
 export const parseTasks = (text: string, source: string) =>
   parseList(text, source, (line): unknown => {
+    if (line.startsWith('[')) throw new Error("give one JSON object a line, not an array: jq -c '.[]' converts it");
     try {
       return JSON.parse(line);
     } catch {

@@ -16,7 +16,7 @@ import {
 } from '../../protocol/batch.ts';
 import { describeError, UsageError } from '../../protocol/errors.ts';
 import { optionsOf, splitStart } from '../../protocol/request.ts';
-import { pawlCommand } from '../../protocol/text.ts';
+import { oneLine, pawlCommand } from '../../protocol/text.ts';
 import { parseOrRefuse } from '../../protocol/validation.ts';
 import { localQueueOf } from '../../workers/local/mode.ts';
 import { userName } from '../approval-prompt.ts';
@@ -93,7 +93,9 @@ async function check(
     session.gateway.batches.dryRun(request, { taskQueue }),
   );
   if (json) printJson({ items: count, problems });
-  else for (const { name, problem } of problems) warn(`${name}: ${problem}`);
+  else
+    for (const { name, problem } of problems)
+      warn(problem.startsWith(`${name} `) ? problem : `${oneLine(name, 200)}: ${problem}`);
   warn(
     `${problems.length ? `${problems.length} of ${counted(count, 'item')} could not run` : `${counted(count, 'item')} can run`}. Nothing was started.`,
   );

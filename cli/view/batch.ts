@@ -72,12 +72,18 @@ export class BatchProgress {
       case 'BatchComplete':
         return [
           blank,
-          { ...marked(event.status, progressOf(event)), tone: 'bold' },
+          { ...marked(event.status, this.#progressOf(event)), tone: 'bold' },
           commandLine(pawlCommand('batch', 'show', batchId)),
         ];
       default:
         return [];
     }
+  }
+
+  /** A delivery spends nothing, and its counts are not those of the batch. */
+  #progressOf(event: BatchEvent): string {
+    const isDelivery = this.#first?.type === 'BatchStarted' && this.#first.task === 'deliver';
+    return isDelivery ? describeCounts(event.counts).replace('completed', 'delivered') : progressOf(event);
   }
 
   #bar(event: BatchEvent): Line {
@@ -86,11 +92,11 @@ export class BatchProgress {
     const filled = Math.round(BAR_COLUMNS * (1 - left / (totalOf(counts) || 1)));
     const ended = endedOf(counts) - endedOf(this.#first?.counts ?? counts);
     const msEach = (Date.parse(at) - Date.parse(this.#first?.at ?? at)) / ended;
-    const note = ended > 0 ? `about ${formatDuration(Math.ceil((msEach * left) / 1000) * 1000)} left` : '';
+    const note = ended > 0 && left > 0 ? `about ${formatDuration(Math.ceil((msEach * left) / 1000) * 1000)} left` : '';
     return {
       lead: `${'█'.repeat(filled).padEnd(BAR_COLUMNS, '░')} `,
       leadTone: 'cyan',
-      text: progressOf(event),
+      text: this.#progressOf(event),
       note,
       fit: 'clip',
     };

@@ -18,7 +18,7 @@ export const failureOf = ({ error, deliveryError }: ItemReport) => deliveryError
 export const groupFailures = (items: ItemReport[]) =>
   groupBy(items, (item) => {
     const { kind, message = '' } = failureOf(item) ?? {};
-    return kind && `${kind} ${message.split(/\.\s|\n/)[0]?.replace(/\S*[/\d]\S*|"[^"]*"/g, '')}`;
+    return kind && `${kind} ${message.split(/\.\s|\n/)[0]?.replace(/"[^"]*"|(?<!\w)'[^']*'|(?<!\S)\S*[/\d]\S*/g, '')}`;
   });
 
 export const groupDiffs = (items: ItemReport[]) =>

@@ -20,6 +20,8 @@ export interface Pass {
   firstSeq: number;
   failures: number;
   tripped: string | null;
+  /** It has said that it waits for merges. */
+  wasHeld?: boolean;
   isAborted: boolean;
   abortedBy?: string;
   /** A worker has had it, so its workflow is known to have existed. */
@@ -32,6 +34,8 @@ export interface BatchState {
   guards: Guards;
   /** What retries have changed. */
   overrides: TurnOptions;
+  /** The highest limit of any item's turn, as the batch was started. */
+  maxCost?: number;
   scheduling: Scheduling;
   namespaceId?: string;
   pass: Pass;

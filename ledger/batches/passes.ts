@@ -65,9 +65,11 @@ export function admitBatch(ledger: Ledger, admission: BatchAdmission): Promise<B
       throw new UsageError(`The id ${id} belongs to a turn. Choose another.`, 'conflict');
     const guards = guardsSchema.parse(request);
     const state: BatchState = {
-      title: oneLine(request.prompt ?? `${items.length} tasks`, 180),
+      title: oneLine(request.prompt ?? (items.length === 1 ? '1 task' : `${items.length} tasks`), 180),
       guards,
       overrides: {},
+      maxCost:
+        Math.max(...items.map(({ input }) => input.maxCost ?? request.maxCost ?? request.totalCost ?? 0)) || undefined,
       scheduling,
       namespaceId,
       pass: newPass(1, 1, { guards, by }),
@@ -96,7 +98,7 @@ export function admitBatch(ledger: Ledger, admission: BatchAdmission): Promise<B
         `The id ${id} belongs to another batch. Choose a new id, or go on with: ${pawlCommand('batch', 'retry', id)}`,
         'conflict',
       );
-    if (tx.batch.lastSeq === 0) announcePass(tx, 'run', request.maxCost);
+    if (tx.batch.lastSeq === 0) announcePass(tx, 'run', tx.batch.maxCost);
     return tx.batch;
   }
   return updateBatch(ledger, id, announce, create);
@@ -155,13 +157,11 @@ export function retryBatch(ledger: Ledger, id: string, options: RetryOptions, as
     const defined = <Fields extends object>(fields: Fields) => JSON.parse(JSON.stringify(fields)) as Fields;
     batch.guards = { ...batch.guards, ...defined(guardsSchema.parse(options)) };
     batch.overrides = { ...batch.overrides, ...defined(optionsSchema.parse(options)) };
-    const open = (await readBatchItems(tx, batch)).filter(
-      ({ status }) => status !== 'completed' && status !== 'running',
-    );
+    const open = (await readBatchItems(tx, batch)).filter(({ status }) => status !== 'completed');
     const chosen = open.filter(({ error }) => options.fatal || error?.code !== 'Fatal');
     await beginPass(tx, chosen, { guards: batch.guards }, asker);
     Object.assign(batch, totalsOf(await readBatchItems(tx, batch)));
-    announcePass(tx, 'retry', batch.overrides.maxCost);
+    announcePass(tx, 'retry', batch.overrides.maxCost ?? batch.maxCost);
     if (chosen.length < open.length) {
       const message = `${open.length - chosen.length} Fatal item(s) are left as they are. Look at their workspaces, and then retry with --fatal.`;
       tx.emit({ type: 'Warning', message });
@@ -176,16 +176,16 @@ export function deliverBatch(ledger: Ledger, id: string, options: BatchDeliverOp
     const { batch } = tx;
     refuseRunning(batch);
     const items = await readBatchItems(tx, batch);
-    const known = new Set(items.flatMap(({ name, turnId }) => (turnId ? [name, turnId] : [])));
+    // Its first turn's id still names an item that has been retried.
+    const namesOf = ({ name, turnId, position }: Item) => (turnId ? [name, turnId, `${id}~${position + 1}`] : []);
+    const known = new Set(items.flatMap(namesOf));
     const unknown = names?.find((name) => !known.has(name));
     if (unknown) throw new UsageError(`Batch ${id} has no item ${oneLine(unknown, 200)} that has run.`, 'notFound');
 
     const wanted = new Set(names);
     const isReady = ({ status, error, changedFiles }: Item) =>
       changedFiles.length > 0 && (status === 'completed' || error?.code === 'ForgeUnavailable');
-    const chosen = items.filter((item) =>
-      names ? wanted.has(item.name) || wanted.has(item.turnId ?? '') : isReady(item),
-    );
+    const chosen = items.filter((item) => (names ? namesOf(item).some((name) => wanted.has(name)) : isReady(item)));
     const guards = {
       concurrency: concurrency ?? batch.guards.concurrency,
       maxFailures,

@@ -6,6 +6,7 @@ import type { Delivery } from '../../protocol/delivery.ts';
 import type { TurnError } from '../../protocol/errors.ts';
 import { formatCost } from '../../protocol/events.ts';
 import type { TurnRequest } from '../../protocol/request.ts';
+import { oneLine } from '../../protocol/text.ts';
 import type { Schema } from '../../store/index.ts';
 import type { Ledger } from '../ledger.ts';
 import { turnsOf } from '../queries.ts';
@@ -41,6 +42,11 @@ export function advanceBatch(ledger: Ledger, id: string, refusals: Map<number, T
     const { active, runningCost } = await noteEnded(tx, refusals);
     const { room, isHeld } = await roomFor(tx, active.length, runningCost);
     for (const row of await nextItems(tx, room)) active.push(await claim(tx, row));
+    if (isHeld && active.length === 0 && !batch.pass.wasHeld) {
+      batch.pass.wasHeld = true;
+      const message = `Open pull requests are at the limit of ${batch.pass.guards.maxOpenPrs}. The rest wait until some are merged or closed.`;
+      tx.emit({ type: 'Warning', message });
+    }
     if (active.length === 0 && batch.counts.waiting === 0) await complete(tx);
     return { batch, active, isHeld };
   });
@@ -125,13 +131,12 @@ async function roomFor(
   if (pass.isAborted) return skipRest(tx).then(() => none);
 
   const canaries = canary ? await itemsOf(tx).where('position', '<', canary).execute() : [];
-  const failedCanary = await firstFailed(
-    tx,
-    canaries.filter(({ phase }) => phase === 'ended'),
-  );
+  // One that an earlier pass skipped, and that this one did not choose, will not run now either.
+  const isOver = ({ phase }: ItemRow) => phase === 'ended' || phase === 'skipped';
+  const failedCanary = await firstFailed(tx, canaries.filter(isOver));
   const cost = addCosts(batch.costUsd, runningCost) ?? 0;
   pass.tripped =
-    (failedCanary && `The canary ${nameOf(failedCanary)} did not succeed.`) ??
+    (failedCanary && `The canary ${oneLine(nameOf(failedCanary), 200)} did not succeed.`) ??
     (pass.failures >= maxFailures ? `${pass.failures} item(s) have failed, which is the limit.` : null) ??
     (cost >= totalCost ? `The cost is ${formatCost(cost)}, and the limit is ${formatCost(totalCost)}.` : null);
   if (pass.tripped) {
@@ -141,7 +146,7 @@ async function roomFor(
     return none;
   }
 
-  const isTrying = canaries.some(({ phase }) => phase !== 'ended');
+  const isTrying = !canaries.every(isOver);
   const room = Math.min(
     concurrency - running,
     isTrying ? canaries.filter(({ phase }) => phase === 'waiting').length : Infinity,
@@ -191,18 +196,23 @@ async function claim(tx: BatchTransaction, row: ItemRow): Promise<ActiveItem> {
   const { resume } = JSON.parse(row.input) as TurnRequest;
   const resumed =
     resume && (await tx.db.selectFrom('turns').select('thread_id').where('id', '=', resume).executeTakeFirst());
+  // A person has resumed it in the meantime. That turn is the item's, and another would do the work twice.
+  const adopted =
+    !pass.deliver && hasBegun && latest && (isRunning(latest) || latest.lifecycle.status === 'completed')
+      ? latest.id
+      : undefined;
   const fields = pass.deliver
     ? ({ phase: 'starting', turn_id: latest?.id ?? row.turn_id } as const)
     : ({
         phase: 'running',
-        turn_id: hasBegun ? `${firstTurnId(row)}.${pass.number}` : firstTurnId(row),
+        turn_id: adopted ?? (hasBegun ? `${firstTurnId(row)}.${pass.number}` : firstTurnId(row)),
         thread_id: resumed ? resumed.thread_id : firstTurnId(row),
       } as const);
   await setItem(tx, row.position, fields);
   counts.waiting--;
   counts.running++;
   tx.emit({ type: 'BatchItemStarted', name: nameOf(row), turnId: fields.turn_id ?? '' });
-  return activeItem({ ...row, ...fields }, true);
+  return activeItem({ ...row, ...fields }, !adopted);
 }
 
 async function complete(tx: BatchTransaction): Promise<void> {
