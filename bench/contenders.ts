@@ -98,10 +98,10 @@ async function startWorker(env: NodeJS.ProcessEnv, concurrency: number) {
 
 export type Cluster = Awaited<ReturnType<typeof startCluster>>;
 
-/** A new Temporal server and SQLite store, with a client in this process and one `pawl worker` process. */
-export async function startCluster(model: Model, { concurrency = 16, config = '' } = {}) {
+/** A new Temporal server, with a client in this process and one `pawl worker` process. The store is by default a new SQLite file. */
+export async function startCluster(model: Model, { concurrency = 16, config = '', store = '' } = {}) {
   const server = await startTemporal();
-  const PAWL_STORE = path.join(newFolder('store'), 'store.db');
+  const PAWL_STORE = store || path.join(newFolder('store'), 'store.db');
   const newHost = () => ({ ...newPawlHost(model, config), PAWL_STORE, TEMPORAL_ADDRESS: server.address });
   const worker = await startWorker(newHost(), concurrency);
   const workers = [worker];
@@ -123,7 +123,7 @@ export async function startCluster(model: Model, { concurrency = 16, config = ''
     return handle;
   }
 
-  return { address: server.address, client, worker, workers, addWorker, start, run, stop };
+  return { address: server.address, client, worker, workers, addWorker, newHost, start, run, stop };
 }
 
 /** A bare workflow's own server and worker. */

@@ -6,9 +6,11 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
+import { createPostgres } from './chaos/servers.ts';
 import type { Row } from './contenders.ts';
 import { startModel } from './model.ts';
 import { formatLine, HEADER } from './report.ts';
+import { batch, show } from './rows/batches.ts';
 import { cold, long, repository, step } from './rows/latency.ts';
 import { history, level, memory, throughput } from './rows/load.ts';
 import { setup } from './rows/setup.ts';
@@ -30,7 +32,10 @@ const ROWS: Record<string, Row> = {
   killed,
   memory,
   level,
+  batch,
+  show,
 };
+const ON_POSTGRES = ['batch', 'show'];
 const CODEX = 'bench/codex/node_modules/@openai/codex';
 
 function manifestOf(folder: string): { version?: string; dependencies?: Record<string, string> } {
@@ -55,7 +60,27 @@ function parseOptions() {
 
 type Options = ReturnType<typeof parseOptions>;
 
-async function restartInNamespaces({ tasks }: Options): Promise<number> {
+/** Not in the namespaces: their only user is root, and PostgreSQL needs another. */
+async function withPostgres(work: (env: NodeJS.ProcessEnv) => Promise<number>): Promise<number> {
+  const root = fs.mkdtempSync(path.join(os.tmpdir(), 'pawl-bench-'));
+  let server;
+  try {
+    fs.chmodSync(root, 0o711);
+    server = await createPostgres(root, path.join(root, 'postgres.log'), { isByFile: true });
+    await server.start();
+    return await work({ BENCH_POSTGRES: server.url });
+  } finally {
+    await server?.close('SIGQUIT');
+    await fs.promises.rm(root, { recursive: true, force: true, maxRetries: 10 });
+  }
+}
+
+function launch(options: Options): Promise<number> {
+  const needsPostgres = options.names.some((name) => ON_POSTGRES.includes(name));
+  return needsPostgres ? withPostgres((env) => restartInNamespaces(options, env)) : restartInNamespaces(options);
+}
+
+async function restartInNamespaces({ tasks }: Options, env: NodeJS.ProcessEnv = {}): Promise<number> {
   assert.equal(process.platform, 'linux', 'The benchmarks need Linux namespaces.');
   if (manifestOf(CODEX).version !== manifestOf('bench/codex').dependencies?.['@openai/codex']) {
     execFileSync('npm', ['ci', '--prefix', path.join(PACKAGE, 'bench/codex')], { stdio: ['ignore', 2, 2] });
@@ -74,6 +99,7 @@ async function restartInNamespaces({ tasks }: Options): Promise<number> {
       env: {
         ...process.env,
         ...installed,
+        ...env,
         BENCH_SCRATCH: scratch,
         PATH: [...folders, process.env.PATH, '/usr/sbin'].join(':'),
       },
@@ -135,4 +161,4 @@ function describeMachine(): string {
 }
 
 const options = parseOptions();
-process.exit(await (process.env.BENCH_SCRATCH ? measure(options) : restartInNamespaces(options)));
+process.exit(await (process.env.BENCH_SCRATCH ? measure(options) : launch(options)));

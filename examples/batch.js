@@ -1,27 +1,21 @@
-// Queues one turn for each repository, and prints one line for each as it ends.
+// Runs one batch with a turn for each repository, and prints one line for each when all have ended.
 import { connect } from 'pawl';
 
-const [batch, prompt, ...urls] = process.argv.slice(2);
-if (urls.length === 0) {
-  console.error('Usage: node batch.js NAME PROMPT REPOSITORY_URL...');
+const [id, prompt, ...repos] = process.argv.slice(2);
+if (repos.length === 0) {
+  console.error('Usage: node batch.js ID PROMPT REPOSITORY_URL...');
   process.exit(2);
 }
 
 const client = await connect();
 try {
-  const turns = [];
-  for (const [index, url] of urls.entries()) {
-    // With fixed ids, running this again joins the same turns and repeats none.
-    const job = { id: `${batch}-${index + 1}`, prompt, workspace: { git: { url } } };
-    turns.push(await client.start({ ...job, labels: { batch }, fairnessKey: batch, priority: 4 }));
+  // With a fixed id, running this again joins the same batch and repeats no turn.
+  const batch = await client.startBatch({ id, prompt, repos, canary: 1, maxFailures: 3 });
+  const report = await batch.result({ onStalled: console.error });
+  for (const { name, status, error, changedFiles } of report.items) {
+    console.log(JSON.stringify({ name, status, error: error?.code, changedFiles }));
   }
-  await Promise.all(turns.map(report));
+  if (report.status !== 'completed') process.exitCode = 1;
 } finally {
   await client.close();
-}
-
-async function report(turn) {
-  const { status, error, changedFiles } = await turn.result({ onStalled: console.error });
-  console.log(JSON.stringify({ id: turn.id, status, error: error?.code, changedFiles }));
-  if (status !== 'completed') process.exitCode = 1;
 }

@@ -51,20 +51,22 @@ export async function createTemporal(root: string, log: string) {
 /** PostgreSQL refuses to run as root. */
 const user = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : undefined;
 
-export async function createPostgres(root: string, log: string) {
+/** With `isByFile` it also has a Unix socket, which `url` names, for clients in another network namespace. */
+export async function createPostgres(root: string, log: string, { isByFile = false } = {}) {
   const bin = findPostgres();
   const folder = path.join(root, 'postgres');
   const password = randomUUID();
-  fs.mkdirSync(folder, 0o700);
-  fs.writeFileSync(path.join(folder, 'password'), password);
+  fs.mkdirSync(folder, isByFile ? 0o711 : 0o700);
+  fs.writeFileSync(path.join(folder, 'password'), password, { mode: 0o600 });
   if (user) for (const name of ['.', 'password']) fs.chownSync(path.join(folder, name), user.uid, user.gid);
   const options = { ...user, cwd: folder, env: { LC_ALL: 'C', TZ: 'GMT0' } };
   const access = ['--username=postgres', '--pwfile=password', '--auth=scram-sha-256'];
   execFileSync(path.join(bin, 'initdb'), ['--pgdata=data', '--encoding=UTF8', '--no-sync', ...access], options);
 
   const port = await freePort();
-  const url = `postgres://postgres:${password}@127.0.0.1:${port}/postgres`;
-  const settings = ['listen_addresses=127.0.0.1', 'unix_socket_directories=', 'max_connections=300', 'fsync=off'];
+  const url = `postgres://postgres:${password}@127.0.0.1:${port}/postgres${isByFile ? `?host=${encodeURIComponent(folder)}` : ''}`;
+  const sockets = `unix_socket_directories=${isByFile ? folder : ''}`;
+  const settings = ['listen_addresses=127.0.0.1', sockets, 'max_connections=300', 'fsync=off'];
   const args = ['-D', 'data', '-p', String(port), ...settings.flatMap((setting) => ['-c', setting])];
   async function ping() {
     const client = new pg.Client(url).on('error', () => {});

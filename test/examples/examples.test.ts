@@ -27,16 +27,17 @@ const write = reply(exec('c1', 'echo x > new'));
 test('the batch reports each job, and repeats none when it is run again', async () => {
   const lab = await Lab.start([write, reply(say('Done.'))]);
   lab.commit();
-  const name = randomUUID();
-  const args = [name, 'Add a file.', ...[lab.workspace, lab.outside].map((folder) => pathToFileURL(folder).href)];
+  const [good, bad] = [lab.workspace, lab.outside].map((folder) => pathToFileURL(folder).href);
+  const args = [randomUUID(), 'Add a file.', good, bad];
   const first = await runExample(lab, 'batch.js', ...args);
   expect(first).toEqual({
     exitCode: 1,
-    lines: [
-      { id: `${name}-1`, status: 'completed', changedFiles: ['new'] },
-      { id: `${name}-2`, status: 'failed', error: 'WorkspaceInvalid', changedFiles: [] },
-    ],
+    lines: expect.arrayContaining([
+      { name: good, status: 'completed', changedFiles: ['new'] },
+      { name: bad, status: 'failed', error: 'WorkspaceInvalid', changedFiles: [] },
+    ]),
   });
+  expect(first.lines).toHaveLength(2);
   expect(await runExample(lab, 'batch.js', ...args)).toEqual(first);
   expect(lab.requests).toHaveLength(2);
 });

@@ -1,5 +1,6 @@
 // npm run test:toolchains [-- NAME...]: the manual's environments, on real projects and registries.
 // Each project has 41 where its test wants 42, for the scripted model to fix.
+// It also runs the examples for Temporal's other SDKs.
 import assert from 'node:assert/strict';
 import { lookup } from 'node:dns/promises';
 import fs from 'node:fs';
@@ -12,6 +13,7 @@ import { exec, reply, say, ScriptedModel } from '../../dist/testing/index.js';
 import { findChromium } from '../support/packages.js';
 import { findPrograms } from '../support/postgres-server.js';
 import * as registries from './registries.js';
+import { sdks, testSdk } from './sdks.js';
 
 const ROOT = path.join(import.meta.dirname, '../..');
 
@@ -32,6 +34,9 @@ const toolchains = {
     after: 'test "$(psql -U postgres -Atc "select amount from orders")" = 41',
   },
 };
+
+const isForeign = (key) => /^(PAWL_(?!TEMPORAL_BIN)|TEMPORAL_|OPENAI_|ANTHROPIC_|GITHUB_|npm_)/.test(key);
+const inherited = Object.fromEntries(Object.entries(process.env).filter(([key]) => !isForeign(key)));
 
 const quote = (text) => `'${text.replaceAll("'", `'\\''`)}'`;
 
@@ -76,18 +81,15 @@ async function createRepository(name, scratch) {
 
 /** Gives a function that runs one new thread on the project. */
 async function prepare(name, scratch, model) {
-  const { needs, registry, bug, install, before = 'true', after = 'true' } = toolchains[name];
-  for (const program of needs)
-    assert(await which(program, { nothrow: true }), `Install ${program}, and put it on PATH.`);
+  const { registry, bug, install, before = 'true', after = 'true' } = toolchains[name];
   const source = await registry();
   const environment = await environmentOf(name, source);
   const repo = await createRepository(name, scratch);
-  const isForeign = ([key]) => /^(PAWL_(?!TEMPORAL_BIN)|TEMPORAL_|OPENAI_|ANTHROPIC_|GITHUB_|npm_)/.test(key);
   const caVariables = ['SSL_CERT_FILE', 'NODE_EXTRA_CA_CERTS', 'CURL_CA_BUNDLE', 'REQUESTS_CA_BUNDLE'];
   // `npm run` puts pawl's own packages on PATH.
   const folders = process.env.PATH.split(path.delimiter).filter((folder) => !folder.includes('node_modules'));
   const env = {
-    ...Object.fromEntries(Object.entries(process.env).filter((entry) => !isForeign(entry))),
+    ...inherited,
     ...(source.ca && Object.fromEntries(caVariables.map((key) => [key, source.ca]))),
     ...source.env,
     PATH: [...((await install?.(scratch)) ?? []), ...folders].join(path.delimiter),
@@ -142,10 +144,11 @@ async function prepare(name, scratch, model) {
   };
 }
 
-const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(toolchains);
-const unknown = names.find((name) => !Object.hasOwn(toolchains, name));
+const cases = { ...toolchains, ...sdks };
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(cases);
+const unknown = names.find((name) => !Object.hasOwn(cases, name));
 if (unknown !== undefined) {
-  console.error(`There is no toolchain "${unknown}". Choose from ${Object.keys(toolchains).join(', ')}.`);
+  console.error(`There is no toolchain "${unknown}". Choose from ${Object.keys(cases).join(', ')}.`);
   process.exit(2);
 }
 
@@ -155,6 +158,14 @@ for (const name of names) {
   const model = await ScriptedModel.start();
   const times = [];
   try {
+    for (const program of cases[name].needs)
+      assert(await which(program, { nothrow: true }), `Install ${program}, and put it on PATH.`);
+    if (Object.hasOwn(sdks, name)) {
+      // Any project will do: the model only adds a file.
+      await testSdk(name, { scratch, model, inherited, repo: await createRepository('go', scratch) });
+      console.log(`ok   ${name}`);
+      continue;
+    }
     const runThread = await prepare(name, scratch, model);
     for (const isCached of [false, true]) {
       const start = Date.now();
