@@ -1,7 +1,7 @@
 // Views describe their output as lines. This lays the lines out, and draws them.
 
 import { styleText } from 'node:util';
-import stringWidth from 'string-width';
+import measureWidth from 'string-width';
 import wrapAnsi from 'wrap-ansi';
 import { print } from '../terminal.ts';
 import { isGitHubActions, plainText } from './escape.ts';
@@ -34,6 +34,9 @@ export const commandLine = (text: string): Line => ({ lead: '  ', text, tone: 'c
 
 const LOG_CLIP_COLUMNS = 240;
 const LEAST_CLIPPED_COLUMNS = 12;
+/** Measuring anything but ASCII first compiles Unicode's list of emoji, which pawl's own marks can do without. */
+const stringWidth = (text: string) => (/^[ -~✓✗■›·×]*$/.test(text) ? text.length : measureWidth(text));
+
 /** Measuring is slow, so a longer line is left for the terminal to fold. */
 const LONGEST_WRAPPED = 4000;
 
