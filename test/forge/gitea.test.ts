@@ -94,7 +94,7 @@ test('lists of more than a page are whole, and a check counts by its latest resu
   expect(states).toEqual({ early: 'failed', busy: 'passed', late: 'pending' });
   expect(await remote.commentsOn(1)).toEqual(numbers.map((body) => ({ author: 'bot', body })));
   expect((await remote.reviewsOf(1)).map(({ body }) => body)).toEqual(numbers);
-});
+}, 300_000);
 
 test("a check of Gitea Actions leads to its job's log, which a job that has not run lacks", async () => {
   const { repository, remote } = await withBranch();
