@@ -75,7 +75,7 @@ export function createOpeningActivities({
         if (!ahead.length) return orError(plan(turnId));
         for (const { id, lifecycle } of ahead) {
           await (ifBusy === 'replace' && !lifecycle.abortReason
-            ? reconciler.abort(id, 'replaced')
+            ? reconciler.abort(id, 'replaced', turn.by)
             : reconciler.reconcile(id));
         }
         await sleep(wait, undefined, { signal });

@@ -29,6 +29,12 @@ export function label(text: string, earlier: Record<string, string> = {}): Recor
   return { ...earlier, [name]: value };
 }
 
+function httpUrl(text: string): string {
+  if (!/^https?:\/\//.test(text) || !URL.canParse(text))
+    throw new InvalidArgumentError('It must be an http or https URL.');
+  return text;
+}
+
 const repeated = (value: string, earlier: string[] = []) => [...earlier, value];
 
 export const withJson = (command: Command, what = 'one event a line') => command.option('--json', `print ${what}`);
@@ -132,7 +138,9 @@ export const withApiFlags = (command: Command) =>
   command
     .option('--host <address>', "the API's address", '127.0.0.1')
     .option('--port <port>', "the API's port", port, 8780)
-    .option('--max-streams <count>', 'how many event streams may be open (default: 256)', integer(1, 100_000));
+    .option('--max-streams <count>', 'how many event streams may be open (default: 256)', integer(1, 100_000))
+    .option('--rate-limit <count>', 'requests a minute for each named token (default: 1200)', integer(1, 1e9))
+    .option('--temporal-ui <url>', "the address of Temporal's UI, for the console's links", httpUrl);
 
 export interface ExecFlags {
   json?: boolean;

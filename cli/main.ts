@@ -42,6 +42,7 @@ const modules = {
   deliver: () => import('./commands/deliver.ts'),
   watch: () => import('./commands/deliver.ts'),
   batch: () => import('./commands/batch.ts'),
+  token: () => import('./commands/token.ts'),
   status: () => import('./commands/store.ts'),
   ls: () => import('./commands/store.ts'),
   show: () => import('./commands/show.ts'),
@@ -184,12 +185,20 @@ function createProgram(exitWith: (code: number) => void): Command {
     .option('--task-queue <name>', 'the queue whose workers to look for')
     .option('--client', 'leave out the provider and the sandbox, which only a worker needs');
 
+  const token = program.command('token').description("manage the API's named tokens");
+  command('create <name>', 'print a new token, once', token)
+    .requiredOption('--role <role...>', 'viewer, submitter, approver or admin')
+    .option('--team <team>', "it then sees only that team's turns")
+    .option('--expires <duration>', 'such as 90d (default: never)');
+  withJson(command('ls', 'list the tokens', token), 'one JSON array');
+  command('revoke <name>', 'make a token stop working, and end its streams', token);
+
   program.commandsGroup('Services:');
   withWorkerFlags(command('worker', 'serve a task queue of a Temporal cluster; SIGTERM drains')).option(
     '--task-queue <name>',
     'default: $PAWL_TASK_QUEUE, else pawl',
   );
-  withApiFlags(command('serve', 'serve the HTTP API of a Temporal cluster; needs PAWL_API_TOKEN'));
+  withApiFlags(command('serve', 'serve the HTTP API and the console of a Temporal cluster; needs a token'));
   withApiFlags(withWorkerFlags(command('dev', 'run a local Temporal with its web UI, a worker and the API')))
     .option('--temporal-port <port>', "Temporal's port", port, 7233)
     .option('--ui-port <port>', "the port of Temporal's web UI", port, 8233);

@@ -7,16 +7,16 @@ import type {
   ItemProblem,
   RetryOptions,
 } from '../protocol/batch.ts';
+import type { Asker } from '../protocol/callers.ts';
 import type { FollowOptions } from '../protocol/operations.ts';
 import type { Scheduling } from '../protocol/request.ts';
-import type { Asker } from './deliveries.ts';
 
 /** A way to reach batches. An unknown id is a `UsageError`. */
 export interface Batches {
   start(id: string, request: BatchRequest, scheduling: Scheduling, asker?: Asker): Promise<BatchSummary>;
   /** Spends nothing, and stores nothing. */
   dryRun(request: BatchRequest, asker?: Asker): Promise<ItemProblem[]>;
-  list(limit: number): Promise<BatchSummary[]>;
+  list(limit: number, team?: string): Promise<BatchSummary[]>;
   summary(id: string): Promise<BatchSummary>;
   report(id: string): Promise<BatchReport>;
   /** Has a worker look at the open pull requests. Returns what went wrong. */

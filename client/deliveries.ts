@@ -1,14 +1,9 @@
 // Delivering a finished turn and watching its pull request. Workers do both, so a client asks and then looks.
 
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Asker } from '../protocol/callers.ts';
 import type { DeliverOptions, DeliveryStatus, WatchOptions, WatchSummary } from '../protocol/delivery.ts';
 import { UsageError } from '../protocol/errors.ts';
-
-/** Who asks, and which workers are to do it. */
-export interface Asker {
-  by?: string;
-  taskQueue?: string;
-}
 
 export interface Deliveries {
   request(turnId: string, options: DeliverOptions, asker?: Asker): Promise<DeliveryStatus>;

@@ -81,13 +81,13 @@ export function directBatches({ ledger, reconciler, taskQueueFor, isShared }: Ba
   }
 
   return {
-    async start(id, given, { taskQueue = taskQueueFor(id), ...scheduling }, { by } = {}) {
+    async start(id, given, { taskQueue = taskQueueFor(id), ...scheduling }, asker) {
       const request = JSON.parse(ledger.secrets.stringify(parse(given))) as BatchRequest;
       const known = await readBatch(ledger, id);
       if (!known && ((await reconciler.openTypeOf(id)) ?? 'batch') !== 'batch')
         throw new UsageError(`The id ${id} belongs to a workflow that is no batch. Choose another.`, 'conflict');
       const namespaceId = known ? known.namespaceId : await reconciler.ownNamespaceId();
-      return started(await admitBatch(ledger, { id, request, taskQueue, scheduling, namespaceId, by }));
+      return started(await admitBatch(ledger, { id, request, taskQueue, scheduling, namespaceId, asker }));
     },
 
     async dryRun(given, { taskQueue = taskQueueFor('') } = {}) {
@@ -106,7 +106,7 @@ export function directBatches({ ledger, reconciler, taskQueueFor, isShared }: Ba
       return problems;
     },
 
-    list: async (limit) => (await listBatches(ledger, limit)).map(batchSummaryOf),
+    list: async (limit, team) => (await listBatches(ledger, limit, team)).map(batchSummaryOf),
     summary: async (id) => batchSummaryOf(await current(id)),
     report: async (id) => batchReportOf(ledger, await current(id)),
     refresh: async (id, { taskQueue } = {}) =>
@@ -141,13 +141,13 @@ export function directBatches({ ledger, reconciler, taskQueueFor, isShared }: Ba
       await runnerOf(id).reconcile();
     },
 
-    async retry(id, options, { by, taskQueue } = {}) {
-      const asker = { by, taskQueue: taskQueue ?? taskQueueAfter(await current(id)) };
+    async retry(id, options, { taskQueue, ...who } = {}) {
+      const asker = { ...who, taskQueue: taskQueue ?? taskQueueAfter(await current(id)) };
       return started(await retryBatch(ledger, id, parseOrRefuse(retrySchema, options, 'options'), asker), true);
     },
 
-    async deliver(id, options, { by, taskQueue } = {}) {
-      const asker = { by, taskQueue: taskQueue ?? taskQueueAfter(await current(id)) };
+    async deliver(id, options, { taskQueue, ...who } = {}) {
+      const asker = { ...who, taskQueue: taskQueue ?? taskQueueAfter(await current(id)) };
       return started(
         await deliverBatch(ledger, id, parseOrRefuse(batchDeliverSchema, options, 'options'), asker),
         true,

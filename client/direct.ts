@@ -3,23 +3,31 @@ import type { Client } from '@temporalio/client';
 import {
   admit,
   closeTurn,
+  createToken,
+  findToken,
   isRunning,
   Ledger,
+  listTokens,
   listTurns,
   pruneThreads,
+  readFleet,
   readLastingEvents,
   readPatch,
   Reconciler,
   refuseKeysIn,
   requestOf,
+  revokeToken,
   steerTurn,
+  teamOf,
   turnStatusOf,
   type Admission,
   type Turn,
 } from '../ledger/index.ts';
 import { decisionSchema, type Decision } from '../protocol/approvals.ts';
+import { newTokenSchema, validTraceparent, type Asker, type TokenSummary } from '../protocol/callers.ts';
 import { parseDuration } from '../protocol/duration.ts';
 import type { TurnEvent } from '../protocol/events.ts';
+import type { Fleet } from '../protocol/fleet.ts';
 import {
   pruneSchema,
   type Check,
@@ -40,7 +48,7 @@ import type { Deliveries } from './deliveries.ts';
 import { directBatches } from './direct-batches.ts';
 import { directDeliveries } from './direct-deliveries.ts';
 import { follow, stallOf } from './follow.ts';
-import { getTurn, noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
+import { getTurn, noSuchTurn, type FollowOptions, type Gateway, type Tokens } from './gateway.ts';
 
 /** A Temporal server, reached only when it is needed, which it is not to read a finished turn. */
 export interface TemporalAccess {
@@ -56,15 +64,22 @@ export class DirectGateway implements Gateway {
   readonly ledger: Ledger;
   readonly deliveries: Deliveries;
   readonly batches: Batches;
+  readonly tokens: Tokens = {
+    create: async (token) => createToken(this.ledger, parseOrRefuse(newTokenSchema, token, 'token')),
+    list: () => listTokens(this.ledger),
+    revoke: (name) => revokeToken(this.ledger, name),
+  };
+  readonly #traceparent: string | undefined;
   readonly #access: TemporalAccess;
   readonly #reconciler: Reconciler;
 
   static async open(env: NodeJS.ProcessEnv, access: TemporalAccess, secrets?: Secrets): Promise<DirectGateway> {
-    return new DirectGateway(await Ledger.open(env, secrets), access);
+    return new DirectGateway(await Ledger.open(env, secrets), access, validTraceparent(env.TRACEPARENT));
   }
 
-  private constructor(ledger: Ledger, access: TemporalAccess) {
+  private constructor(ledger: Ledger, access: TemporalAccess, traceparent: string | undefined) {
     this.ledger = ledger;
+    this.#traceparent = traceparent;
     this.#access = access;
     this.#reconciler = new Reconciler(ledger, access.temporal);
     this.batches = directBatches({ ledger, reconciler: this.#reconciler, ...access });
@@ -77,11 +92,22 @@ export class DirectGateway implements Gateway {
     });
   }
 
-  async start(id: string, given: TurnRequest, scheduling: Scheduling = {}): Promise<TurnSummary> {
+  async start(
+    id: string,
+    given: TurnRequest,
+    scheduling: Scheduling = {},
+    asker: Asker = { traceparent: this.#traceparent },
+  ): Promise<TurnSummary> {
     const { ledger } = this;
     refuseKeysIn(given, ledger.secrets);
     const request = JSON.parse(ledger.secrets.stringify(given)) as TurnRequest;
-    const admission = { id, request, scheduling, taskQueue: scheduling.taskQueue ?? this.#access.taskQueueFor(id) };
+    const admission = {
+      id,
+      request,
+      scheduling,
+      asker,
+      taskQueue: scheduling.taskQueue ?? this.#access.taskQueueFor(id),
+    };
     const known = await this.#find(id);
     if (request.resume) await this.#find(request.resume);
     // A finished turn needs no Temporal. Admitting it again only checks that the request is the same.
@@ -120,18 +146,18 @@ export class DirectGateway implements Gateway {
     });
   }
 
-  async abort(id: string): Promise<void> {
+  async abort(id: string, { by }: Asker = {}): Promise<void> {
     const turn = await this.#turn(id);
     if (!isRunning(turn)) return;
-    await this.#reconciler.abort(id, 'interrupted');
+    await this.#reconciler.abort(id, 'interrupted', by);
     // A turn that no worker has opened has nothing to stop, and may have no worker to close it.
     if (!turn.lifecycle.settings && this.#access.isShared)
       await closeTurn(this.ledger, id, { type: 'aborted', reason: 'interrupted' });
   }
 
-  async steer(id: string, text: string): Promise<void> {
+  async steer(id: string, text: string, { by }: Asker = {}): Promise<void> {
     await this.#turn(id);
-    await steerTurn(this.ledger, id, { id: randomUUID(), text });
+    await steerTurn(this.ledger, id, { id: randomUUID(), text, by });
   }
 
   async decide(id: string, decision: Decision): Promise<void> {
@@ -157,6 +183,19 @@ export class DirectGateway implements Gateway {
 
   checkup(taskQueue = this.#access.taskQueueFor('')): Promise<Check[]> {
     return checkCluster(this.ledger, this.#access.temporal, taskQueue, this.#access);
+  }
+
+  fleet(days: number, team?: string): Promise<Fleet> {
+    return readFleet(this.ledger, days, team);
+  }
+
+  /** For the API's server, as the next one is. */
+  holderOf(token: string): Promise<TokenSummary | undefined> {
+    return findToken(this.ledger, token);
+  }
+
+  teamOf(id: string): Promise<string | null | undefined> {
+    return teamOf(this.ledger, id);
   }
 
   async close(): Promise<void> {

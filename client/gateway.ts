@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import type { Decision } from '../protocol/approvals.ts';
+import type { Asker, NewToken, TokenSummary } from '../protocol/callers.ts';
 import { UsageError } from '../protocol/errors.ts';
 import type { TurnEvent } from '../protocol/events.ts';
+import type { Fleet } from '../protocol/fleet.ts';
 import type {
   Check,
   FollowOptions,
@@ -18,16 +20,23 @@ import type { Deliveries } from './deliveries.ts';
 
 export type { FollowOptions };
 
+export interface Tokens {
+  create(token: NewToken): Promise<string>;
+  list(): Promise<TokenSummary[]>;
+  revoke(name: string): Promise<void>;
+}
+
 /** A way to reach turns. An unknown id is a `UsageError` everywhere but in `find`. */
 export interface Gateway {
   readonly deliveries: Deliveries;
   readonly batches: Batches;
-  start(id: string, request: TurnRequest, scheduling?: Scheduling): Promise<TurnSummary>;
+  readonly tokens: Tokens;
+  start(id: string, request: TurnRequest, scheduling?: Scheduling, asker?: Asker): Promise<TurnSummary>;
   find(id: string): Promise<TurnSummary | undefined>;
   list(filter: TurnFilter): Promise<TurnSummary[]>;
   events(id: string, options: FollowOptions): AsyncGenerator<TurnEvent>;
-  abort(id: string): Promise<void>;
-  steer(id: string, text: string): Promise<void>;
+  abort(id: string, asker?: Asker): Promise<void>;
+  steer(id: string, text: string, asker?: Asker): Promise<void>;
   decide(id: string, decision: Decision): Promise<void>;
   record(id: string): Promise<TurnRecord>;
   /** The thread's whole change up to this turn, or only the turn's. */
@@ -35,6 +44,7 @@ export interface Gateway {
   prune(options: PruneOptions): Promise<Pruned>;
   /** Whether the store and Temporal answer, and workers serve the queue. */
   checkup(taskQueue?: string): Promise<Check[]>;
+  fleet(days: number, team?: string): Promise<Fleet>;
   close(): Promise<void>;
 }
 

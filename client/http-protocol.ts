@@ -11,6 +11,7 @@ export const statusOfCode = {
   tooLarge: 413,
   notJson: 415,
   tooManyStreams: 429,
+  rateLimited: 429,
   unavailable: 503,
 } as const;
 

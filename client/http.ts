@@ -3,9 +3,11 @@ import { createParser, type EventSourceMessage } from 'eventsource-parser';
 import { EnvHttpProxyAgent, request, type Dispatcher } from 'undici';
 import type { Decision } from '../protocol/approvals.ts';
 import type { BatchEvent } from '../protocol/batch.ts';
+import { validTraceparent } from '../protocol/callers.ts';
 import { gapsFromHeaders } from '../protocol/diffs.ts';
 import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
 import type { TurnEvent } from '../protocol/events.ts';
+import type { Fleet } from '../protocol/fleet.ts';
 import { proxyOptions } from '../protocol/network.ts';
 import type {
   Check,
@@ -21,7 +23,7 @@ import type { Secrets } from '../protocol/secrets.ts';
 import { oneLine } from '../protocol/text.ts';
 import type { Batches } from './batches.ts';
 import type { Deliveries } from './deliveries.ts';
-import { noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
+import { noSuchTurn, type FollowOptions, type Gateway, type Tokens } from './gateway.ts';
 import { apiErrorSchema, apiToken, isLastEvent, KEEP_ALIVE_MS, MAX_BODY_BYTES, tooLarge } from './http-protocol.ts';
 
 function pathOf(id: string, of = 'turns'): string {
@@ -57,6 +59,12 @@ export class HttpGateway implements Gateway {
     abort: async (id) => this.#api.json(`${pathOf(id, 'batches')}/abort`, { body: {} }).then(() => {}),
     retry: async (id, body) => this.#api.json(`${pathOf(id, 'batches')}/retry`, { body }),
     deliver: async (id, body) => this.#api.json(`${pathOf(id, 'batches')}/deliver`, { body }),
+  };
+
+  readonly tokens: Tokens = {
+    create: async (body) => (await this.#api.json<{ token: string }>('/tokens', { body })).token,
+    list: () => this.#api.json('/tokens'),
+    revoke: async (name) => this.#api.json(`${pathOf(name, 'tokens')}/revoke`, { body: {} }).then(() => {}),
   };
 
   constructor(env: NodeJS.ProcessEnv, secrets: Secrets, taskQueue?: string) {
@@ -120,6 +128,10 @@ export class HttpGateway implements Gateway {
 
   checkup(taskQueue = this.#taskQueue): Promise<Check[]> {
     return this.#api.json('/checkup', { query: { taskQueue } });
+  }
+
+  fleet(days: number): Promise<Fleet> {
+    return this.#api.json('/fleet', { query: { days } });
   }
 
   close(): Promise<void> {
@@ -189,6 +201,8 @@ interface RequestOptions {
   signal?: AbortSignal;
 }
 
+const MOST_RATE_WAITS = 60;
+
 /** Failures after which the server may have acted on the request. */
 const CUT_OFF = new Set(['ECONNRESET', 'EPIPE', 'UND_ERR_SOCKET', 'UND_ERR_HEADERS_TIMEOUT']);
 
@@ -205,6 +219,7 @@ function baseUrl(text = ''): string {
 class ApiConnection {
   readonly url: string;
   readonly #token: string | undefined;
+  readonly #traceparent: string | undefined;
   readonly #secrets: Secrets;
   readonly #dispatcher: Dispatcher;
   #hasAnswered = false;
@@ -213,13 +228,15 @@ class ApiConnection {
   constructor(env: NodeJS.ProcessEnv, secrets: Secrets) {
     this.url = baseUrl(env.PAWL_URL);
     this.#token = apiToken(env);
+    this.#traceparent = validTraceparent(env.TRACEPARENT);
     this.#secrets = secrets;
     secrets.add(this.#token);
     this.#dispatcher = new EnvHttpProxyAgent(proxyOptions(env));
   }
 
   /** Resolves to a success of the given media type. Redirects are not followed: the token goes to one place. */
-  async send(path: string, accept: string, { query = {}, body, headers, signal }: RequestOptions = {}) {
+  async send(path: string, accept: string, options: RequestOptions = {}, waits = 0): Promise<Dispatcher.ResponseData> {
+    const { query = {}, body, headers, signal } = options;
     const json = body && JSON.stringify(body);
     // The server may hang up on such a body before its refusal is read.
     if (json && Buffer.byteLength(json) > MAX_BODY_BYTES) throw new UsageError(tooLarge(MAX_BODY_BYTES));
@@ -231,6 +248,7 @@ class ApiConnection {
         accept,
         ...(body && { 'content-type': 'application/json' }),
         ...(this.#token && { authorization: `Bearer ${this.#token}` }),
+        ...(this.#traceparent && { traceparent: this.#traceparent }),
         ...headers,
       },
       signal,
@@ -242,7 +260,12 @@ class ApiConnection {
     });
     this.#hasAnswered = true;
     if (response.statusCode < 300 && String(response.headers['content-type']).startsWith(accept)) return response;
-    throw this.#errorOf(response.statusCode, await response.body.json().catch(() => undefined));
+    const answer: unknown = await response.body.json().catch(() => undefined);
+    if (apiErrorSchema.safeParse(answer).data?.error.code !== 'rateLimited' || waits >= MOST_RATE_WAITS)
+      throw this.#errorOf(response.statusCode, answer);
+    // The server did nothing, so any request may be sent again.
+    await sleep(1000 * (1 + Math.random()), undefined, { signal });
+    return this.send(path, accept, options, waits + 1);
   }
 
   async json<Answer>(path: string, options?: RequestOptions): Promise<Answer> {

@@ -17,7 +17,7 @@ export async function openRemote(
   return new HttpGateway(env, secrets, taskQueue);
 }
 
-export function openGateway(env: NodeJS.ProcessEnv, access: TemporalAccess, secrets: Secrets): Promise<Gateway> {
+export function openGateway(env: NodeJS.ProcessEnv, access: TemporalAccess, secrets: Secrets): Promise<DirectGateway> {
   secrets.add(env.TEMPORAL_API_KEY);
   return DirectGateway.open(env, access, secrets);
 }

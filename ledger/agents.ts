@@ -50,6 +50,7 @@ export async function admitAgent(
       request,
       agent,
       namespaceId: parent.namespaceId,
+      asker: { team: parent.team },
     });
     return { turnId: id, fingerprint: turn.fingerprint };
   } catch (error) {

@@ -4,12 +4,13 @@ import type { Ledger, Readable } from './ledger.ts';
 /** Says that a host is there, and can be counted on for `leaseMs`. */
 export async function announceHost(
   { store }: Ledger,
-  host: { queue: string; name: string; taskQueue: string },
+  host: { queue: string; name: string; taskQueue: string; limits?: { maxActiveTurns: number } },
   leaseMs: number,
 ) {
   const row = {
     name: host.name,
     task_queue: host.taskQueue,
+    slots: host.limits?.maxActiveTurns ?? null,
     alive_until: sql<number>`${store.backend.now} + ${leaseMs}`,
   };
   await store.transaction((db) =>

@@ -11,7 +11,11 @@ const IDS_KEPT = 100;
 export const steeringIn = ({ inbox }: Turn) => inbox.messages.filter(({ note }) => !note);
 
 /** Queues a user's message for the turn's next sampling. The same `id` is taken once. */
-export function steerTurn(ledger: Ledger, turnId: string, { id, text }: { id: string; text: string }): Promise<void> {
+export function steerTurn(
+  ledger: Ledger,
+  turnId: string,
+  { id, text, by }: { id: string; text: string; by?: string },
+): Promise<void> {
   return ledger.update(turnId, (tx) => {
     const inbox = tx.edit('inbox');
     if (inbox.steerIds.includes(id)) return;
@@ -27,7 +31,7 @@ export function steerTurn(ledger: Ledger, turnId: string, { id, text }: { id: st
         'conflict',
       );
     }
-    queueMessage(tx, { type: 'user', text });
+    queueMessage(tx, { type: 'user', text, by });
     inbox.steerIds = [...inbox.steerIds.slice(1 - IDS_KEPT), id];
   });
 }
@@ -38,7 +42,7 @@ export function queueMessage(tx: TurnTransaction, ...messages: UserMessage[]): v
 
 /** Moves what is waiting into the rollout. Only between steps: nothing may come between a call and its output. */
 export function deliverInbox(tx: TurnTransaction): void {
-  for (const { text } of steeringIn(tx.turn)) tx.emit({ type: 'UserMessage', text });
+  for (const { text, by } of steeringIn(tx.turn)) tx.emit({ type: 'UserMessage', text, by });
   tx.append(...tx.turn.inbox.messages);
   tx.edit('inbox').messages = [];
 }

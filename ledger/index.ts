@@ -33,6 +33,7 @@ export {
 } from './delivery/claims.ts';
 export { pauseForgeWrites, reserveForgeWrite } from './delivery/forge-writes.ts';
 export { confirmDiff, readCheckpoint, readPatch, recordChanges } from './diffs.ts';
+export { readFleet } from './fleet.ts';
 export { absenceOf, announceHost, countTakenSlots, forgetHost, liveHosts } from './hosts.ts';
 export { steerTurn } from './inbox.ts';
 export { Ledger, notInStore } from './ledger.ts';
@@ -63,6 +64,7 @@ export { redactRequest, refuseKeysIn } from './redaction.ts';
 export { lastAnswerOf, readEvents, readItems, readLastingEvents } from './rollout.ts';
 export { recordStep } from './sampling/outcomes.ts';
 export { claimStep, ownsStep, pauseTurn, recordTextDelta } from './sampling/steps.ts';
+export { createToken, findToken, listTokens, revokeToken, teamOf } from './tokens.ts';
 export { assertLive, filesOf, isLive, isRunning, rootIdOf, settingsOf, type Turn } from './turn.ts';
 export {
   beginRound,

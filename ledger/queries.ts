@@ -53,9 +53,13 @@ export async function requestOf({ db }: Readable, turnId: string): Promise<TurnR
 
 /** Newest first. A sub-agent's turns are listed only under their own thread. */
 export async function listTurns({ db }: Readable, filter: TurnFilter): Promise<TurnSummary[]> {
-  const { status, threadId, labels = {}, latest, before, limit = 100 } = filter;
+  const { status, threadId, waitingOn, errorCode, team, labels = {}, latest, before, limit = 100 } = filter;
   let query = allTurns(db).orderBy('created_at', 'desc').orderBy('id', 'desc').limit(limit);
   if (status) query = query.where('status', '=', status);
+  if (waitingOn) query = query.where('status', '=', 'running').where('waiting_on', '=', waitingOn);
+  if (errorCode)
+    query = query.where('status', '=', 'failed').where('state', 'like', `%"error":{"code":"${errorCode}"%`);
+  if (team) query = query.where('team', '=', team);
   query = threadId ? query.where('thread_id', '=', threadId) : query.where('root_id', 'is', null);
   for (const [name, value] of Object.entries(labels)) {
     query = query.where(
@@ -93,6 +97,8 @@ function turnSummaryOf(turn: Turn): TurnSummary {
     retryAt: sampling.retryAt,
     approvals: turn.approvals.pending.map(({ request }) => request),
     parentTurnId: turn.parent?.turnId ?? null,
+    by: turn.by ?? null,
+    team: turn.team ?? null,
     step: sampling.step.number,
     usage: sampling.usage,
     workspace,

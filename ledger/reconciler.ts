@@ -74,8 +74,8 @@ export class Reconciler {
   }
 
   /** The store hears first: that stops running work at once, even while no worker can take a workflow task. */
-  async abort(turnId: string, reason: AbortReason): Promise<void> {
-    await stopTurn(this.#ledger, turnId, reason);
+  async abort(turnId: string, reason: AbortReason, by?: string): Promise<void> {
+    await stopTurn(this.#ledger, turnId, reason, by);
     await this.reconcile(turnId);
   }
 
@@ -205,7 +205,7 @@ export class Reconciler {
         args: [input],
         staticSummary: asCodeSpan(turn.title),
         memo: Object.keys(turn.labels).length ? turn.labels : undefined,
-        priority: { priorityKey, fairnessKey, fairnessWeight },
+        priority: { priorityKey, fairnessKey: fairnessKey ?? turn.team, fairnessWeight },
         startDelay: Math.max(0, turn.startsAt - (isLate ? now : turn.createdAt)) || undefined,
         // An id that the store did not know is free, whatever ran under it before.
         workflowIdReusePolicy: 'ALLOW_DUPLICATE',

@@ -24,6 +24,7 @@ interface Lifecycle {
   hasStarted: boolean;
   /** Set once the turn is to be aborted. From then on nothing new starts. */
   abortReason: AbortReason | null;
+  abortedBy: string | null;
   /** Set once the turn's end is decided. `host` says if its host has done its part. */
   closing: Readonly<{ ending: Ending; at: number; host?: 'asked' | 'done' }> | null;
   error: TurnError | null;
@@ -156,6 +157,7 @@ export const initialParts = (now: number): TurnParts => ({
     verbatimCommands: [],
     hasStarted: false,
     abortReason: null,
+    abortedBy: null,
     closing: null,
     error: null,
   },
@@ -229,6 +231,11 @@ export interface TurnDetails {
   parent: Parent | null;
   /** Temporal's id of the namespace that has its workflow. The first release noted none. */
   namespaceId?: string;
+  /** Who started it. */
+  by?: string;
+  /** That of its thread's first turn. */
+  team?: string;
+  traceparent?: string;
 }
 
 export type Turn = Readonly<
@@ -310,7 +317,20 @@ export function turnFromRow(row: Schema['turns'], state = JSON.parse(row.state) 
   parts.lifecycle.status = row.status;
   Object.assign(parts.placement, { host: row.host, hasSlot: row.seated === 1 });
   Object.assign(parts.timeline, { waitingOn: row.waiting_on, lastSeq: row.last_seq, controlSeq: row.control_seq });
-  const { threadUid, workspace, startsAt, options, labels, title, hasPrompt, parent, namespaceId } = state;
+  const {
+    threadUid,
+    workspace,
+    startsAt,
+    options,
+    labels,
+    title,
+    hasPrompt,
+    parent,
+    namespaceId,
+    by,
+    team,
+    traceparent,
+  } = state;
   const { id, thread_id: threadId, ordinal, fingerprint, task_queue: taskQueue, created_at: createdAt } = row;
   return {
     id,
@@ -328,6 +348,9 @@ export function turnFromRow(row: Schema['turns'], state = JSON.parse(row.state) 
     hasPrompt,
     parent,
     namespaceId,
+    by,
+    team,
+    traceparent,
     ...parts,
   };
 }

@@ -136,6 +136,7 @@ export const batchSummarySchema = z.object({
   tripped: z.string().nullable().describe('The guard that skipped the rest, in a sentence.'),
   createdAt: z.iso.datetime(),
   taskQueue: z.string(),
+  team: z.string().nullable(),
   firstSeq: z.int().describe('Of the first event of the latest run, retry or delivery.'),
 });
 export type BatchSummary = z.infer<typeof batchSummarySchema>;

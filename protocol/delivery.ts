@@ -44,7 +44,7 @@ export const deliverySchema = z.object({
   url: z.string().nullable().describe('Of the pull request.'),
   number: z.int().nullable(),
   checked: z.boolean().describe('Whether the check passed on exactly the pushed files.'),
-  by: z.string().optional().describe('Who asked, if the turn was delivered after its end.'),
+  by: z.string().optional().describe('Who asked for it.'),
 });
 export type Delivery = z.infer<typeof deliverySchema>;
 

@@ -63,7 +63,7 @@ export interface PlanStep {
 }
 
 interface EventFields {
-  TurnStarted: { model: string; workspace: Workspace; provider: string; sandbox: string };
+  TurnStarted: { model: string; workspace: Workspace; provider: string; sandbox: string; by?: string };
   AgentMessage: { text: string };
   Reasoning: { text: string };
   /** `input` is the parsed arguments, or their text where they are not JSON. `summary` is one line. */
@@ -104,7 +104,7 @@ interface EventFields {
   /** `retryAt` is set when the turn sleeps until the provider may be back. */
   Warning: { message: string; retryAt?: string };
   /** A steering message, at the moment when the model gets it. */
-  UserMessage: { text: string };
+  UserMessage: { text: string; by?: string };
   ContextCompacted: { tokensBefore: number; tokensAfter: number };
   /** `usage` is the turn's so far, `last` and `durationMs` are the latest response's. */
   TokenCount: {
@@ -132,7 +132,7 @@ interface EventFields {
     /** Only in a workflow's result: long fields were cut, and the store has them whole. */
     truncated?: true;
   };
-  TurnAborted: { reason: AbortReason; usage: Usage; changedFiles: string[]; truncated?: true };
+  TurnAborted: { reason: AbortReason; usage: Usage; changedFiles: string[]; by?: string; truncated?: true };
 }
 
 interface DeltaFields {

@@ -12,6 +12,8 @@ export interface UserMessage {
   images?: Image[];
   /** Set where pawl speaks rather than a person. A `task` note adds to the user's task, and outlasts a compaction. */
   note?: 'environment' | 'task' | 'runtime';
+  /** Who steered. */
+  by?: string;
 }
 
 export interface AgentMessage {

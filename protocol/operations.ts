@@ -11,6 +11,7 @@ export const turnStatuses = ['running', 'completed', 'failed', 'aborted'] as con
 
 export type TurnStatus = (typeof turnStatuses)[number];
 
+const waitingOnSchema = z.enum(['worker', 'host', 'model', 'provider', 'tool', 'approval']);
 const time = z.iso.datetime();
 /** The API documents the options' fields with the request. */
 const optionsObject: z.ZodType<TurnOptions> = z.object({});
@@ -23,7 +24,7 @@ export const turnSummarySchema = z.object({
   status: z.enum(turnStatuses),
   error: z.object({ code: z.string(), kind: z.string(), message: z.string() }).nullable(),
   host: z.string().nullable(),
-  waitingOn: z.enum(['worker', 'host', 'model', 'provider', 'tool', 'approval']).nullable(),
+  waitingOn: waitingOnSchema.nullable(),
   /** When it began to wait for that, or ended. ISO 8601. */
   since: time,
   /** When a wait for the provider ends. */
@@ -40,6 +41,8 @@ export const turnSummarySchema = z.object({
   ),
   /** Set for a sub-agent's turn. */
   parentTurnId: z.string().nullable(),
+  by: z.string().nullable().describe('Who started it.'),
+  team: z.string().nullable(),
   createdAt: time,
   step: z.int(),
   usage: z.object({
@@ -82,6 +85,16 @@ export interface TurnSummary extends z.infer<typeof turnSummarySchema> {
 export const turnFilterSchema = z.strictObject({
   status: z.enum(turnStatuses).optional(),
   threadId: turnReference.optional(),
+  waitingOn: waitingOnSchema.optional(),
+  errorCode: z
+    .string()
+    .regex(/^[A-Za-z]{1,64}$/, 'must be the code of an error')
+    .optional(),
+  team: z
+    .string()
+    .max(64)
+    .regex(/^[ -~]+$/)
+    .optional(),
   /** All of these must match. */
   labels: labelsSchema.optional(),
   /** Only each thread's latest turn. The other conditions then apply to that one. */

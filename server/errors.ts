@@ -28,6 +28,7 @@ export function errorResponse({ code, message }: ApiError, secrets: Secrets): Re
     headers: {
       'content-type': 'application/json',
       ...(code === 'unauthorized' && { 'www-authenticate': 'Bearer' }),
+      ...(code === 'rateLimited' && { 'retry-after': '1' }),
       ...(code === 'tooManyStreams' && { 'retry-after': '5' }),
     },
   });

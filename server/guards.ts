@@ -1,22 +1,9 @@
-import { createHash, timingSafeEqual } from 'node:crypto';
 import type { MiddlewareHandler } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
 import { tooLarge } from '../client/http-protocol.ts';
 import { ApiError } from './errors.ts';
 
 export const isLoopback = (host: string) => ['127.0.0.1', 'localhost', '::1', '[::1]'].includes(host);
-
-/** Digests have one length, so a comparison does not even tell the token's. */
-const digest = (text: string) => createHash('sha256').update(text).digest();
-
-export function requireToken(token: string): MiddlewareHandler {
-  const expected = digest(token);
-  return (c, next) => {
-    const given = /^Bearer +(\S+)$/i.exec(c.req.header('authorization') ?? '')?.[1] ?? '';
-    if (timingSafeEqual(digest(given), expected)) return next();
-    throw new ApiError('unauthorized', `The API token is ${given ? 'wrong' : 'missing'}. Check PAWL_API_TOKEN.`);
-  };
-}
 
 /** Without a token, any page in a browser could start turns: by a request of its own, or by rebinding its name. */
 export const requireLocalCaller: MiddlewareHandler = (c, next) => {

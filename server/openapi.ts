@@ -1,11 +1,11 @@
 // What the files of routes share.
 
-import type { HttpBindings } from '@hono/node-server';
 import { z, type OpenAPIHono } from '@hono/zod-openapi';
 import { apiErrorSchema } from '../client/http-protocol.ts';
 import { labelsSchema, schedulingSchema, turnIdSchema, turnReference } from '../protocol/request.ts';
+import type { ApiEnv } from './access.ts';
 
-export type App = OpenAPIHono<{ Bindings: HttpBindings }>;
+export type App = OpenAPIHono<ApiEnv>;
 
 export const params = z.object({ id: turnReference.describe('Percent-encoded: `/` is `%2F`.') });
 

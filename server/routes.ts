@@ -2,7 +2,7 @@
 
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { z } from '@hono/zod-openapi';
-import { getTurn, newTurnId, type Gateway } from '../client/gateway.ts';
+import { getTurn, newTurnId } from '../client/gateway.ts';
 import { renderHtml } from '../client/report/html.ts';
 import { decisionSchema } from '../protocol/approvals.ts';
 import { gapsToHeaders } from '../protocol/diffs.ts';
@@ -17,6 +17,7 @@ import {
 } from '../protocol/operations.ts';
 import { labelsSchema, parseStart, schedulingSchema, turnRequestSchema } from '../protocol/request.ts';
 import { flawOfSteering } from '../protocol/workflow.ts';
+import { needs } from './access.ts';
 import {
   body,
   eventsHeaders,
@@ -68,7 +69,7 @@ const turn = turnSummarySchema.meta({ id: 'Turn' });
 const event = eventSchema.meta({ id: 'Event', description: 'Each type has further fields. Deltas have no seq.' });
 const record = turnRecordSchema.extend({ turn, events: z.array(event) });
 
-export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): void {
+export function addRoutes(app: App, streams: EventStreams): void {
   app.openapi(
     {
       operationId: 'health',
@@ -86,12 +87,13 @@ export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): vo
       summary: 'Start a turn, or with `resume` the next one of a thread',
       method: 'post',
       path: '/v1/turns',
+      ...needs('submitter'),
       request: { body: body(startBody) },
       responses: responses('The new turn, or the one that has this id and request.', json(turn)),
     },
     async (c) => {
       const { id = newTurnId(), request, scheduling } = parseStart(c.req.valid('json'));
-      return c.json(await gateway.start(id, request, scheduling), 200);
+      return c.json(await c.var.gateway.start(id, request, scheduling), 200);
     },
   );
 
@@ -100,10 +102,11 @@ export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): vo
       operationId: 'listTurns',
       method: 'get',
       path: '/v1/turns',
+      ...needs('viewer'),
       request: { query: listQuery },
       responses: responses('Newest first. For the next page, give the last id as `before`.', json(z.array(turn))),
     },
-    async (c) => c.json(await gateway.list(c.req.valid('query')), 200),
+    async (c) => c.json(await c.var.gateway.list(c.req.valid('query')), 200),
   );
 
   app.openapi(
@@ -111,10 +114,11 @@ export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): vo
       operationId: 'getTurn',
       method: 'get',
       path: '/v1/turns/{id}',
+      ...needs('viewer'),
       request: { params },
       responses: responses('Where the turn stands.', json(turn)),
     },
-    async (c) => c.json(await getTurn(gateway, c.req.valid('param').id), 200),
+    async (c) => c.json(await getTurn(c.var.gateway, c.req.valid('param').id), 200),
   );
 
   app.openapi(
@@ -122,6 +126,7 @@ export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): vo
       operationId: 'followTurn',
       method: 'get',
       path: '/v1/turns/{id}/events',
+      ...needs('viewer'),
       request: { params, headers: eventsHeaders },
       responses: responses('Server-sent events, with `seq` as the id, up to the envelope.', raw('text/event-stream')),
     },
@@ -129,8 +134,9 @@ export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): vo
       const after = Number(c.req.valid('header')['last-event-id'] ?? 0);
       const { id } = c.req.valid('param');
       await streams.serve(c.env.outgoing, {
-        find: () => getTurn(gateway, id),
-        events: (options) => gateway.events(id, { ...options, after }),
+        isAllowed: c.var.isStillValid,
+        find: () => getTurn(c.var.gateway, id),
+        events: (options) => c.var.gateway.events(id, { ...options, after }),
       });
       return RESPONSE_ALREADY_SENT;
     },
@@ -141,11 +147,12 @@ export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): vo
       operationId: 'abortTurn',
       method: 'post',
       path: '/v1/turns/{id}/abort',
+      ...needs('submitter'),
       request: { params },
       responses: responses('The turn is asked to stop. Its envelope says when it has.', json(okSchema)),
     },
     async (c) => {
-      await gateway.abort(c.req.valid('param').id);
+      await c.var.gateway.abort(c.req.valid('param').id);
       return c.json(ok, 200);
     },
   );
@@ -155,11 +162,12 @@ export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): vo
       operationId: 'steerTurn',
       method: 'post',
       path: '/v1/turns/{id}/steer',
+      ...needs('submitter'),
       request: { params, body: body(steerBody) },
       responses: responses('The model gets the message before its next step.', json(okSchema)),
     },
     async (c) => {
-      await gateway.steer(c.req.valid('param').id, c.req.valid('json').text);
+      await c.var.gateway.steer(c.req.valid('param').id, c.req.valid('json').text);
       return c.json(ok, 200);
     },
   );
@@ -169,11 +177,12 @@ export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): vo
       operationId: 'decideApproval',
       method: 'post',
       path: '/v1/turns/{id}/decide',
+      ...needs('approver'),
       request: { params, body: body(decisionSchema) },
       responses: responses('The approval request is settled.', json(okSchema)),
     },
     async (c) => {
-      await gateway.decide(c.req.valid('param').id, { by: 'the API', ...c.req.valid('json') });
+      await c.var.gateway.decide(c.req.valid('param').id, { by: 'the API', ...c.req.valid('json') });
       return c.json(ok, 200);
     },
   );
@@ -183,10 +192,11 @@ export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): vo
       operationId: 'getRecord',
       method: 'get',
       path: '/v1/turns/{id}/record',
+      ...needs('viewer'),
       request: { params },
       responses: responses('The turn, its prompt and its events so far, less the deltas.', json(record)),
     },
-    async (c) => c.json(await gateway.record(c.req.valid('param').id), 200),
+    async (c) => c.json(await c.var.gateway.record(c.req.valid('param').id), 200),
   );
 
   app.openapi(
@@ -194,13 +204,14 @@ export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): vo
       operationId: 'getReport',
       method: 'get',
       path: '/v1/turns/{id}/report',
+      ...needs('viewer'),
       request: { params },
       responses: responses('The turn as one self-contained page.', raw('text/html')),
     },
     async (c) => {
       // The page brings its own policy. This adds an origin of its own, from which the API cannot be called.
       c.header('content-security-policy', "sandbox; frame-ancestors 'none'");
-      return c.html(renderHtml(await gateway.record(c.req.valid('param').id)));
+      return c.html(renderHtml(await c.var.gateway.record(c.req.valid('param').id)));
     },
   );
 
@@ -209,6 +220,7 @@ export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): vo
       operationId: 'getDiff',
       method: 'get',
       path: '/v1/turns/{id}/diff',
+      ...needs('viewer'),
       request: { params, query: diffQuery },
       responses: responses("The thread's change up to this turn, or only the turn's, for `git apply`.", {
         ...raw('application/octet-stream'),
@@ -228,7 +240,7 @@ export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): vo
     },
     async (c) => {
       const turnOnly = c.req.valid('query').turnOnly === 'true';
-      const { bytes, truncated, stale, ...gaps } = await gateway.diff(c.req.valid('param').id, { turnOnly });
+      const { bytes, truncated, stale, ...gaps } = await c.var.gateway.diff(c.req.valid('param').id, { turnOnly });
       return c.body(new Uint8Array(bytes), 200, {
         'content-type': 'application/octet-stream',
         'pawl-truncated': String(truncated),
@@ -243,10 +255,11 @@ export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): vo
       operationId: 'pruneThreads',
       method: 'post',
       path: '/v1/prune',
+      ...needs('admin', 'everyone'),
       request: { body: body(pruneSchema) },
       responses: responses('The threads that were removed, or would be.', json(prunedSchema)),
     },
-    async (c) => c.json(await gateway.prune(c.req.valid('json')), 200),
+    async (c) => c.json(await c.var.gateway.prune(c.req.valid('json')), 200),
   );
 
   app.openapi(
@@ -254,12 +267,13 @@ export function addRoutes(app: App, gateway: Gateway, streams: EventStreams): vo
       operationId: 'checkup',
       method: 'get',
       path: '/v1/checkup',
+      ...needs('viewer'),
       request: { query: checkupQuery },
       responses: responses(
         'The store, Temporal and the workers. A failed check has a remedy.',
         json(z.array(checkSchema)),
       ),
     },
-    async (c) => c.json(await gateway.checkup(c.req.valid('query').taskQueue), 200),
+    async (c) => c.json(await c.var.gateway.checkup(c.req.valid('query').taskQueue), 200),
   );
 }

@@ -5,16 +5,19 @@ import type { AddressInfo } from 'node:net';
 import { getRequestListener } from '@hono/node-server';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { OpenAPIHono } from '@hono/zod-openapi';
-import type { Gateway } from '../client/gateway.ts';
+import type { DirectGateway } from '../client/direct.ts';
 import { KEEP_ALIVE_MS, MAX_BODY_BYTES } from '../client/http-protocol.ts';
 import { describeError, UsageError } from '../protocol/errors.ts';
 import type { Log } from '../protocol/operations.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { describeIssues } from '../protocol/validation.ts';
+import { authenticate } from './access.ts';
 import { addBatchRoutes } from './batch-routes.ts';
 import { addDeliveryRoutes } from './delivery-routes.ts';
 import { ApiError, errorResponse, toApiError } from './errors.ts';
-import { isLoopback, limitBody, requireLocalCaller, requireToken } from './guards.ts';
+import { addFleetRoutes } from './fleet-routes.ts';
+import { isLoopback, limitBody, requireLocalCaller } from './guards.ts';
+import { observeRequests } from './observing.ts';
 import type { App } from './openapi.ts';
 import { addRoutes } from './routes.ts';
 import { EventStreams } from './streams.ts';
@@ -24,6 +27,8 @@ const { version } = createRequire(import.meta.url)('pawl/package.json') as { ver
 export const defaultLimits = {
   bodyBytes: MAX_BODY_BYTES,
   streams: 256,
+  /** For each named token, on each server. */
+  requestsPerMinute: 1200,
   keepAliveMs: KEEP_ALIVE_MS,
   slowReaderMs: 60_000,
   /** How long requests may take to finish once the server stops. */
@@ -33,9 +38,13 @@ export const defaultLimits = {
 type Limits = typeof defaultLimits;
 
 interface ServerOptions {
-  gateway: Gateway;
-  /** Without one, only callers on this machine are served. */
+  gateway: DirectGateway;
+  /** Has every right. */
   token: string | undefined;
+  /** Unless this is set, a server without `token` gives every right to callers on this machine, and serves no others. */
+  needsToken?: boolean;
+  /** With a workflow's id after it, its page in Temporal's UI. */
+  temporalUi?: string;
   secrets: Secrets;
   log: Log;
   host: string;
@@ -54,7 +63,7 @@ export const tokenNeeded = (what: string) =>
 
 export async function startServer(options: ServerOptions): Promise<ApiServer> {
   const { host, port, token, secrets } = options;
-  if (!token && !isLoopback(host)) throw tokenNeeded('An API beyond loopback');
+  if (!token && !options.needsToken && !isLoopback(host)) throw tokenNeeded('An API beyond loopback');
   const limits = { ...defaultLimits, ...options.limits };
   const streams = new EventStreams(limits);
   const listener = getRequestListener(createApp(options, streams, limits).fetch, {
@@ -78,7 +87,11 @@ export async function startServer(options: ServerOptions): Promise<ApiServer> {
   };
 }
 
-function createApp({ gateway, token, secrets, log }: ServerOptions, streams: EventStreams, limits: Limits): App {
+function createApp(
+  { gateway, token, needsToken, temporalUi, secrets, log }: ServerOptions,
+  streams: EventStreams,
+  limits: Limits,
+): App {
   const app: App = new OpenAPIHono({
     defaultHook: (result) => {
       if (!result.success) throw new ApiError('invalid', `Invalid request: ${describeIssues(result.error)}`);
@@ -89,13 +102,17 @@ function createApp({ gateway, token, secrets, log }: ServerOptions, streams: Eve
     c.env.outgoing.setHeader('cache-control', 'no-store').setHeader('x-content-type-options', 'nosniff');
     return next();
   });
-  if (token) app.use('/v1/*', requireToken(token));
-  else app.use(requireLocalCaller);
+  const isOpen = !token && !needsToken;
+  const { middleware: observe, metrics } = observeRequests(log, () => streams.count);
+  if (isOpen) app.use(requireLocalCaller);
+  app.use('/v1/*', observe, authenticate({ gateway, token, isOpen, requestsPerMinute: limits.requestsPerMinute }));
+  app.get('/metrics', async (c) => c.text(await metrics()));
   app.post('/v1/*', limitBody(limits.bodyBytes));
 
-  addRoutes(app, gateway, streams);
-  addDeliveryRoutes(app, gateway);
-  addBatchRoutes(app, gateway, streams);
+  addRoutes(app, streams);
+  addDeliveryRoutes(app);
+  addBatchRoutes(app, streams);
+  addFleetRoutes(app, temporalUi);
   app.openAPIRegistry.registerComponent('securitySchemes', 'token', { type: 'http', scheme: 'bearer' });
   app.doc31('/openapi.json', { openapi: '3.1.0', info: { title: 'pawl', version }, security: [{ token: [] }] });
 

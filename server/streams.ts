@@ -15,8 +15,12 @@ interface StreamLimits {
 /** `find` throws if there is nothing to follow. */
 interface Source {
   find: () => Promise<unknown>;
+  /** The stream ends once this is false. */
+  isAllowed: () => Promise<boolean>;
   events: (options: Omit<FollowOptions, 'after'>) => AsyncIterable<{ type: string; seq?: number }>;
 }
+
+const RECHECK_MS = 1000;
 
 const frame = (data: unknown, field?: string) => `${field ? `${field}\n` : ''}data: ${JSON.stringify(data)}\n\n`;
 
@@ -29,6 +33,10 @@ export class EventStreams {
     this.#limits = limits;
   }
 
+  get count(): number {
+    return this.#open.size;
+  }
+
   /** Resolves when the stream is over. */
   async serve(response: ServerResponse, source: Source): Promise<void> {
     const { streams } = this.#limits;
@@ -38,12 +46,20 @@ export class EventStreams {
     const stop = new AbortController();
     this.#open.add(stop);
     response.once('close', () => stop.abort());
+    // While the store is away, no event can be read either.
+    const recheck = () =>
+      void source.isAllowed().then(
+        (isAllowed) => isAllowed || stop.abort(),
+        () => {},
+      );
+    const timer = setInterval(recheck, RECHECK_MS);
     try {
       await source.find();
       await this.#send(response, source, stop.signal);
     } catch (error) {
       if (!stop.signal.aborted || !response.headersSent) throw error;
     } finally {
+      clearInterval(timer);
       this.#open.delete(stop);
     }
   }

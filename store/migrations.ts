@@ -96,6 +96,7 @@ const migrations: ((types: Backend['types']) => string[])[] = [
       task_queue text not null,
       status text not null,
       created_at bigint not null,
+      team text,
       defaults text not null,
       state text not null)`,
     `create table batch_items (
@@ -109,6 +110,24 @@ const migrations: ((types: Backend['types']) => string[])[] = [
       outcome text,
       primary key (batch_id, position))`,
     `create index batch_items_by_phase on batch_items (batch_id, phase, position)`,
+    `create table tokens (
+      name text primary key,
+      hash text not null unique,
+      roles text not null,
+      team text,
+      created_at bigint not null,
+      expires_at bigint)`,
+    `create table spend (
+      day text not null,
+      team text not null,
+      model text not null,
+      nanodollars bigint,
+      tokens bigint not null,
+      turns integer not null,
+      primary key (day, team, model))`,
+    `alter table hosts add column slots integer`,
+    `alter table turns add column team text`,
+    `create index turns_by_team on turns (team, created_at, id) where team is not null`,
     `create table batch_events (
       batch_id text not null references batches on delete cascade,
       seq integer not null,

@@ -17,6 +17,7 @@ export interface Schema {
     ordinal: number;
     /** For a sub-agent's turn: the user's turn that it works for. */
     root_id: string | null;
+    team: string | null;
     fingerprint: string;
     task_queue: string;
     status: TurnStatus;
@@ -40,6 +41,7 @@ export interface Schema {
     task_queue: string;
     status: TurnStatus;
     created_at: Milliseconds;
+    team: string | null;
     /** Of its turns. */
     defaults: Json;
     state: Json;
@@ -58,8 +60,18 @@ export interface Schema {
     outcome: Json | null;
   };
   batch_events: { batch_id: string; seq: number; body: Json };
+  tokens: {
+    name: string;
+    hash: string;
+    roles: Json;
+    team: string | null;
+    created_at: Milliseconds;
+    expires_at: Milliseconds | null;
+  };
+  /** What ended turns have used. It outlasts them. An empty `team` is none. */
+  spend: { day: string; team: string; model: string; nanodollars: number | null; tokens: number; turns: number };
   labels: { turn_id: string; name: string; value: string };
-  hosts: { queue: string; name: string; task_queue: string; alive_until: Milliseconds };
+  hosts: { queue: string; name: string; task_queue: string; alive_until: Milliseconds; slots: number | null };
   checkpoints: {
     thread_id: string;
     turn_id: string;

@@ -120,7 +120,7 @@ export function createWatchActivities(parts: DeliveryParts) {
     const id = rounds.at(-1)?.turnId;
     const round = turns.find((turn) => turn.id === id);
     if (id && request && !round) {
-      await reconciler.start({ id, taskQueue, request, scheduling: {} });
+      await reconciler.start({ id, taskQueue, request, scheduling: {}, asker: { by: turns.at(-1)?.by } });
       return true;
     }
     if (turns.some((turn) => isRunning(turn) || turn.delivery.dueDelivery)) return true;

@@ -17,14 +17,17 @@ export async function dev(flags: DevFlags): Promise<number> {
   const banner = (api: string) => `
 Temporal      ${address}
 Temporal UI   http://127.0.0.1:${flags.uiPort}
-API           ${api}
+Console, API  ${api}
 
 Queue a turn with: pawl run --detach "..."
 Stop with Ctrl-C.
 `;
   try {
-    await withApi(flags, { TEMPORAL_ADDRESS: address, PAWL_TASK_QUEUE: process.env.PAWL_TASK_QUEUE }, (api) =>
-      workUntilStopped(flags, { role: 'dev', cluster: { address, namespace: 'default' } }, () => warn(banner(api))),
+    await withApi(
+      { temporalUi: `http://127.0.0.1:${flags.uiPort}`, ...flags },
+      { TEMPORAL_ADDRESS: address, PAWL_TASK_QUEUE: process.env.PAWL_TASK_QUEUE },
+      (api) =>
+        workUntilStopped(flags, { role: 'dev', cluster: { address, namespace: 'default' } }, () => warn(banner(api))),
     );
     return 0;
   } finally {

@@ -16,6 +16,7 @@ export interface Pass {
   /** Set if it delivers, in place of starting turns. */
   deliver?: DeliverOptions;
   by?: string;
+  traceparent?: string;
   guards: Guards;
   firstSeq: number;
   failures: number;
@@ -51,12 +52,13 @@ export interface Batch extends BatchState {
   taskQueue: string;
   status: TurnStatus;
   createdAt: number;
+  team: string | null;
 }
 
 const selectBatches = (db: Database) =>
   db
     .selectFrom('batches')
-    .select(['id', 'fingerprint', 'task_queue as taskQueue', 'status', 'created_at as createdAt', 'state']);
+    .select(['id', 'fingerprint', 'task_queue as taskQueue', 'status', 'team', 'created_at as createdAt', 'state']);
 
 const batchFromRow = ({ state, ...columns }: Omit<Batch, keyof BatchState> & { state: string }): Batch => ({
   ...(JSON.parse(state) as BatchState),
@@ -71,8 +73,9 @@ export async function readBatch({ db }: Readable, id: string): Promise<Batch | u
 }
 
 /** Newest first. */
-export async function listBatches({ db }: Readable, limit: number): Promise<Batch[]> {
-  return (await selectBatches(db).orderBy('created_at', 'desc').limit(limit).execute()).map(batchFromRow);
+export async function listBatches({ db }: Readable, limit: number, team?: string): Promise<Batch[]> {
+  const batches = team ? selectBatches(db).where('team', '=', team) : selectBatches(db);
+  return (await batches.orderBy('created_at', 'desc').limit(limit).execute()).map(batchFromRow);
 }
 
 export function batchSummaryOf({
@@ -84,6 +87,7 @@ export function batchSummaryOf({
   pass,
   createdAt,
   taskQueue,
+  team,
 }: Batch): BatchSummary {
   const { guards, tripped, firstSeq } = pass;
   return {
@@ -96,6 +100,7 @@ export function batchSummaryOf({
     tripped,
     createdAt: new Date(createdAt).toISOString(),
     taskQueue,
+    team,
     firstSeq,
   };
 }
@@ -140,7 +145,7 @@ export function updateBatch<Result>(
       const rows = events.map((event) => ({ batch_id: id, seq: event.seq, body: encode(event) }));
       await db.insertInto('batch_events').values(rows).execute();
     }
-    const { id: _, fingerprint, taskQueue, status, createdAt, ...state } = batch;
+    const { id: _, fingerprint, taskQueue, status, createdAt, team, ...state } = batch;
     if (JSON.stringify(batch) !== before)
       await db
         .updateTable('batches')

@@ -11,6 +11,7 @@ import {
   type BatchRequest,
   type RetryOptions,
 } from '../../protocol/batch.ts';
+import type { Asker } from '../../protocol/callers.ts';
 import { UsageError } from '../../protocol/errors.ts';
 import { formatCost } from '../../protocol/events.ts';
 import { optionsSchema, type Scheduling } from '../../protocol/request.ts';
@@ -30,16 +31,14 @@ export interface BatchAdmission {
   request: BatchRequest;
   scheduling?: Scheduling;
   namespaceId?: string;
-  by?: string;
+  asker?: Asker;
 }
 
-/** Who asks for a pass, and the queue for it if that changes. */
-interface Asker {
-  by?: string;
-  taskQueue?: string;
-}
-
-const newPass = (number: number, firstSeq: number, fields: Pick<Pass, 'guards' | 'deliver' | 'by'>): Pass => ({
+const newPass = (
+  number: number,
+  firstSeq: number,
+  fields: Pick<Pass, 'guards' | 'deliver' | 'by' | 'traceparent'>,
+): Pass => ({
   number,
   firstSeq,
   failures: 0,
@@ -55,7 +54,7 @@ async function inChunks<Row>(rows: Row[], write: (chunk: Row[]) => Promise<unkno
 
 /** Stores a batch, once. The client and the workflow both ask; either may be first. */
 export function admitBatch(ledger: Ledger, admission: BatchAdmission): Promise<Batch> {
-  const { id, taskQueue, request, scheduling = {}, namespaceId, by } = admission;
+  const { id, taskQueue, request, scheduling = {}, namespaceId, asker: { by, team, traceparent } = {} } = admission;
   const { secrets } = ledger;
   const [items, defaults, fingerprint] = [itemsOf(request), defaultsOf(request), fingerprintOf(request)];
   for (const { input } of items) refuseKeysIn(withDefaults(defaults, input), secrets);
@@ -72,7 +71,7 @@ export function admitBatch(ledger: Ledger, admission: BatchAdmission): Promise<B
         Math.max(...items.map(({ input }) => input.maxCost ?? request.maxCost ?? request.totalCost ?? 0)) || undefined,
       scheduling,
       namespaceId,
-      pass: newPass(1, 1, { guards, by }),
+      pass: newPass(1, 1, { guards, by, traceparent }),
       counts: { ...noCounts, waiting: items.length },
       costUsd: null,
       lastSeq: 0,
@@ -80,7 +79,7 @@ export function admitBatch(ledger: Ledger, admission: BatchAdmission): Promise<B
     const json = { defaults: secrets.stringify(defaults), state: secrets.stringify(state) };
     await db
       .insertInto('batches')
-      .values({ id, fingerprint, task_queue: taskQueue, status: 'running', created_at: now, ...json })
+      .values({ id, fingerprint, task_queue: taskQueue, status: 'running', created_at: now, team, ...json })
       .execute();
     const rows = items.map(({ name, input }, position) => ({
       batch_id: id,
@@ -93,7 +92,7 @@ export function admitBatch(ledger: Ledger, admission: BatchAdmission): Promise<B
   }
 
   async function announce(tx: BatchTransaction): Promise<Batch> {
-    if (tx.batch.fingerprint !== fingerprint)
+    if (tx.batch.fingerprint !== fingerprint || (team && tx.batch.team !== team))
       throw new UsageError(
         `The id ${id} belongs to another batch. Choose a new id, or go on with: ${pawlCommand('batch', 'retry', id)}`,
         'conflict',
@@ -122,7 +121,7 @@ async function beginPass(
   tx: BatchTransaction,
   chosen: Item[],
   fields: Pick<Pass, 'guards' | 'deliver'>,
-  { by, taskQueue }: Asker,
+  { by, traceparent, taskQueue }: Asker,
 ) {
   const { db, batch } = tx;
   const ofBatch = db.updateTable('batch_items').where('batch_id', '=', batch.id);
@@ -136,7 +135,7 @@ async function beginPass(
       )
       .execute(),
   );
-  batch.pass = newPass(batch.pass.number + 1, batch.lastSeq + 1, { ...fields, by });
+  batch.pass = newPass(batch.pass.number + 1, batch.lastSeq + 1, { ...fields, by, traceparent });
   batch.status = 'running';
   batch.taskQueue = taskQueue ?? batch.taskQueue;
 }

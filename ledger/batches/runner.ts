@@ -41,7 +41,7 @@ export class BatchRunner {
         });
       await Promise.all(active.filter(({ isDue }) => isDue).map(start));
       if (batch.pass.isAborted && !batch.pass.deliver)
-        await Promise.all(active.map(({ turnId }) => this.#abort(turnId)));
+        await Promise.all(active.map(({ turnId }) => this.#abort(turnId, batch.pass.abortedBy)));
       if (refused.size === 0) return progress;
       refusals = refused;
     }
@@ -77,7 +77,14 @@ export class BatchRunner {
     const fairnessKey =
       scheduling.fairnessKey ?? `batch ${headOf(id, 40)} ${createHash('sha256').update(id).digest('hex').slice(0, 8)}`;
     const request = await this.#requestOf(batch, item);
-    await this.#reconciler.start({ id: item.turnId, taskQueue, request, scheduling: { ...scheduling, fairnessKey } });
+    const asker = { by: pass.by, team: batch.team ?? undefined, traceparent: pass.traceparent };
+    await this.#reconciler.start({
+      id: item.turnId,
+      taskQueue,
+      request,
+      scheduling: { ...scheduling, fairnessKey },
+      asker,
+    });
   }
 
   async #requestOf({ id, guards, overrides }: Batch, { input, resume }: ActiveItem): Promise<TurnRequest> {
@@ -99,10 +106,10 @@ export class BatchRunner {
     return parseOrRefuse(turnRequestSchema, JSON.parse(secrets.stringify(request)), 'request');
   }
 
-  async #abort(turnId: string): Promise<void> {
+  async #abort(turnId: string, by: string | undefined): Promise<void> {
     const turn = await this.#ledger.turn(turnId);
     if (!turn || turn.lifecycle.abortReason) return;
-    await this.#reconciler.abort(turnId, 'interrupted');
+    await this.#reconciler.abort(turnId, 'interrupted', by);
     // A turn that no worker has opened may have no worker to close it.
     if (!turn.lifecycle.settings) await closeTurn(this.#ledger, turnId, { type: 'aborted', reason: 'interrupted' });
   }

@@ -32,6 +32,7 @@ export async function deliverBeforeEnd(tx: TurnTransaction): Promise<void> {
     maxRounds,
     taskQueue,
     at: tx.now,
+    by: tx.turn.by,
   };
 }
 

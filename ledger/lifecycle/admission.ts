@@ -1,4 +1,5 @@
 import { createHash, randomUUID } from 'node:crypto';
+import type { Asker } from '../../protocol/callers.ts';
 import { parseDuration } from '../../protocol/duration.ts';
 import { UsageError } from '../../protocol/errors.ts';
 import type { Placement } from '../../protocol/hosts.ts';
@@ -25,6 +26,7 @@ export interface Admission {
   /** Given by a client that will start the workflow. Without it, the workflow is there already. */
   scheduling?: Scheduling;
   namespaceId?: string;
+  asker?: Asker;
   /** A sub-agent's turn gets these from its parent. */
   agent?: { parent: Parent; settings: TurnSettings; placement: Placement };
 }
@@ -59,13 +61,13 @@ export class ThreadBusy extends UsageError {
 /** Gives a request its id and its place in a thread, once. The client and the workflow both ask; either may be first. */
 export function admit(
   { store, secrets }: Ledger,
-  { id, taskQueue, request, scheduling, namespaceId, agent }: Admission,
+  { id, taskQueue, request, scheduling, namespaceId, agent, asker: { by, team, traceparent } = {} }: Admission,
 ): Promise<{ turn: Turn; isNew: boolean }> {
   const fingerprint = fingerprintOf(request);
   return store.transaction(async (db) => {
     await store.backend.serialize(db, `turn ${id}`);
     const known = await db.selectFrom('turns').selectAll().where('id', '=', id).executeTakeFirst();
-    if (known && known.fingerprint !== fingerprint) throw anotherRequest(id);
+    if (known && (known.fingerprint !== fingerprint || (team && known.team !== team))) throw anotherRequest(id);
     if (known) return { turn: turnFromRow(known), isNew: false };
     refuseKeysIn(request, secrets);
 
@@ -76,7 +78,7 @@ export function admit(
       ...thread
     } = request.resume
       ? await joinThread(db, request.resume, request.ifBusy, agent !== undefined)
-      : await startThread(db, id, request);
+      : { ...(await startThread(db, id, request)), team };
     if (request.update && 'path' in thread.workspace)
       throw new UsageError('update: only a clone can be updated. Merge the base into the folder yourself.');
     const now = await store.now(db);
@@ -86,6 +88,8 @@ export function admit(
       options: optionsOf(request),
       labels: mergeLabels(inherited, request.labels),
       namespaceId,
+      by,
+      traceparent,
       title: titleOf(request),
       hasPrompt: request.prompt !== undefined,
       parent: agent?.parent ?? null,
@@ -100,6 +104,7 @@ export function admit(
       thread_id: threadId,
       ordinal,
       root_id: agent?.parent.rootId ?? null,
+      team: details.team ?? null,
       fingerprint,
       task_queue: taskQueue,
       created_at: now,
@@ -130,7 +135,7 @@ async function startThread(db: Database, id: string, { workspace }: TurnRequest)
 async function joinThread(db: Database, resumedId: string, ifBusy: TurnRequest['ifBusy'], isAgent: boolean) {
   const row = await db.selectFrom('turns').selectAll().where('id', '=', resumedId).executeTakeFirst();
   if (!row) throw new UsageError(`There is no turn ${resumedId} to resume.`, 'notFound');
-  const { threadId, threadUid, workspace, parent } = turnFromRow(row);
+  const { threadId, threadUid, workspace, parent, team } = turnFromRow(row);
   if (parent && !isAgent) throw new UsageError(`Turn ${resumedId} is a sub-agent's. Resume ${parent.rootId} instead.`);
   const { turns: ordinal } = await db
     .updateTable('threads')
@@ -141,7 +146,7 @@ async function joinThread(db: Database, resumedId: string, ifBusy: TurnRequest['
   const earlier = await turnsOf({ db }, threadId);
   const busy = earlier.findLast(isRunning);
   if (busy && (ifBusy ?? 'reject') === 'reject') throw new ThreadBusy(busy.id);
-  return { threadId, threadUid, ordinal, workspace, labels: earlier.at(-1)?.labels ?? {} };
+  return { threadId, threadUid, ordinal, workspace, team, labels: earlier.at(-1)?.labels ?? {} };
 }
 
 /** A turn's own labels win, and push out the oldest inherited ones where there would be too many. */

@@ -12,6 +12,7 @@ import { fenceCalls } from '../calls/claims.ts';
 import { forgetSessions, reportSessions } from '../calls/results.ts';
 import { cancelDelivery, deliverBeforeEnd, markChecked } from '../delivery/claims.ts';
 import { readDiff, TURN_DIFF_BYTES } from '../diffs.ts';
+import { recordSpend } from '../fleet.ts';
 import { absenceOf } from '../hosts.ts';
 import { closeInbox, queueMessage, steeringIn } from '../inbox.ts';
 import type { Ledger, TurnTransaction } from '../ledger.ts';
@@ -46,16 +47,17 @@ export function concludeTurn(ledger: Ledger, turnId: string, step: number): Prom
 }
 
 /** Signals the running work of the turn and its sub-agents, wherever it is, and lets nothing new start. */
-export async function stopTurn(ledger: Ledger, turnId: string, reason: AbortReason): Promise<void> {
+export async function stopTurn(ledger: Ledger, turnId: string, reason: AbortReason, by?: string): Promise<void> {
   const agents = await ledger.update(turnId, (tx) => {
     if (isLive(tx.turn) || (isRunning(tx.turn) && tx.turn.delivery.dueDelivery)) {
-      tx.edit('lifecycle').abortReason ??= reason;
+      if (!tx.turn.lifecycle.abortReason)
+        Object.assign(tx.edit('lifecycle'), { abortReason: reason, abortedBy: by ?? null });
       tx.wakeWatchers();
     }
     return runningAgents(tx);
   });
   // Each in a transaction of its own, since a sub-agent's lock is only ever taken before its root's.
-  await Promise.all(agents.map((agent) => stopTurn(ledger, agent, reason)));
+  await Promise.all(agents.map((agent) => stopTurn(ledger, agent, reason, by)));
 }
 
 /**
@@ -174,7 +176,13 @@ async function writeEnd(tx: TurnTransaction, ending: Ending): Promise<void> {
   const { usage } = turn.sampling;
   if (ending.type === 'aborted') {
     lifecycle.status = 'aborted';
-    tx.emit({ type: 'TurnAborted', reason: lifecycle.abortReason ?? ending.reason, usage, changedFiles });
+    tx.emit({
+      type: 'TurnAborted',
+      reason: lifecycle.abortReason ?? ending.reason,
+      usage,
+      changedFiles,
+      by: lifecycle.abortedBy ?? undefined,
+    });
   } else {
     const error = (lifecycle.error = ending.type === 'failed' ? ending.error : null);
     lifecycle.status = error ? 'failed' : 'completed';
@@ -192,6 +200,7 @@ async function writeEnd(tx: TurnTransaction, ending: Ending): Promise<void> {
   tx.waitOn(null);
   tx.wakeWatchers();
   await tx.db.deleteFrom('events').where('turn_id', '=', turn.id).where('type', 'in', DELTAS).execute();
+  await recordSpend(tx);
 }
 
 async function emitDiff(tx: TurnTransaction): Promise<string[]> {

@@ -145,7 +145,7 @@ export async function startTurn(tx: TurnTransaction, context: Item[] = []): Prom
   if (turn.lifecycle.hasStarted) return;
   tx.edit('lifecycle').hasStarted = true;
   const { model = '', provider = '', sandbox = '' } = turn.lifecycle.settings ?? turn.options;
-  tx.emit({ type: 'TurnStarted', model, provider, sandbox, workspace: turn.workspace });
+  tx.emit({ type: 'TurnStarted', model, provider, sandbox, workspace: turn.workspace, by: turn.by });
   const earlier = await takeThread(tx);
   if (turn.timeline.nextItem === null) return;
   const { prompt, images } = await requestOf(tx, turn.id);
