@@ -6,7 +6,7 @@ import type { Log } from '../protocol/operations.ts';
 import type { ApiEnv } from './access.ts';
 
 /** Logs and counts each request. Metrics need no token, so they have neither names nor ids. */
-export function observeRequests(log: Log, openStreams: () => number) {
+export function observeRequests(log: Log['info'], openStreams: () => number) {
   const registry = new Registry();
   const named = (name: string, help: string, ...labelNames: string[]) => ({
     name: `pawl_api_${name}`,
@@ -32,7 +32,7 @@ export function observeRequests(log: Log, openStreams: () => number) {
     if (!route.endsWith('/events')) seconds.observe({ route }, durationMs / 1000);
     const caller = c.var.caller as Caller | undefined;
     const token = caller ? (caller.name ?? 'PAWL_API_TOKEN') : null;
-    log.info({ method, path, status, durationMs, token, team: caller?.team ?? undefined }, 'request');
+    log({ method, path, status, durationMs, token, team: caller?.team ?? undefined }, 'request');
   };
   return { middleware, metrics: () => (streams.set(openStreams()), registry.metrics()) };
 }

@@ -103,7 +103,9 @@ function createApp(
     return next();
   });
   const isOpen = !token && !needsToken;
-  const { middleware: observe, metrics } = observeRequests(log, () => streams.count);
+  // With no token there is nobody to account for, and a console's polls would fill the terminal of `pawl dev`.
+  const logRequest: Log['info'] = (fields, message) => log[isOpen ? 'debug' : 'info'](fields, message);
+  const { middleware: observe, metrics } = observeRequests(logRequest, () => streams.count);
   if (isOpen) app.use(requireLocalCaller);
   app.use('/v1/*', observe, authenticate({ gateway, token, isOpen, requestsPerMinute: limits.requestsPerMinute }));
   app.get('/metrics', async (c) => c.text(await metrics()));

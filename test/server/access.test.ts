@@ -53,7 +53,7 @@ test('every route declares a role, refuses the others, and knows nothing of anot
     const text = await answer.body.text();
     const expected = scope === 'everyone' ? 403 : path !== template ? 404 : method === 'get' ? 200 : 400;
     expect([operationId, answer.statusCode]).toEqual([operationId, expected]);
-    if (expected === 200) expect(text).not.toMatch(/secret|"red"/);
+    expect(expected === 200 ? text : '').not.toMatch(/secret|"red"/);
   }
   expect((await lab.read(blue, '/v1/fleet')).queue).toEqual([]);
   await lab.gateway.batches.abort('secret-batch');

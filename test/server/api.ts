@@ -20,6 +20,11 @@ export class ApiLab extends Lab {
 
   logged = [];
 
+  /** All but the line that every request gets. */
+  get complaints() {
+    return this.logged.filter(({ msg }) => msg !== 'request');
+  }
+
   async connect(options) {
     await super.connect();
     await this.serve(options);

@@ -67,7 +67,7 @@ test('every refusal has the one shape, and starts nothing', async () => {
   ];
   for (const [outcome, path, options] of cases)
     expect([path, await lab.outcome(path, options)]).toEqual([path, outcome]);
-  expect([await lab.client.list(), lab.logged]).toEqual([[], []]);
+  expect([await lab.client.list(), lab.complaints]).toEqual([[], []]);
 });
 
 test('a body may come in chunks, or start with a BOM', async () => {
@@ -94,7 +94,7 @@ test('a store that fails is an outage, which is logged', async () => {
   const lab = await ApiLab.idle();
   await lab.gateway.ledger.db.schema.alterTable('turns').renameTo('gone').execute();
   expect(await lab.outcome('/v1/turns')).toBe('503 unavailable');
-  expect(lab.logged).toMatchObject([{ level: 'error', path: '/v1/turns' }]);
+  expect(lab.complaints).toMatchObject([{ level: 'error', path: '/v1/turns' }]);
   await expect(lab.client.list()).rejects.toMatchObject({ name: 'Error' });
 });
 

@@ -35,7 +35,7 @@ test('a quiet stream is kept alive, and holds a place until its reader leaves', 
   first.destroy();
   await turn.abort();
   expect((await waiting).status).toBe('aborted');
-  expect(lab.logged).toEqual([]);
+  expect(lab.complaints).toEqual([]);
 });
 
 test('a reader that does not read holds up its events, and is then dropped', async () => {
