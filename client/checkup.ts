@@ -1,5 +1,5 @@
 import type { Client } from '@temporalio/client';
-import { liveHosts, type Ledger } from '../ledger/index.ts';
+import { listGivenUp, liveHosts, type Ledger } from '../ledger/index.ts';
 import { describeError } from '../protocol/errors.ts';
 import type { Check } from '../protocol/operations.ts';
 import { pawlCommand } from '../protocol/text.ts';
@@ -67,7 +67,18 @@ export async function checkCluster(
     ...reached,
     judgeWorkers(taskQueue, hosts, pollers),
     ...(isShared ? [await checkScheduling(await temporal())] : []),
+    ...(await checkOutbox(ledger)),
   ];
+}
+
+/** Silent unless something was given up, and never a failure: turns run all the same. */
+async function checkOutbox(ledger: Ledger): Promise<Check[]> {
+  const givenUp = await listGivenUp(ledger);
+  const [latest] = givenUp;
+  if (!latest) return [];
+  const hosts = [...new Set(givenUp.map(({ host }) => host))].join(', ');
+  const warning = `The latest was a ${latest.type}, at ${latest.at}: ${latest.error}\nGET /v1/webhooks/given-up lists them, and pawl prune removes them.`;
+  return [{ name: 'webhooks', detail: `${givenUp.length} given up, for ${hosts}`, warning }];
 }
 
 /** Never a failure: turns run whatever their order. */

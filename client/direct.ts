@@ -7,6 +7,7 @@ import {
   findToken,
   isRunning,
   Ledger,
+  listGivenUp,
   listTokens,
   listTurns,
   pruneThreads,
@@ -41,6 +42,7 @@ import {
 import { turnRequestSchema, type Scheduling, type TurnRequest } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
+import type { GivenUp } from '../protocol/webhooks.ts';
 import { isLocalQueue } from '../protocol/workflow.ts';
 import type { Batches } from './batches.ts';
 import { checkCluster } from './checkup.ts';
@@ -179,6 +181,10 @@ export class DirectGateway implements Gateway {
   async prune(options: PruneOptions): Promise<Pruned> {
     const { olderThan, dryRun = false } = parseOrRefuse(pruneSchema, options, 'options');
     return pruneThreads(this.ledger, parseDuration(olderThan) ?? Infinity, dryRun);
+  }
+
+  givenUp(): Promise<GivenUp[]> {
+    return listGivenUp(this.ledger);
   }
 
   checkup(taskQueue = this.#access.taskQueueFor('')): Promise<Check[]> {

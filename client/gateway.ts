@@ -15,6 +15,7 @@ import type {
   TurnSummary,
 } from '../protocol/operations.ts';
 import type { Scheduling, TurnRequest } from '../protocol/request.ts';
+import type { GivenUp } from '../protocol/webhooks.ts';
 import type { Batches } from './batches.ts';
 import type { Deliveries } from './deliveries.ts';
 
@@ -42,6 +43,8 @@ export interface Gateway {
   /** The thread's whole change up to this turn, or only the turn's. */
   diff(id: string, options: { turnOnly?: boolean }): Promise<Patch>;
   prune(options: PruneOptions): Promise<Pruned>;
+  /** The webhooks and traces that were never taken, newest first. */
+  givenUp(): Promise<GivenUp[]>;
   /** Whether the store and Temporal answer, and workers serve the queue. */
   checkup(taskQueue?: string): Promise<Check[]>;
   fleet(days: number, team?: string): Promise<Fleet>;

@@ -21,6 +21,7 @@ import type {
 import type { Scheduling, TurnRequest } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { oneLine } from '../protocol/text.ts';
+import type { GivenUp } from '../protocol/webhooks.ts';
 import type { Batches } from './batches.ts';
 import type { Deliveries } from './deliveries.ts';
 import { noSuchTurn, type FollowOptions, type Gateway, type Tokens } from './gateway.ts';
@@ -124,6 +125,10 @@ export class HttpGateway implements Gateway {
 
   prune(options: PruneOptions): Promise<Pruned> {
     return this.#api.json('/prune', { body: options });
+  }
+
+  givenUp(): Promise<GivenUp[]> {
+    return this.#api.json('/webhooks/given-up');
   }
 
   checkup(taskQueue = this.#taskQueue): Promise<Check[]> {

@@ -41,6 +41,17 @@ export { admit, anotherRequest, type Admission } from './lifecycle/admission.ts'
 export { closeTurn, concludeTurn, recordHostCleanup, settleFiles, stopTurn } from './lifecycle/closing.ts';
 export { fixSettings, placeTurn, previewOptions, type PreparedTurn } from './lifecycle/opening.ts';
 export {
+  claimMessages,
+  countMessages,
+  giveUpUnclaimed,
+  listGivenUp,
+  recordSendFailure,
+  recordSent,
+  releaseMessage,
+  type Message,
+} from './outbox/messages.ts';
+export { audienceOf, type Subscription, type TraceRequest } from './outbox/subscriptions.ts';
+export {
   beginStartingServers,
   beginWaitForHost,
   lastPlacement,

@@ -4,6 +4,7 @@ import type { Item } from '../protocol/items.ts';
 import { Secrets } from '../protocol/secrets.ts';
 import type { WaitingOn } from '../protocol/workflow.ts';
 import { passwordsIn, Store, storeLocation, type Change, type Database, type Schema } from '../store/index.ts';
+import { Subscriptions, traceNotice, type Notice } from './outbox/subscriptions.ts';
 import { activeMsOf, columnsOf, isRunning, turnFromRow, type Turn, type TurnDetails, type TurnParts } from './turn.ts';
 
 /** A `Ledger`, or a transaction on it. */
@@ -15,6 +16,7 @@ export interface Readable {
 export class Ledger {
   readonly store: Store;
   readonly secrets: Secrets;
+  readonly subscriptions: Subscriptions;
   /** Hears of each event that this process has committed. What a root turn repeats of a sub-agent's is left out. */
   onEvent: ((event: EventBody, turn: Turn, now: number) => void) | undefined;
 
@@ -28,6 +30,7 @@ export class Ledger {
   private constructor(store: Store, secrets: Secrets) {
     this.store = store;
     this.secrets = secrets;
+    this.subscriptions = new Subscriptions(store, secrets);
   }
 
   get db(): Database {
@@ -84,7 +87,7 @@ export class Ledger {
       .modifyEnd(forUpdate)
       .executeTakeFirst();
     if (!row) throw notInStore(turnId);
-    return new TurnTransaction(db, row, this.secrets, (other) => this.#lock(db, other));
+    return new TurnTransaction(db, row, this, (other) => this.#lock(db, other));
   }
 }
 
@@ -103,15 +106,17 @@ export class TurnTransaction {
   readonly #state: TurnDetails & Record<string, unknown>;
   readonly #timeline: TurnParts['timeline'];
   readonly #secrets: Secrets;
+  readonly #subscriptions: Subscriptions;
   readonly #lock: (turnId: string) => Promise<TurnTransaction>;
   #root: TurnTransaction | undefined;
   readonly #events: Schema['events'][] = [];
   readonly #items: Schema['items'][] = [];
+  readonly #notices: Notice[] = [];
 
   constructor(
     db: Database,
     row: Schema['turns'] & { now: number },
-    secrets: Secrets,
+    { secrets, subscriptions }: Pick<Ledger, 'secrets' | 'subscriptions'>,
     lock: (turnId: string) => Promise<TurnTransaction>,
   ) {
     this.db = db;
@@ -121,6 +126,7 @@ export class TurnTransaction {
     this.turn = turnFromRow(row, this.#state);
     this.#timeline = this.turn.timeline;
     this.#secrets = secrets;
+    this.#subscriptions = subscriptions;
     this.#lock = lock;
   }
 
@@ -150,13 +156,18 @@ export class TurnTransaction {
 
   emit(event: EventBody): void {
     this.emitted.push(event);
-    this.#push(event, { seq: ++this.#timeline.lastSeq });
+    this.#notices.push({ type: event.type, body: this.#push(event, { seq: ++this.#timeline.lastSeq }) });
+    if (event.type === 'TurnComplete' || event.type === 'TurnAborted') this.#notices.push(traceNotice({}));
   }
 
-  /** Emits an event that may also come after the envelope. It is then in no log, since the envelope stays last. */
-  announce(event: EventBody): void {
-    if (isRunning(this.turn)) this.emit(event);
-    else this.emitted.push(event);
+  /** Emits the end of a delivery that was asked for at `from`. After the envelope it is in no log, since that stays last. */
+  announce(event: Extract<EventBody, { type: 'Delivered' }>, from: number): void {
+    if (isRunning(this.turn)) return this.emit(event);
+    this.emitted.push(event);
+    this.#notices.push(
+      { type: event.type, body: this.#stamp(event, {}) },
+      traceNotice({ lateDelivery: { from, to: this.now } }),
+    );
   }
 
   emitDelta(delta: DeltaBody): void {
@@ -205,6 +216,9 @@ export class TurnTransaction {
     const { db, turn } = this;
     if (this.#items.length) await db.insertInto('items').values(this.#items).execute();
     if (this.#events.length) await db.insertInto('events').values(this.#events).execute();
+    // A root turn repeats its sub-agents' approvals, and its trace holds their spans.
+    if (!turn.parent)
+      await this.#subscriptions.enqueue(this, { taskQueue: turn.taskQueue, turnId: turn.id }, this.#notices);
     const columns = columnsOf(turn, this.#state, this.#secrets);
     const hasChanged = Object.entries(columns).some(
       ([name, value]) => this.#row[name as keyof typeof columns] !== value,
@@ -217,9 +231,19 @@ export class TurnTransaction {
     return changes;
   }
 
-  #push({ type, ...fields }: EventBody | DeltaBody, position: Pick<TurnEvent, 'seq'>): void {
+  #stamp({ type, ...fields }: EventBody | DeltaBody, position: Pick<TurnEvent, 'seq'>): object {
     const { id, threadId } = this.turn;
-    const event = { type, threadId, turnId: id, ...position, at: new Date(this.now).toISOString(), ...fields };
-    this.#events.push({ turn_id: id, seq: this.#timeline.lastSeq, type, body: this.encode(event) });
+    return { type, threadId, turnId: id, ...position, at: new Date(this.now).toISOString(), ...fields };
+  }
+
+  #push(body: EventBody | DeltaBody, position: Pick<TurnEvent, 'seq'>): object {
+    const event = this.#stamp(body, position);
+    this.#events.push({
+      turn_id: this.turn.id,
+      seq: this.#timeline.lastSeq,
+      type: body.type,
+      body: this.encode(event),
+    });
+    return event;
   }
 }

@@ -32,6 +32,7 @@ export async function pruneThreads({ store }: Ledger, olderThanMs: number, dryRu
     if (dryRun || (await removeIfOld(store, id, cutoff))) threadIds.push(id);
   }
   if (!dryRun) await store.transaction((db) => removeEmptyBatches(db, cutoff));
+  if (!dryRun) await store.transaction((db) => db.deleteFrom('outbox').where('given_up_at', '<', cutoff).execute());
   return { count: threadIds.length, threadIds: threadIds.slice(0, MOST_LISTED) };
 }
 

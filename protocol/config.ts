@@ -4,6 +4,7 @@ import { forgeSchema } from './forges.ts';
 import { hooksSchema } from './hooks.ts';
 import { parseHostPattern } from './network.ts';
 import { dollarsSchema, durationSchema, reasoningEfforts, sandboxModes } from './request.ts';
+import { webhookSchema } from './webhooks.ts';
 
 // The message never quotes the value: people paste the key itself here.
 const variable = z.string().regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable');
@@ -182,6 +183,10 @@ const tablesSchema = z.strictObject({
   hooks: hooksSchema.prefault({}),
   mcp_servers: z.record(name, mcpServerSchema).default({}),
   forges: z.record(name, forgeSchema).default({}),
+  webhooks: z
+    .array(webhookSchema)
+    .refine((all) => new Set(all.map(({ url }) => url)).size === all.length, 'must not name a URL twice')
+    .default([]),
   git: z
     .strictObject({
       credential_command: name.optional(),

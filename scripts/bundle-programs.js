@@ -63,6 +63,7 @@ const options = {
   external: [
     '@temporalio/*',
     '@modelcontextprotocol/*',
+    '@opentelemetry/*',
     'google-auth-library',
     'libsql',
     'pg',

@@ -16,6 +16,7 @@ import {
   turnSummarySchema,
 } from '../protocol/operations.ts';
 import { labelsSchema, parseStart, schedulingSchema, turnRequestSchema } from '../protocol/request.ts';
+import { givenUpSchema } from '../protocol/webhooks.ts';
 import { flawOfSteering } from '../protocol/workflow.ts';
 import { needs } from './access.ts';
 import {
@@ -260,6 +261,17 @@ export function addRoutes(app: App, streams: EventStreams): void {
       responses: responses('The threads that were removed, or would be.', json(prunedSchema)),
     },
     async (c) => c.json(await c.var.gateway.prune(c.req.valid('json')), 200),
+  );
+
+  app.openapi(
+    {
+      operationId: 'listGivenUpWebhooks',
+      method: 'get',
+      path: '/v1/webhooks/given-up',
+      ...needs('admin', 'everyone'),
+      responses: responses('The latest 1,000 webhooks and traces that were given up.', json(z.array(givenUpSchema))),
+    },
+    async (c) => c.json(await c.var.gateway.givenUp(), 200),
   );
 
   app.openapi(

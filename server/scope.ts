@@ -102,9 +102,14 @@ export function gatewayOf(gateway: DirectGateway, caller: Caller, traceparent: s
       deliver: async (id, options) => batches.deliver(await ownBatch(id), options, asker),
     },
     fleet: (days) => gateway.fleet(days, team),
-    checkup: (taskQueue) => gateway.checkup(taskQueue),
+    // What was given up is any team's, so it shows only to those who may list it.
+    checkup: async (taskQueue) =>
+      (await gateway.checkup(taskQueue)).filter(
+        ({ name }) => name !== 'webhooks' || (!team && hasRole(caller.roles, 'admin')),
+      ),
     // The routes of these are for tokens without a team.
     prune: (options) => gateway.prune(options),
+    givenUp: () => gateway.givenUp(),
     tokens: gateway.tokens,
     close: async () => {},
   };

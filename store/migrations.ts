@@ -134,6 +134,22 @@ const migrations: ((types: Backend['types']) => string[])[] = [
       body text not null,
       primary key (batch_id, seq))`,
   ],
+  () => [
+    `create table subscriptions (task_queue text primary key, body text not null)`,
+    `create table outbox (
+      id text primary key,
+      receiver text not null,
+      host text not null,
+      type text not null,
+      turn_id text,
+      batch_id text,
+      body text not null,
+      attempts integer not null,
+      due_at bigint,
+      given_up_at bigint,
+      error text)`,
+    `create index outbox_due on outbox (receiver, due_at)`,
+  ],
 ];
 
 async function versionOf(backend: Backend, db: Kysely<Schema>): Promise<number> {

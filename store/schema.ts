@@ -70,6 +70,23 @@ export interface Schema {
   };
   /** What ended turns have used. It outlasts them. An empty `team` is none. */
   spend: { day: string; team: string; model: string; nanodollars: number | null; tokens: number; turns: number };
+  /** The webhooks and the collector of a task queue's workers. */
+  subscriptions: { task_queue: string; body: Json };
+  /** What is still to be sent, or was given up. A message outlasts its turn. */
+  outbox: {
+    id: string;
+    receiver: string;
+    host: string;
+    type: string;
+    turn_id: string | null;
+    batch_id: string | null;
+    body: Json;
+    attempts: number;
+    /** Its next attempt, or the end of the lease of a running one. Null once it is given up. */
+    due_at: Milliseconds | null;
+    given_up_at: Milliseconds | null;
+    error: string | null;
+  };
   labels: { turn_id: string; name: string; value: string };
   hosts: { queue: string; name: string; task_queue: string; alive_until: Milliseconds; slots: number | null };
   checkpoints: {

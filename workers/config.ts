@@ -11,6 +11,7 @@ import { parseOrRefuse } from '../protocol/validation.ts';
 import { runCredentialCommand, Sandbox } from '../sandbox/index.ts';
 import { xdgFolder } from '../store/index.ts';
 import { Environments } from '../workspace/index.ts';
+import { readReceivers, type Receivers } from './outbox/index.ts';
 import { findProgram, type FindOptions } from './programs.ts';
 
 const MAX_FILE_BYTES = 1024 * 1024;
@@ -56,6 +57,7 @@ export interface Setup {
   configFolder: string;
   providers: Providers;
   forges: Forges;
+  receivers: Receivers;
   sandbox: Sandbox;
 }
 
@@ -91,6 +93,7 @@ export async function loadSetup(options: SetupOptions): Promise<Setup> {
     configFolder,
     providers,
     forges,
+    receivers: readReceivers(config.webhooks, env, secrets),
     sandbox: new Sandbox(secrets, () => findProgram('bwrap', options)),
   };
 }

@@ -1,5 +1,5 @@
 import { Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
-import { countOpenTurns, type Ledger, type Turn } from '../ledger/index.ts';
+import { countMessages, countOpenTurns, type Ledger, type Turn } from '../ledger/index.ts';
 import { errorCodes } from '../protocol/errors.ts';
 import type { EventBody } from '../protocol/events.ts';
 import type { Log } from '../protocol/operations.ts';
@@ -33,6 +33,9 @@ export function collectMetrics(ledger: Ledger, taskQueue: string, log: Log): () 
   const toolTime = timer('tool_duration', 'How long calls ran.', 'tool');
   const open = new Gauge(
     common('open_turns', "The task queue's open turns. Every worker reports the same.", ['waiting_on']),
+  );
+  const outbox = new Gauge(
+    common('outbox_messages', "The store's unsent webhooks and traces. Every worker reports the same.", ['state']),
   );
 
   // A series that first shows at 1 has no increase for an alert to see.
@@ -85,6 +88,10 @@ export function collectMetrics(ledger: Ledger, taskQueue: string, log: Log): () 
     const rows = await countOpenTurns(ledger, taskQueue).catch(() => []);
     open.reset();
     for (const { waiting_on, count } of rows) open.set({ waiting_on: waiting_on ?? '' }, count);
+    const messages = await countMessages(ledger).catch(() => undefined);
+    outbox.reset();
+    if (messages) outbox.set({ state: 'pending' }, messages.pending);
+    if (messages) outbox.set({ state: 'given_up' }, messages.givenUp);
     return registry.metrics();
   };
 }

@@ -20,6 +20,7 @@ import type { Log } from '../protocol/operations.ts';
 import { Toolbox, type Tool } from '../tools/index.ts';
 import { Branches, Clones, Environments, Setups, Workspaces } from '../workspace/index.ts';
 import type { Setup } from './config.ts';
+import { OutboxSender } from './outbox/index.ts';
 
 interface WiringOptions {
   setup: Setup;
@@ -37,7 +38,7 @@ export type Wiring = ReturnType<typeof wire>;
 
 /** The one place where a worker's parts are put together. */
 export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, hooks }: WiringOptions) {
-  const { env, config, configFolder, providers, forges, sandbox } = setup;
+  const { env, config, configFolder, providers, forges, receivers, sandbox } = setup;
   const { secrets } = ledger;
   const leaseMs = config.worker.lease_ms;
 
@@ -102,7 +103,10 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
     batching: { ledger, reconciler, monitor, host, forges, log, checkRequest },
   });
 
+  const outbox = new OutboxSender({ ledger, temporal, host, log, receivers, env });
+
   async function start(): Promise<void> {
+    await outbox.start();
     await hostLease.start();
     await hostedTurns.inherit();
   }
@@ -113,7 +117,8 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
     hostedTurns.close();
     setups.close();
     await hostLease.stop();
+    await outbox.close();
   }
 
-  return { activities, reconciler, monitor, hostLease, slots, hostedTurns, start, close };
+  return { activities, reconciler, monitor, hostLease, slots, hostedTurns, outbox, start, close };
 }

@@ -87,6 +87,7 @@ export async function startWorker({
     chore('removeIdleWorkspaces', Math.min(IDLE_SWEEP_MS, Math.max(1000, idleMs)), () =>
       hostedTurns.removeIdle(idleMs),
     );
+    chore('giveUpUnclaimed', IDLE_SWEEP_MS, () => parts.outbox.giveUpUnclaimed());
     if (!host.isAlone) chore('reconcile', RECONCILE_MS, () => parts.reconciler.sweep(host.id));
     return {
       host,

@@ -44,6 +44,12 @@ groups:
         annotations:
           summary: For half an hour there has always been an approval to answer.
 
+      - alert: PawlWebhooksGivenUp
+        expr: delta(max(pawl_outbox_messages{state="given_up"})[1h:1m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A webhook or a trace was given up. pawl doctor names its receiver.
+
       - alert: PawlNoWorkers
         expr: absent(pawl_lost_calls_total)
         for: 5m

@@ -122,7 +122,7 @@ export interface BatchTransaction {
 
 /** Changes to one batch never overlap. `create` makes its row, if it has none. */
 export function updateBatch<Result>(
-  { store, secrets }: Ledger,
+  { store, secrets, subscriptions }: Ledger,
   id: string,
   change: (tx: BatchTransaction) => Promise<Result>,
   create?: (db: Database, now: number) => Promise<void>,
@@ -144,6 +144,8 @@ export function updateBatch<Result>(
     if (events.length) {
       const rows = events.map((event) => ({ batch_id: id, seq: event.seq, body: encode(event) }));
       await db.insertInto('batch_events').values(rows).execute();
+      const notices = events.filter(({ type }) => type === 'BatchComplete').map((body) => ({ type: body.type, body }));
+      await subscriptions.enqueue({ db, now }, { taskQueue: batch.taskQueue, batchId: id }, notices);
     }
     const { id: _, fingerprint, taskQueue, status, createdAt, team, ...state } = batch;
     if (JSON.stringify(batch) !== before)

@@ -141,11 +141,11 @@ export const recordDelivery = (ledger: Ledger, claim: DeliveryClaim, delivered: 
 /** Nothing is left to do. A turn that has ended has no more events, so only its summary says so. */
 export const completeDelivery = (ledger: Ledger, claim: DeliveryClaim) =>
   asDeliverer(ledger, claim, (tx) => {
-    const { delivered } = tx.turn.delivery;
+    const { delivered, dueDelivery } = tx.turn.delivery;
     tx.edit('delivery').deliverer = null;
     if (!isWanted(tx.turn)) return;
     tx.edit('delivery').dueDelivery = null;
-    if (delivered) tx.announce({ type: 'Delivered', ...delivered });
+    if (delivered) tx.announce({ type: 'Delivered', ...delivered }, dueDelivery?.at ?? tx.now);
   });
 
 /** Ends the delivery of a finished turn. */

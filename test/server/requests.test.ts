@@ -18,7 +18,7 @@ const documentOf = async (lab) => (await lab.http('/openapi.json', { headers: { 
 test('every route under /v1 needs the token', async () => {
   const lab = await ApiLab.idle();
   const routes = routesOf(await documentOf(lab)).filter(([, path]) => path !== '/healthz');
-  expect(routes).toHaveLength(32);
+  expect(routes).toHaveLength(33);
   for (const authorization of ['', TOKEN, `Bearer ${TOKEN}x`, `Bearer ${TOKEN.slice(0, -1)}`, `Basic ${TOKEN}`]) {
     for (const [method, path] of [...routes, ['GET', '/%76%31/turns']]) {
       expect(await lab.outcome(path.replace('{id}', 'a'), { method, headers: { authorization } })).toBe(

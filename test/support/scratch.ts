@@ -53,7 +53,9 @@ export class Scratch {
     for (const name of ['workspace', 'outside']) fs.mkdirSync((this[name] = path.join(this.root, name)));
     this.git('init', '--quiet', '--initial-branch', 'main');
     const isForeign = ([name]) =>
-      /^(PAWL_(?!TEMPORAL_BIN)|TEMPORAL_|OPENAI_|ANTHROPIC_|GITHUB_|AWS_|GOOGLE_|CLOUD_ML_)|_proxy$/i.test(name);
+      /^(PAWL_(?!TEMPORAL_BIN)|TEMPORAL_|OPENAI_|ANTHROPIC_|GITHUB_|AWS_|GOOGLE_|CLOUD_ML_|OTEL_|TRACEPARENT$)|_proxy$/i.test(
+        name,
+      );
     this.env = {
       ...Object.fromEntries(Object.entries(process.env).filter((entry) => !isForeign(entry))),
       PAWL_HOME: path.join(this.root, 'home'),

@@ -9,7 +9,7 @@ import { until } from '../support/scratch.ts';
 const done = reply(say('Done.'));
 const read = (file) => readFileSync(new URL(`../../${file}`, import.meta.url), 'utf8');
 
-test('metrics tell the three kinds of retry apart, and the example alerts use only what is exported', async () => {
+test('metrics tell the three kinds of retry apart, and the example alerts and the dashboard use only what is exported', async () => {
   const leave = () => reply(exec('c1', `touch ${lab.outside}/made`), callTool('c2', 'made_up', {}));
   const script = [
     fault.status(500),
@@ -47,6 +47,11 @@ test('metrics tell the three kinds of retry apart, and the example alerts use on
   const { rules } = parse(read('deploy/prometheus/alerts.yaml')).groups[0];
   for (const name of rules.flatMap(({ expr }) => expr.match(/pawl_\w+/g)))
     expect(waiting + text).toContain(`\n${name}`);
+  const charted = new Set(read('deploy/grafana/pawl.json').match(/pawl_\w+/g));
+  const exported = Array.from(text.matchAll(/^# TYPE (\w+) (\w+)/gm), ([, name, type]) =>
+    type === 'histogram' ? `${name}_bucket` : name,
+  );
+  expect(charted).toEqual(new Set(exported));
 });
 
 test('the runbook has every error code', () => {
