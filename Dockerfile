@@ -11,7 +11,7 @@ RUN npm run build && npm prune --omit=dev --ignore-scripts
 FROM base
 # The model's commands see what is installed here. Add your projects' toolchains in an image built on this one.
 RUN apt-get update \
-  && apt-get install --yes --no-install-recommends bubblewrap ca-certificates curl git openssh-client ripgrep \
+  && apt-get install --yes --no-install-recommends bubblewrap ca-certificates curl git git-lfs openssh-client ripgrep \
   && rm -rf /var/lib/apt/lists/* \
   && install -d -o node -g node -m 700 /var/lib/pawl \
   && ln -s /opt/pawl/bin/pawl.js /usr/local/bin/pawl
