@@ -1,5 +1,6 @@
 /** The slow tests of whole deployments. `npm test` leaves them to `npm run test:system`, unless a pattern names them. */
-const SYSTEM = '**/test/{fleet,environments,deploy,examples,forge,delivery,batches,outbox,cli/action}/**/*.test.ts';
+const SYSTEM =
+  '**/test/{fleet,environments,deploy,examples,forge,delivery,batches,console,outbox,cli/action}/**/*.test.ts';
 const hasPattern = process.argv.slice(2).some((argument) => !argument.startsWith('-'));
 
 export default {

@@ -207,9 +207,11 @@ function createProgram(exitWith: (code: number) => void): Command {
   command('action', "the script of pawl's action; reads its inputs from the environment");
 
   program.commandsGroup('Getting started:');
-  withJson(command('demo', 'run a real turn against a scripted model; needs no key')).addOption(
-    new Option('--sandbox <mode>', 'for machines where the sandbox cannot start').choices(sandboxModes.slice(1)),
-  );
+  withJson(command('demo', 'run a real turn against a scripted model; needs no key'))
+    .option('--console', 'open the web console on a few such turns')
+    .addOption(
+      new Option('--sandbox <mode>', 'for machines where the sandbox cannot start').choices(sandboxModes.slice(1)),
+    );
 
   return program;
 }

@@ -13,6 +13,7 @@ import type { Secrets } from '../protocol/secrets.ts';
 import { describeIssues } from '../protocol/validation.ts';
 import { authenticate } from './access.ts';
 import { addBatchRoutes } from './batch-routes.ts';
+import { addConsole } from './console.ts';
 import { addDeliveryRoutes } from './delivery-routes.ts';
 import { ApiError, errorResponse, toApiError } from './errors.ts';
 import { addFleetRoutes } from './fleet-routes.ts';
@@ -106,6 +107,8 @@ function createApp(
   // With no token there is nobody to account for, and a console's polls would fill the terminal of `pawl dev`.
   const logRequest: Log['info'] = (fields, message) => log[isOpen ? 'debug' : 'info'](fields, message);
   const { middleware: observe, metrics } = observeRequests(logRequest, () => streams.count);
+  // Before the guard, so that a link from another site opens it.
+  addConsole(app);
   if (isOpen) app.use(requireLocalCaller);
   app.use('/v1/*', observe, authenticate({ gateway, token, isOpen, requestsPerMinute: limits.requestsPerMinute }));
   app.get('/metrics', async (c) => c.text(await metrics()));

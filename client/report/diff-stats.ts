@@ -34,10 +34,10 @@ const C_ESCAPES: Record<string, string> = { a: '\x07', b: '\b', f: '\f', n: '\n'
 /** git quotes an unusual name as C would, with its UTF-8 bytes in octal. */
 function unquote(name: string): string {
   if (!name.startsWith('"')) return name;
-  const bytes = Buffer.from(name.slice(1, -1))
-    .toString('latin1')
+  const bytes = Array.from(new TextEncoder().encode(name.slice(1, -1)), (byte) => String.fromCharCode(byte))
+    .join('')
     .replace(/\\([0-7]{3}|.)/g, (_, code: string) =>
       code.length === 3 ? String.fromCharCode(parseInt(code, 8)) : (C_ESCAPES[code] ?? code),
     );
-  return Buffer.from(bytes, 'latin1').toString();
+  return new TextDecoder().decode(Uint8Array.from(bytes, (byte) => byte.charCodeAt(0)));
 }

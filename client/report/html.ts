@@ -1,4 +1,4 @@
-// The HTML report of a turn: the page, then its outcome and its diff. The timeline is in waterfall.ts.
+// The HTML report of a turn: the page, then its outcome. The timeline is in waterfall.ts and the diff in diff.ts.
 
 import { createHash } from 'node:crypto';
 import { html, raw } from 'hono/html';
@@ -6,19 +6,11 @@ import { formatDuration } from '../../protocol/duration.ts';
 import type { TurnError } from '../../protocol/errors.ts';
 import type { TurnRecord, TurnSummary } from '../../protocol/operations.ts';
 import { pawlCommand } from '../../protocol/text.ts';
-import { pathOf } from './diff-stats.ts';
-import { fitted, printed, STYLE, visible, type Markup } from './markup.ts';
+import { caveatsMarkup, diffMarkup } from './diff.ts';
+import { printed, STYLE, visible, type Markup } from './markup.ts';
 import { timelineOf, type Timeline } from './timeline.ts';
 import { overviewMarkup, stepsMarkup } from './waterfall.ts';
-import {
-  counted,
-  describeRetries,
-  describeSetting,
-  describeUsage,
-  describeWait,
-  resumeAdvice,
-  resumeCommand,
-} from './words.ts';
+import { describeRetries, describeSetting, describeUsage, describeWait, resumeAdvice, resumeCommand } from './words.ts';
 
 const STYLE_HASH = createHash('sha256').update(STYLE).digest('base64');
 /** No script, no request, and no style but the page's own, even if some text got past the escaping. */
@@ -71,7 +63,7 @@ export function renderHtml(record: TurnRecord): string {
           </section>
           <section id="changes">
             <h2>Changes</h2>
-            ${diffMarkup(timeline)}
+            ${timeline.envelope ? diffMarkup(timeline.diff) : html`<p class="dim">The diff is recorded when the turn ends.</p>`}
           </section>
         </main>
       </body>
@@ -116,7 +108,7 @@ function failure(turn: TurnSummary, error: TurnError, timeline: Timeline): Marku
     field('HTTP status', httpStatus),
     field('Request', requestId),
     field('Try again at', retryAt),
-    field('Changed', html`<a href="#changes">${changedFilesText(timeline)}</a>${caveatsMarkup(timeline)}`),
+    field('Changed', html`<a href="#changes">${changedFilesText(timeline)}</a>${caveatsMarkup(timeline.diff)}`),
   ];
   return html`<h2>${code}${lost && ': a call was lost'}</h2>
     ${prose(message)}
@@ -147,52 +139,10 @@ function outcomeMarkup(turn: TurnSummary, timeline: Timeline): Markup {
     ${prose(envelope.lastAgentMessage ?? 'The model ended without a message.')}`;
 }
 
-const MOST_LINES = 20_000;
-const LINE_BYTES = 2000;
-/** A longer file starts folded. */
-const OPEN_LINES = 200;
 const MOST_NAMES = 20;
-
-const lineClasses: Record<string, string> = { '+': 'added', '-': 'removed', '@': 'hunk' };
-
-function fileMarkup([names = '', ...lines]: string[]): Markup {
-  const firstHunk = lines.findIndex((line) => line.startsWith('@@') || line === 'GIT binary patch');
-  const isBinary = lines[firstHunk] === 'GIT binary patch';
-  const header = firstHunk === -1 ? lines : lines.slice(0, firstHunk);
-  const body = isBinary ? [] : lines.slice(header.length);
-  const count = (sign: string) => body.filter((line) => line.startsWith(sign)).length;
-  const shown = [...header.filter((line) => !/^(?:index|---|\+\+\+) /.test(line)), ...body].map((line) => {
-    const text = visible(fitted(line.replace(/\r$/, ''), LINE_BYTES));
-    return html`<span class="${lineClasses[line.charAt(0)] ?? 'context'}">${text}</span>`;
-  });
-  const counts = isBinary
-    ? 'binary'
-    : html`<span class="good">+${count('+')}</span> <span class="bad">-${count('-')}</span>`;
-  return html`<details class="file" ${body.length <= OPEN_LINES && 'open'}>
-    <summary><span class="code">${visible(pathOf([names, ...header]))}</span> ${counts}</summary>
-    <pre>${shown}</pre>
-  </details>`;
-}
-
-function caveatsMarkup({ diff }: Timeline): Markup[] {
-  return [
-    diff?.truncated && 'The diff was truncated. pawl diff --turn prints more.',
-    diff?.stale && 'The diff is stale: it is the last one known, and more may have changed.',
-  ].flatMap((text) => (text ? html`<p class="warn">${text}</p>` : []));
-}
 
 function changedFilesText({ envelope }: Timeline): string {
   const files = envelope?.changedFiles ?? [];
   const more = files.length > MOST_NAMES ? [`and ${files.length - MOST_NAMES} more`] : [];
   return visible([...files.slice(0, MOST_NAMES), ...more].join(', ')) || 'No files';
-}
-
-function diffMarkup(timeline: Timeline): Markup {
-  if (!timeline.envelope) return html`<p class="dim">The diff is recorded when the turn ends.</p>`;
-  const lines = (timeline.diff?.diff ?? '').replace(/\n$/, '').split('\n');
-  const files = `\n${lines.slice(0, MOST_LINES).join('\n')}`.split('\ndiff --git ').slice(1);
-  const left = lines.length - MOST_LINES;
-  return html`${caveatsMarkup(timeline)}
-  ${files.length > 0 ? files.map((file) => fileMarkup(file.split('\n'))) : html`<p class="dim">No files changed.</p>`}
-  ${left > 0 && html`<p class="warn">Left out: ${counted(left, 'line')}. pawl diff --turn prints them.</p>`}`;
 }

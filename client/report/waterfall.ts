@@ -1,4 +1,4 @@
-// The timeline of the HTML report: a row for each entry, with bars that show when it ran.
+// The timeline of the HTML report and the console: a row for each entry, with bars that show when it ran.
 
 import { html } from 'hono/html';
 import { formatDuration } from '../../protocol/duration.ts';
@@ -36,7 +36,7 @@ interface Row {
 
 const row = (tone: Tone, tag: string, title: string, text?: string): Row => ({ tags: [[tone, tag]], title, text });
 
-function describeInput(input: unknown): string {
+export function describeInput(input: unknown): string {
   if (typeof input === 'string') return input;
   return Object.entries(input ?? {})
     .map(([name, value]) => `${name}: ${typeof value === 'string' ? value : JSON.stringify(value)}`)
@@ -101,7 +101,7 @@ function rowOf(entry: Entry): Row | undefined {
   }
 }
 
-function rowMarkup(entry: Entry, timeline: Timeline, bytes: number): Markup | undefined {
+export function rowMarkup(entry: Entry, timeline: Timeline, bytes = TEXT_BYTES.most): Markup | undefined {
   const shown = rowOf(entry);
   if (!shown) return undefined;
   const { tags, title, isCode, exact, text } = shown;
@@ -121,22 +121,22 @@ function rowMarkup(entry: Entry, timeline: Timeline, bytes: number): Markup | un
   </details>`;
 }
 
-const flattened = ({ entries }: Step) =>
+export const flattened = ({ entries }: Step) =>
   entries.flatMap((entry): Entry[] => (entry.type === 'Call' ? [entry, ...entry.events] : [entry]));
 
 const NOTABLE = new Set(['StreamError', 'Warning', 'ApprovalRequested', 'ContextCompacted', 'UserMessage']);
 
-const isNotable = (step: Step) =>
+export const isNotable = (step: Step) =>
   flattened(step).some(({ type }) => NOTABLE.has(type)) ||
   callsOf(step).some(({ begin, end }) => begin.corrective || !end?.success);
 
-export function stepsMarkup(timeline: Timeline): Markup[] {
+export function stepsMarkup(timeline: Timeline, linkTo = (step: number) => `#step-${step}`): Markup[] {
   const share = Math.floor(TEXT_BYTES.shared / timeline.steps.flatMap(flattened).length);
   const bytes = Math.min(Math.max(share, TEXT_BYTES.least), TEXT_BYTES.most);
   return timeline.steps.map(
     (step) =>
       html`<li id="step-${step.number}" class="step ${isNotable(step) ? 'notable' : 'routine'}">
-        <a href="#step-${step.number}">${step.number}</a>
+        <a href="${linkTo(step.number)}">${step.number}</a>
         <div>${flattened(step).map((entry) => rowMarkup(entry, timeline, bytes))}</div>
       </li>`,
   );

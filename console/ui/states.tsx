@@ -1,0 +1,29 @@
+// What a screen shows while it loads, when it fails, and when it has nothing.
+
+import type { ComponentChildren } from 'preact';
+import type { Resource } from '../api/resource.ts';
+
+export const Empty = ({ children }: { children: ComponentChildren }) => <div class="card empty">{children}</div>;
+
+interface LoadedProps<Data> {
+  resource: Resource<Data>;
+  children: (data: Data) => ComponentChildren;
+}
+
+export function Loaded<Data>({ resource: { data, error }, children }: LoadedProps<Data>) {
+  return (
+    <>
+      {error && (
+        <p class={data === undefined ? 'card empty bad' : 'outage'} role="alert">
+          {error.message} {error.isPassing && 'Trying again…'}
+        </p>
+      )}
+      {data === undefined && !error && (
+        <p class="card empty loading" role="status">
+          Loading…
+        </p>
+      )}
+      {data !== undefined && children(data)}
+    </>
+  );
+}
