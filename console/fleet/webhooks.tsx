@@ -1,21 +1,11 @@
 import { visible } from '../../client/report/markup.ts';
 import { counted } from '../../client/report/words.ts';
+import type { GivenUp } from '../../protocol/webhooks.ts';
 import { useResource } from '../api/resource.ts';
 import { batchLink, turnLink } from '../route.ts';
 import { Paged } from '../ui/paged.tsx';
 import { Status, Time } from '../ui/parts.tsx';
 import { Empty, Loaded } from '../ui/states.tsx';
-
-interface GivenUp {
-  id: string;
-  host: string;
-  type: string;
-  turnId: string | null;
-  batchId: string | null;
-  attempts: number;
-  at: string;
-  error: string;
-}
 
 const Row = ({ webhook: { host, type, turnId, batchId, attempts, at, error } }: { webhook: GivenUp }) => (
   <li>

@@ -69,3 +69,14 @@ test('each role is offered its own controls, and someone other than the submitte
   await viewer.sees('All written.');
   expect(lab.read(`${lab.outside}/mark`)).toBe('x\n');
 });
+
+test('past its rate limit a tab says so, stays signed in and slows down', async () => {
+  const lab = await ConsoleLab.idle({ limits: { requestsPerMinute: 1 } });
+  const page = await lab.open('/batches', { token: await lab.token('reader', 'viewer') });
+  await page.getByRole('alert').getByText('Trying again').waitFor();
+  const urls = [];
+  page.on('request', (request) => urls.push(request.url()));
+  await page.waitForTimeout(3000);
+  expect(urls.filter((url) => url.includes('/v1/')).length).toBeLessThanOrEqual(2);
+  expect(await page.button('Sign out').isVisible()).toBe(true);
+});

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { exec, fault, patch, reply, say } from '../../testing/index.ts';
+import { exec, fault, partial, patch, pause, reply, say } from '../../testing/index.ts';
 import { LONG_COMMAND, until } from '../support/scratch.ts';
 import { ConsoleLab } from './console.ts';
 
@@ -107,4 +107,16 @@ test('a finished turn is delivered, and a refusal stays in the dialog', async ()
   await page.button('Push').click();
   await page.sees(' on from-console');
   expect(execFileSync('git', ['-C', remote, 'show', 'from-console:new.txt'], { encoding: 'utf8' })).toBe('new\n');
+});
+
+test('a message shows while it is being written, and the turn links to Temporal', async () => {
+  const lab = await ConsoleLab.start([
+    reply(partial(say('Half a thought, with enough words to be sent at once')), pause(60_000)),
+  ]);
+  await lab.serve({ temporalUi: 'http://127.0.0.1:1/workflows/' });
+  const turn = await lab.begin({ id: 'ci/7' });
+  const page = await lab.open('/turns/ci%2F7');
+  await page.sees('Half a thought');
+  expect(turn.all('AgentMessage')).toEqual([]);
+  expect(await page.link('Temporal').getAttribute('href')).toBe('http://127.0.0.1:1/workflows/ci%2F7');
 });
