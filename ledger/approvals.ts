@@ -59,7 +59,7 @@ export async function requestApproval(
   };
   approvals.pending = [...approvals.pending, { request, turnId: tx.turn.id, key }];
   if (root !== tx) await waitOnCalls(root);
-  await emitToBoth(tx, { type: 'ApprovalRequested', ...request, input });
+  await emitToBoth(tx, { type: 'ApprovalRequested', ...request, input, deniedOutput: suspended.deniedOutput });
 }
 
 /** The same hosts, or the same call with the same rights. How the model words or times it does not matter. */

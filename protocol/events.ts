@@ -85,7 +85,8 @@ interface EventFields {
     durationMs: number;
     exitCode?: number;
   };
-  ApprovalRequested: ApprovalRequest;
+  /** `deniedOutput` is that of a first attempt, if the sandbox denied one. */
+  ApprovalRequested: ApprovalRequest & { deniedOutput?: string };
   ApprovalResolved: Pick<ApprovalRequest, 'approvalId' | 'callId'> & Resolution;
   /** An escalation attempt: the same call runs again, with what an approval has granted. */
   EscalationAttempt: Pick<ApprovalRequest, 'callId' | 'grant'>;

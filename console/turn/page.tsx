@@ -80,11 +80,7 @@ function Body({ turn, query, record, maySubmit }: TurnProps & { record: TurnReco
           .filter((event) => event.type === 'ApprovalRequested')
           .findLast((event) => event.approvalId === approvalId);
         // Only the event has the whole input, and nobody should approve a summary.
-        return (
-          request && (
-            <Approval key={approvalId} turn={turn} request={request} output={feed.outputs.get(request.callId)} />
-          )
-        );
+        return request && <Approval key={approvalId} turn={turn} request={request} output={request.deniedOutput} />;
       })}
       {feed.stalled && (
         <p class="card callout aborted" role="status">

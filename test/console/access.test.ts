@@ -38,8 +38,7 @@ test('each role is offered its own controls, and someone other than the submitte
   const lab = await ConsoleLab.start((request) => script[request.index], {
     worker: { max_sandbox: 'danger-full-access' },
   });
-  // The output of a command that ends at once is not streamed.
-  script.push(reply(exec('c1', `echo x > ${lab.outside}/mark || { sleep 1; false; }`)), reply(say('All written.')));
+  script.push(reply(exec('c1', `echo x > ${lab.outside}/mark`)), reply(say('All written.')));
   const author = await lab.open('/turns', { token: await lab.token('author', 'submitter', 'approver') });
   await author.button('New turn').click();
   await author.getByLabel('Prompt').fill('Leave a mark.');
