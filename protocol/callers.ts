@@ -21,11 +21,14 @@ export const meSchema = callerSchema.extend({
 });
 export type Me = z.infer<typeof meSchema>;
 
+/** What the log calls the server's own token. */
+export const UNNAMED_TOKEN = 'PAWL_API_TOKEN';
+
 /** A team is also a fairness key, which has at most 64 bytes. */
 const name = z.string().regex(/^[A-Za-z0-9][\w.@+-]{0,63}$/, 'must be up to 64 letters, digits and _ . @ + -');
 
 export const newTokenSchema = z.strictObject({
-  name: name.refine((text) => text !== GUARDIAN, 'is reserved'),
+  name: name.refine((text) => text !== GUARDIAN && text !== UNNAMED_TOKEN, 'is reserved'),
   roles: z.array(z.enum(roles)).min(1, 'must name at least one'),
   team: name.optional(),
   expires: z

@@ -37,7 +37,12 @@ export type ReasoningEffort = (typeof reasoningEfforts)[number];
 
 export const MAX_PROMPT_CHARACTERS = 4_000_000;
 
-const name = z.string().trim().min(1, 'must not be empty').max(200);
+const name = z
+  .string()
+  .trim()
+  .min(1, 'must not be empty')
+  .max(200)
+  .refine((text) => !text.includes('\0'), 'must not hold a NUL');
 
 export const turnIdSchema = z
   .string()

@@ -51,7 +51,11 @@ export function authenticate({ gateway, token, isOpen, requestsPerMinute }: Acce
     const caller = holder ? { name: holder.name, roles: holder.roles, team: holder.team } : UNNAMED;
     c.set('caller', caller);
     if (holder && !take(holder.name))
-      throw new ApiError('rateLimited', `The token ${holder.name} is over its ${requestsPerMinute} requests a minute.`);
+      throw new ApiError(
+        'rateLimited',
+        `The token ${holder.name} is over its ${requestsPerMinute} requests a minute.`,
+        Math.ceil(60 / requestsPerMinute),
+      );
     c.set('isStillValid', async () => !holder || (await gateway.holderOf(given)) !== undefined);
     c.set('openGateway', () => gatewayOf(gateway, caller, validTraceparent(c.req.header('traceparent'))));
     await next();

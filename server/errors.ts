@@ -6,9 +6,11 @@ import type { Secrets } from '../protocol/secrets.ts';
 /** An error as the API reports it. The code decides the HTTP status. */
 export class ApiError extends Error {
   readonly code: ApiErrorCode;
+  readonly retryAfterSeconds: number | undefined;
 
-  constructor(code: ApiErrorCode, message: string) {
+  constructor(code: ApiErrorCode, message: string, retryAfterSeconds?: number) {
     super(message);
+    this.retryAfterSeconds = retryAfterSeconds;
     this.code = code;
   }
 }
@@ -22,14 +24,13 @@ export function toApiError(error: unknown): ApiError {
     : new ApiError('invalid', error.message);
 }
 
-export function errorResponse({ code, message }: ApiError, secrets: Secrets): Response {
+export function errorResponse({ code, message, retryAfterSeconds }: ApiError, secrets: Secrets): Response {
   return new Response(secrets.stringify({ error: { code, message } }), {
     status: statusOfCode[code],
     headers: {
       'content-type': 'application/json',
       ...(code === 'unauthorized' && { 'www-authenticate': 'Bearer' }),
-      ...(code === 'rateLimited' && { 'retry-after': '1' }),
-      ...(code === 'tooManyStreams' && { 'retry-after': '5' }),
+      ...(retryAfterSeconds && { 'retry-after': String(retryAfterSeconds) }),
     },
   });
 }

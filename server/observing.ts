@@ -1,7 +1,7 @@
 import type { MiddlewareHandler } from 'hono';
 import { routePath } from 'hono/route';
 import { Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
-import type { Caller } from '../protocol/callers.ts';
+import { UNNAMED_TOKEN, type Caller } from '../protocol/callers.ts';
 import type { Log } from '../protocol/operations.ts';
 import type { ApiEnv } from './access.ts';
 
@@ -31,7 +31,7 @@ export function observeRequests(log: Log['info'], openStreams: () => number) {
     requests.inc({ method, route, status });
     if (!route.endsWith('/events')) seconds.observe({ route }, durationMs / 1000);
     const caller = c.var.caller as Caller | undefined;
-    const token = caller ? (caller.name ?? 'PAWL_API_TOKEN') : null;
+    const token = caller ? (caller.name ?? UNNAMED_TOKEN) : null;
     log({ method, path, status, durationMs, token, team: caller?.team ?? undefined }, 'request');
   };
   return { middleware, metrics: () => (streams.set(openStreams()), registry.metrics()) };

@@ -12,8 +12,8 @@ export function gatewayOf(gateway: DirectGateway, caller: Caller, traceparent: s
   const team = caller.team ?? undefined;
   const asker: Asker = { by: caller.name ?? undefined, team, traceparent };
 
-  /** What a team's id is stored as, if another had it first. No caller can choose an id with a `~`. */
-  const qualified = (id: string) => `${id}~team-${team}`;
+  /** What a team's id is stored as, if another had it first. A `~` begins a part that pawl added, as in `bump~1`. */
+  const qualified = (id: string) => id.replace(/~|$/, (rest) => `~team-${team}${rest}`);
 
   async function find(id: string): Promise<string | undefined> {
     for (const stored of team ? [id, qualified(id)] : []) if ((await gateway.teamOf(stored)) === team) return stored;

@@ -41,7 +41,7 @@ export class EventStreams {
   async serve(response: ServerResponse, source: Source): Promise<void> {
     const { streams } = this.#limits;
     if (this.#open.size >= streams) {
-      throw new ApiError('tooManyStreams', `The server has ${streams} event streams open, which is its limit.`);
+      throw new ApiError('tooManyStreams', `The server has ${streams} event streams open, which is its limit.`, 5);
     }
     const stop = new AbortController();
     this.#open.add(stop);

@@ -60,6 +60,8 @@ export function admitBatch(ledger: Ledger, admission: BatchAdmission): Promise<B
   for (const { input } of items) refuseKeysIn(withDefaults(defaults, input), secrets);
 
   async function create(db: Database, now: number): Promise<void> {
+    // The lock of a turn's admission, so that only one of the two gets the id.
+    await ledger.store.backend.serialize(db, `turn ${id}`);
     if (await db.selectFrom('turns').select('id').where('id', '=', id).executeTakeFirst())
       throw new UsageError(`The id ${id} belongs to a turn. Choose another.`, 'conflict');
     const guards = guardsSchema.parse(request);

@@ -69,6 +69,9 @@ export function admit(
     const known = await db.selectFrom('turns').selectAll().where('id', '=', id).executeTakeFirst();
     if (known && (known.fingerprint !== fingerprint || (team && known.team !== team))) throw anotherRequest(id);
     if (known) return { turn: turnFromRow(known), isNew: false };
+    // A team is looked up by id alone, and Temporal forgets a batch's id long before the store does.
+    if (await db.selectFrom('batches').select('id').where('id', '=', id).executeTakeFirst())
+      throw new UsageError(`The id ${id} belongs to a batch. Choose another.`, 'conflict');
     refuseKeysIn(request, secrets);
 
     const {

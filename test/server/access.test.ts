@@ -1,4 +1,6 @@
+import { admit } from '../../ledger/index.ts';
 import { callTool, exec, fault, reply, say } from '../../testing/index.ts';
+import { defaultBranchOf } from '../../workspace/branches/history.ts';
 import { until } from '../support/scratch.ts';
 import { ApiLab, TOKEN } from './api.ts';
 
@@ -96,7 +98,22 @@ test("a team can neither join, resume nor block another's id, and is its own fai
     team: 'blue',
     by: 'blue',
   });
+  expect((await lab.read(blue, '/v1/turns/only-red~1')).turnId).toBe(items[0].turnId);
+  expect(await lab.status(red, '/v1/turns/only-red~1')).toBe(404);
   expect((await lab.read(red, '/v1/fleet')).spend).toMatchObject([{ team: 'red', model: 'scripted', turns: 3 }]);
+});
+
+test("no turn takes a batch's id, which would give the batch to the turn's team", async () => {
+  const lab = await labWith([]);
+  await lab.read(TOKEN, '/v1/batches', { id: 'taken', tasks: [lab.job()] });
+  const admission = { id: 'taken', taskQueue: lab.taskQueue, request: lab.job(), asker: { team: 'red' } };
+  await expect(admit(lab.gateway.ledger, admission)).rejects.toThrow(/belongs to a batch/);
+  await lab.gateway.batches.abort('taken');
+});
+
+test("no id that another team chooses has a team's default branch", () => {
+  const branches = ['job~team-blue', 'job-team-blue', 'job@team-blue', 'job~team-blue~1'].map(defaultBranchOf);
+  expect([branches[0], new Set(branches).size]).toEqual(['pawl/job@team-blue', 4]);
 });
 
 test('nobody but an admin approves in their own turn, also through a sub-agent, and the events say who acted', async () => {
@@ -156,6 +173,9 @@ test('each token has its own rate, and each request is logged by name and counte
     'PAWL_API_TOKEN 200',
     'null 401',
   ]);
+  const refused = await lab.send(busy, '/v1/fleet');
+  await refused.body.dump();
+  expect(refused.headers['retry-after']).toBe('30');
   expect(JSON.stringify(lab.logged)).not.toContain(busy);
   expect(await (await lab.send('', '/metrics')).body.text()).toContain(
     'pawl_api_requests_total{method="GET",route="/v1/me",status="429"} 1',

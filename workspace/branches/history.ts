@@ -12,7 +12,8 @@ import { displayName, type Staging } from './staging.ts';
 export function defaultBranchOf(threadId: string): string {
   const plain = threadId.replaceAll('~', '-');
   const fit = plain.replace(/[^\w.+=-]+|\.{2,}|^\.|\.(lock)?$/g, '-');
-  if (fit === plain && fit.length <= 150) return `pawl/${fit}`;
+  // No id that a caller chooses gives a branch with an `@`, so no other team's takes this one.
+  if (fit === plain && fit.length <= 150) return `pawl/${threadId.replace('~team-', '@team-').replaceAll('~', '-')}`;
   return `pawl/${fit.slice(0, 100).replace(/\.+$/, '')}-${createHash('sha256').update(threadId).digest('hex').slice(0, 8)}`;
 }
 
