@@ -220,10 +220,12 @@ export class TurnTransaction {
     if (!turn.parent)
       await this.#subscriptions.enqueue(this, { taskQueue: turn.taskQueue, turnId: turn.id }, this.#notices);
     const columns = columnsOf(turn, this.#state, this.#secrets);
-    const hasChanged = Object.entries(columns).some(
+    // A delta changes only `last_seq`, and must not cost a new copy of `state`.
+    const changed = Object.entries(columns).filter(
       ([name, value]) => this.#row[name as keyof typeof columns] !== value,
     );
-    if (hasChanged) await db.updateTable('turns').set(columns).where('id', '=', turn.id).execute();
+    if (changed.length)
+      await db.updateTable('turns').set(Object.fromEntries(changed)).where('id', '=', turn.id).execute();
 
     const changes = (await this.#root?.flush()) ?? [];
     if (columns.last_seq !== this.#row.last_seq) changes.push({ topic: 'events', turnId: turn.id });
