@@ -1,5 +1,6 @@
 import { sql } from 'kysely';
 import type { Pruned } from '../protocol/operations.ts';
+import { hostQueueOf } from '../protocol/workflow.ts';
 import type { Database, Store } from '../store/index.ts';
 import type { Ledger } from './ledger.ts';
 
@@ -33,7 +34,21 @@ export async function pruneThreads({ store }: Ledger, olderThanMs: number, dryRu
   }
   if (!dryRun) await store.transaction((db) => removeEmptyBatches(db, cutoff));
   if (!dryRun) await store.transaction((db) => db.deleteFrom('outbox').where('given_up_at', '<', cutoff).execute());
+  if (!dryRun) await store.transaction((db) => removeUnusedHosts(db, cutoff));
   return { count: threadIds.length, threadIds: threadIds.slice(0, MOST_LISTED) };
+}
+
+/** A thread waits for a host only while that has a row, so the row stays for as long as any turn names it. */
+async function removeUnusedHosts(db: Database, cutoff: number): Promise<void> {
+  const queueOfHost = sql<string>`${sql.lit(hostQueueOf(''))} || host`.as('queue');
+  const named = db.selectFrom('turns').select(queueOfHost).distinct().where('host', 'is not', null);
+  const served = db.selectFrom('turns').select('task_queue').where('status', '=', 'running');
+  await db
+    .deleteFrom('hosts')
+    .where('alive_until', '<', cutoff)
+    .where('queue', 'not in', named)
+    .where('queue', 'not in', served)
+    .execute();
 }
 
 /** A batch goes with the last of its threads. */

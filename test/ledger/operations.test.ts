@@ -86,3 +86,24 @@ test.each(['SQLite', 'PostgreSQL'])(
     await running.ended;
   },
 );
+
+test.each(['SQLite', 'PostgreSQL'])(
+  'prune on %s takes the hosts that are gone, once no thread names them',
+  async (kind) => {
+    const lab = await Lab.create([done]);
+    if (kind === 'PostgreSQL') lab.env.PAWL_STORE = await emptyDatabase();
+    await lab.connect();
+    await lab.startWorker({ host: 'used' });
+    await lab.run();
+    await lab.worker.drain();
+    await (await lab.startWorker({ host: 'idle' })).drain();
+    const { db } = lab.gateway.ledger;
+    await db.updateTable('hosts').set({ alive_until: 1 }).execute();
+    await lab.startWorker({ host: 'alive' });
+    const hostsAfter = async (olderThan) => {
+      await lab.gateway.prune({ olderThan });
+      return (await db.selectFrom('hosts').select('queue').execute()).length;
+    };
+    expect([await hostsAfter('1h'), await hostsAfter('1ms')]).toEqual([2, 1]);
+  },
+);
