@@ -5,7 +5,7 @@ import { TurnStopped, UsageError, type TurnError } from '../../protocol/errors.t
 import { delivers, type TurnOptions } from '../../protocol/request.ts';
 import { pawlCommand } from '../../protocol/text.ts';
 import type { Ledger, TurnTransaction } from '../ledger.ts';
-import { requestOf, turnsOf } from '../queries.ts';
+import { requestOf, turnsBefore, turnsOf } from '../queries.ts';
 import { isRunning, type Turn } from '../turn.ts';
 
 export interface DeliveryClaim {
@@ -116,10 +116,10 @@ export function releaseDelivery(ledger: Ledger, { turnId, owner }: DeliveryClaim
   });
 }
 
-function asDeliverer(ledger: Ledger, { turnId, owner }: DeliveryClaim, change: (tx: TurnTransaction) => void) {
-  return ledger.update(turnId, (tx) => {
+function asDeliverer(ledger: Ledger, { turnId, owner }: DeliveryClaim, change: (tx: TurnTransaction) => unknown) {
+  return ledger.update(turnId, async (tx) => {
     if (tx.turn.delivery.deliverer?.owner !== owner) throw new Error('another attempt has taken the delivery over');
-    change(tx);
+    await change(tx);
   });
 }
 
@@ -140,12 +140,16 @@ export const recordDelivery = (ledger: Ledger, claim: DeliveryClaim, delivered: 
 
 /** Nothing is left to do. A turn that has ended has no more events, so only its summary says so. */
 export const completeDelivery = (ledger: Ledger, claim: DeliveryClaim) =>
-  asDeliverer(ledger, claim, (tx) => {
-    const { delivered, dueDelivery } = tx.turn.delivery;
+  asDeliverer(ledger, claim, async (tx) => {
+    const { delivered, dueDelivery, pushPlan } = tx.turn.delivery;
     tx.edit('delivery').deliverer = null;
     if (!isWanted(tx.turn)) return;
     tx.edit('delivery').dueDelivery = null;
-    if (delivered) tx.announce({ type: 'Delivered', ...delivered }, dueDelivery?.at ?? tx.now);
+    // A turn that changed nothing has the thread's delivery, and no news of it.
+    const isSame = ({ delivery }: Turn) =>
+      delivery.delivered?.branch === delivered?.branch && delivery.delivered?.number === delivered?.number;
+    if (delivered && (pushPlan || !(await turnsBefore(tx, tx.turn)).some(isSame)))
+      tx.announce({ type: 'Delivered', ...delivered }, dueDelivery?.at ?? tx.now);
   });
 
 /** Ends the delivery of a finished turn. */

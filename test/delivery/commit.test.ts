@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import { keepHistory } from '../support/histories.ts';
 import { expectRefused, PushLab } from './pushing.ts';
 
 const START = String.raw`printf '*.bat eol=crlf\n*.txt text=auto\n*.id ident\n' > .gitattributes; echo 'build/' > .gitignore
@@ -29,8 +30,10 @@ test('each turn adds one commit, whatever the model committed, and none if it ch
   expect([lab.commits(), lab.changed()]).toEqual([1, ['c', 'd', 'e']]);
   const second = await lab.pushed('rm c', { resume: first.id, check: 'true' });
   expect([lab.commits(), lab.changed(), second.delivery.checked]).toEqual([2, ['d', 'e'], true]);
-  await lab.pushed('true', { resume: second.id });
-  expect(lab.commits()).toBe(2);
+  const third = await lab.pushed('true', { resume: second.id });
+  const announced = async ({ id }) => (await lab.follow(id).ended).all('Delivered').length;
+  expect([lab.commits(), await announced(second), await announced(third)]).toEqual([2, 1, 0]);
+  await keepHistory('delivered', lab.temporal.workflow.getHandle(second.id));
 });
 
 test.each(['clone', 'folder'])('an LFS file of a %s is a pointer, and its object is in the remote', async (kind) => {

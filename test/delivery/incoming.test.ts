@@ -1,3 +1,4 @@
+import { keepHistory } from '../support/histories.ts';
 import { until } from '../support/scratch.ts';
 import { expectRefused, PushLab } from './pushing.ts';
 
@@ -86,11 +87,13 @@ test('another worker delivers when the host is gone, and once for two requests',
   const lab = await PushLab.with();
   const { id } = await lab.ask('echo 1 > c', { push: false });
   await lab.worker.drain();
-  lab.sh(`rm -rf ${lab.worker.home}/workspaces`);
+  lab.sh(`rm -rf ${lab.worker.home}/threads ${lab.worker.home}/repositories`);
   const both = Promise.all([lab.deliver(id), lab.deliver(id)]);
   await until('the request', async () => (await lab.gateway.deliveries.status(id)).pending);
   await expect(lab.gateway.deliveries.request(id, { branch: 'other' })).rejects.toThrow(/being pushed/);
+  const { workflowId } = await lab.gateway.deliveries.status(id);
   await lab.startWorker({ host: 'b' });
   const commits = (await both).map(({ delivery }) => delivery.commit);
+  await keepHistory('delivered-later', lab.temporal.workflow.getHandle(workflowId));
   expect([commits, lab.commits(), lab.requests.length]).toEqual([Array(2).fill(lab.remote('rev-parse work')), 1, 2]);
 });

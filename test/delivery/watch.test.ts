@@ -3,6 +3,7 @@ import { exec, reply, say } from '../../testing/index.ts';
 import { Shell } from '../support/cli.ts';
 import { ClusterShell, printed } from '../support/cluster-shell.ts';
 import { Gitea } from '../support/gitea.ts';
+import { keepHistory } from '../support/histories.ts';
 import { Lab } from '../support/lab.ts';
 import { afterTest, until } from '../support/scratch.ts';
 
@@ -113,6 +114,7 @@ test('a conflict gets one round, whose delivery is a merge commit', async () => 
   await pull.polls();
   await pull.merge();
   expect((await watch.workflow.result()).rounds).toHaveLength(1);
+  await keepHistory('watch', watch.workflow);
   expect([lab.requests.length, await pull.repository.read('main', 'file')]).toEqual([4, 'both\n']);
 });
 
