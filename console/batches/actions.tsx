@@ -37,7 +37,7 @@ export function BatchActions({ batch: { batchId, status, counts } }: { batch: Ba
 export function Deliver({ batchId, items }: { batchId: string; items?: ItemReport[] }) {
   const deliver = (values: Values) =>
     post(batchPath(batchId, '/deliver'), { ...deliveryOf(values), items: items?.map(({ turnId }) => turnId) });
-  const what = items ? counted(items.length, 'item') : 'all';
+  const what = items ? counted(items.length, 'item') : 'what succeeded';
   return (
     <Action
       label={`Deliver ${what}`}

@@ -24,7 +24,8 @@ export function Approval({ turn, request, output }: ApprovalProps) {
   return (
     <section class="card callout aborted" aria-label={`Approval ${approvalId}`}>
       <h2>
-        Run {visible(tool)} {visible(describeGrant(grant))}?
+        Run {tool === 'exec_command' ? 'this command' : visible(tool)}
+        {grant.type !== 'run' && ` ${visible(describeGrant(grant))}`}?
       </h2>
       <Facts
         facts={{
@@ -52,7 +53,7 @@ export function Approval({ turn, request, output }: ApprovalProps) {
               aria-label="Your reason"
               placeholder="Your reason (optional)"
             />
-            <Checkbox label="For the whole thread" name="forThread" />
+            <Checkbox label="Same answer if the thread asks this again" name="forThread" />
             <div class="buttons">
               <button class="danger" name="decision" value="deny">
                 Deny
