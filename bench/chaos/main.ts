@@ -6,6 +6,7 @@ import { processesNaming } from '../shared/proc.ts';
 import { check } from './checker/check.ts';
 import { isCrash, readEvidence, writeList, type Options, type Run } from './checker/evidence.ts';
 import { createFolders, MAX_RETRIES, startCluster } from './cluster.ts';
+import { readCommits } from './commits.ts';
 import { injectFaults, type FaultLog } from './faults.ts';
 import { startModel } from './model.ts';
 import { report } from './report.ts';
@@ -23,6 +24,7 @@ const options = new Command('npm run chaos --')
   .option('--seed <number>', 'decides the plans of the turns and the order of the faults', count, 1)
   .option('--turns <number>', 'the fewest turns to run under faults', count, 1000)
   .option('--faults <number>', 'how many faults to cause', count, 200)
+  .option('--push', 'have every turn deliver its change to a branch')
   .option('--defeat-claim', "defeat the ledger's claim, to show that the checker can fail")
   .exitOverride(({ exitCode }) => process.exit(exitCode && 2))
   .parse()
@@ -37,7 +39,7 @@ async function run(): Promise<void> {
   const model = await startModel();
   const atExit = (close: () => Promise<unknown>) => void closers.push(close);
   const cluster = await startCluster(folders, { modelUrl: model.url, defeatClaim: options.defeatClaim, atExit });
-  const workload = createWorkload(options.seed, cluster, model);
+  const workload = createWorkload(options, cluster, model);
   const log: FaultLog = { attempts: [], underWay: new Set() };
   const progress = setInterval(() => {
     console.error(`${workload.turns.size} turns, ${log.attempts.filter((fault) => fault.tookPlace).length} faults`);
@@ -68,6 +70,7 @@ async function run(): Promise<void> {
     writeList(folders.evidence, 'turns', [...workload.turns.values()]);
     writeList(folders.evidence, 'faults', faults);
     writeList(folders.evidence, 'requests', model.requests());
+    writeList(folders.evidence, 'commits', readCommits(folders.repository));
     writeList(folders.evidence, 'events', await workload.readEvents());
   }
 }

@@ -11,7 +11,7 @@ export function report(evidence: Evidence, violations: Record<string, string[]>,
   const outcomes = ofType(events, 'ToolCallEnd').map(({ outcome }) => outcome);
   return [
     `Seed ${run.seed}${run.defeatClaim ? ', with the claim defeated' : ''}, ${Math.round(elapsedMs / 1000)} s: ` +
-      `${requests.length} requests, ${marks.length} marks, ${restores.length} restored workspaces`,
+      `${requests.length} requests, ${marks.length} marks, ${evidence.commits.length} commits, ${restores.length} restored workspaces`,
     ...tally('Turns under faults', turns.filter((turn) => !turn.isLast).map(endOf)),
     ...tally('Threads resumed afterwards', turns.filter((turn) => turn.isLast).map(endOf)),
     ...tally('Calls', outcomes),

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { TurnEvent, TurnHandle } from 'pawl';
 import { inPool } from '../shared/async.ts';
 import { processesNaming } from '../shared/proc.ts';
-import type { Turn } from './checker/evidence.ts';
+import type { Options, Turn } from './checker/evidence.ts';
 import { LEASE_MS, type Cluster } from './cluster.ts';
 import { marksFile, planLastTurn, planTurn, promptFor, type Model } from './model.ts';
 import { randomFor } from './random.ts';
@@ -19,7 +19,7 @@ type Thread = { id: string; latestTurnId?: string };
 export type Workload = ReturnType<typeof createWorkload>;
 
 /** Runs threads of turns through the public client, and notes how each ended. */
-export function createWorkload(seed: number, { client, repository, marks }: Cluster, model: Model) {
+export function createWorkload({ seed, push }: Options, { client, repository, marks }: Cluster, model: Model) {
   const threads: Thread[] = [];
   const turns = new Map<string, Turn>();
   const events = new EventEmitter<Record<TurnEvent['type'], [turnId: string]>>();
@@ -45,7 +45,7 @@ export function createWorkload(seed: number, { client, repository, marks }: Clus
     const turn: Turn = { id, thread: thread.id, isLast, survivors: [] };
     turns.set(id, turn);
     model.plans.set(id, isLast ? planLastTurn(id, marks) : planTurn(seed, id, marks));
-    const options = { id, prompt: promptFor(id) };
+    const options = { id, prompt: promptFor(id), push };
     try {
       const handle = await retry(() =>
         thread.latestTurnId

@@ -27,6 +27,7 @@ function soundRun() {
       { id: 'last', thread: 't', survivors: [], endedAt: 60, envelope: events[5], isLast: true },
     ],
     faults: [],
+    commits: [],
     marks: ['c1', 'c2'],
     events,
     requests: [
@@ -104,4 +105,30 @@ test('imports only Node and itself', () => {
     .map(([, specifier]) => specifier);
   expect(imported).toContain('./evidence.ts');
   expect(imported.filter((specifier) => !/^(node:|\.\/[\w-]+\.ts$)/.test(specifier))).toEqual([]);
+});
+
+function pushed(run) {
+  run.run.push = true;
+  for (const [index, { id, envelope }] of run.turns.entries()) {
+    envelope.delivery = { branch: 'pawl/t', commit: `of-${id}` };
+    run.commits.push({ id: `of-${id}`, branch: 'pawl/t', turnId: id, notes: run.marks.slice(0, index + 1) });
+  }
+  return run;
+}
+
+const warning = {
+  type: 'Warning',
+  turnId: 'last',
+  message: 'It is behind: changes of the last 1 call(s) may be lost.',
+};
+
+test.each([
+  ['one commit each', () => {}, []],
+  ['lost work with a warning', (run) => (run.commits[1].notes.shift(), run.events.splice(3, 0, warning)), []],
+  ['a second commit', (run) => run.commits.push({ ...run.commits[0], id: 'twin' }), [6]],
+  ['a commit on another branch', (run) => (run.commits[0].branch = 'main'), [6]],
+  ['a success that pushed nothing', (run) => delete run.turns[0].envelope.delivery, [6]],
+  ["an earlier turn's work lost in silence", (run) => run.commits[1].notes.shift(), [6]],
+])('of deliveries, %s', (_, change, violated) => {
+  expect(violatedAfter((run) => change(pushed(run)))).toEqual(violated);
 });

@@ -13,6 +13,7 @@ export function check(evidence: Evidence): Record<string, string[]> {
     '3. One envelope a turn, one output a call': [...unpairedEnds(evidence)],
     '4. No request over budget, malformed or after an abort': [...badRequests(evidence)],
     '5. No process left, and every thread resumes': [...leftovers(evidence)],
+    '6. One commit a delivered turn, with all of its work': [...wrongDeliveries(evidence)],
   };
 }
 
@@ -145,4 +146,27 @@ function resumeFlaw({ trouble }: Turn, events: Event[]): string | undefined {
   if (envelope.error) return `${envelope.error.code}: ${envelope.error.message}`;
   const hasCompleted = ofType(events, 'ToolCallEnd').some(({ outcome }) => outcome === 'completed');
   return hasCompleted ? undefined : 'it completed no call';
+}
+
+function* wrongDeliveries({ run, turns, events, commits }: Evidence) {
+  if (!run.push) return;
+  const [eventsOf, commitsOf] = [byTurn(events), byTurn(commits)];
+  for (const thread of groupBy(turns, (turn) => turn.thread).values()) {
+    let due: string[] = [];
+    for (const turn of thread) {
+      const { id, envelope } = turn;
+      const own = commitsOf(turn);
+      if (own.length > 1) yield `${id} has ${own.length} commits`;
+      const hasLostWork = ofType(eventsOf(turn), 'Warning').some(({ message }) => /may be lost/.test(message));
+      const completed = ofType(eventsOf(turn), 'ToolCallEnd').filter(({ outcome }) => outcome === 'completed');
+      due = hasLostWork ? [] : [...due, ...completed.map(({ callId }) => callId)];
+      if (envelope?.type !== 'TurnComplete' || envelope.error) continue;
+
+      const { delivery } = envelope;
+      const commit = commits.find((each) => each.id === delivery?.commit && each.branch === delivery.branch);
+      if (delivery && !commit) yield `${id} reports a commit that is not on its branch`;
+      const missing = due.filter((mark) => !commit?.notes.includes(mark));
+      if (missing.length) yield `${id} succeeded, and nothing warned that its branch lacks ${missing.join(', ')}`;
+    }
+  }
 }

@@ -8,11 +8,12 @@ export interface Evidence {
   faults: Fault[];
   requests: Request[];
   events: Event[];
+  commits: Commit[];
   /** A call's id, for each time that it took effect. */
   marks: string[];
 }
 
-export type Options = { seed: number; turns: number; faults: number; defeatClaim?: boolean };
+export type Options = { seed: number; turns: number; faults: number; defeatClaim?: boolean; push?: boolean };
 
 export interface Run extends Options {
   maxRetries: number;
@@ -22,6 +23,9 @@ export interface Run extends Options {
   /** The faults that were under way, if the run broke off. */
   unfinishedFaults: string[];
 }
+
+/** One that pawl pushed, with the turn that its trailer names and the marks in its file of notes. */
+export type Commit = { id: string; branch: string; turnId: string; notes: string[] };
 
 type Process = { pid: number; command: string };
 export type Exit = { host: string; pid: number; end: number | string };
@@ -76,7 +80,11 @@ export type Event = { turnId: string; seq: number; at: string } & (
   | { type: 'ToolCallBegin'; callId: string }
   | { type: 'ToolCallEnd'; callId: string; outcome: string; executed: boolean; output: string }
   | { type: 'Warning'; message: string }
-  | { type: 'TurnComplete'; error: { code: string; message: string; lost?: { callId: string; host: string } } | null }
+  | {
+      type: 'TurnComplete';
+      delivery?: { branch: string; commit: string };
+      error: { code: string; message: string; lost?: { callId: string; host: string } } | null;
+    }
   | { type: 'TurnAborted'; reason: string }
 );
 
@@ -95,6 +103,7 @@ export function readEvidence(folder: string): Evidence {
     faults: list('faults'),
     requests: list('requests'),
     events: list('events'),
+    commits: list('commits'),
     marks: fs.readdirSync(path.join(folder, 'marks')).flatMap((name) => linesOf(`marks/${name}`)),
   };
 }
