@@ -4,6 +4,7 @@ import { admitBatch, deliverBatch } from '../../ledger/index.ts';
 import { reset } from '../fleet/fleet.ts';
 import { ApiLab } from '../server/api.ts';
 import { Shell } from '../support/cli.ts';
+import { keepHistory } from '../support/histories.ts';
 import { batchLab, statuses, warnings } from './batches.ts';
 
 describe('from a plain Temporal client', () => {
@@ -11,6 +12,7 @@ describe('from a plain Temporal client', () => {
     const lab = await batchLab();
     const workflow = await lab.plain(lab.request('ok fail'));
     expect(await workflow.result()).toMatchObject({ status: 'failed', counts: { completed: 1, failed: 1 } });
+    await keepHistory('batch', workflow);
     for (const input of [null, 'text', {}, { tasks: [] }, { repos: ['nowhere'], prompt: 'Go.' }, { storedBatch: 'x' }])
       await expect((await lab.plain(input)).result()).rejects.toMatchObject({ cause: expect.anything() });
     expect([lab.requests.length, (await lab.gateway.batches.list(10)).length]).toEqual([2, 1]);
@@ -26,6 +28,7 @@ describe('from a plain Temporal client', () => {
     await lab.asked(1);
     await workflow[method](...(method === 'signal' ? ['abort'] : []));
     await workflow.result().catch(() => {});
+    if (method === 'signal') await keepHistory('batch-aborted', workflow);
     const batch = lab.client.getBatch(workflow.workflowId);
     expect(await statuses(batch)).toBe('aborted skipped');
     expect([(await batch.report()).status, (await workflow.describe()).status.name, lab.requests.length]).toEqual([
