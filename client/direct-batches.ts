@@ -28,7 +28,6 @@ import {
 } from '../protocol/batch.ts';
 import { UsageError } from '../protocol/errors.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
-import { isLocalQueue } from '../protocol/workflow.ts';
 import type { Batches } from './batches.ts';
 import { howToStartWorker } from './checkup.ts';
 
@@ -40,15 +39,14 @@ interface BatchesParts {
   ledger: Ledger;
   reconciler: Reconciler;
   taskQueueFor: (id: string) => string;
+  /** Where more work on a batch that has ended goes. */
+  taskQueueAfter: (batch: Batch) => string;
   isShared: boolean;
 }
 
-export function directBatches({ ledger, reconciler, taskQueueFor, isShared }: BatchesParts): Batches {
+export function directBatches({ ledger, reconciler, taskQueueFor, taskQueueAfter, isShared }: BatchesParts): Batches {
   const runnerOf = (id: string) => new BatchRunner(ledger, reconciler, id);
   const parse = (given: unknown) => parseOrRefuse(batchRequestSchema, given, 'batch') as BatchRequest;
-  /** Where more work on a batch that has ended goes. */
-  const taskQueueAfter = ({ id, taskQueue }: Batch) =>
-    isShared && !isLocalQueue(taskQueue) ? taskQueue : taskQueueFor(id);
 
   async function stored(id: string): Promise<Batch> {
     const batch = await readBatch(ledger, id);

@@ -84,13 +84,20 @@ export class DirectGateway implements Gateway {
     this.#traceparent = traceparent;
     this.#access = access;
     this.#reconciler = new Reconciler(ledger, access.temporal);
-    this.batches = directBatches({ ledger, reconciler: this.#reconciler, ...access });
+    // A local queue has no worker once its command has ended, so more work on what ran there needs another.
+    const queueAfter = (taskQueue: string, key: string) =>
+      access.isShared && !isLocalQueue(taskQueue) ? taskQueue : access.taskQueueFor(key);
+    this.batches = directBatches({
+      ledger,
+      reconciler: this.#reconciler,
+      ...access,
+      taskQueueAfter: ({ id, taskQueue }) => queueAfter(taskQueue, id),
+    });
     this.deliveries = directDeliveries({
       ledger,
       reconciler: this.#reconciler,
       turnOf: (id) => this.#turn(id),
-      taskQueueAfter: ({ id, taskQueue }) =>
-        access.isShared && !isLocalQueue(taskQueue) ? taskQueue : access.taskQueueFor(`${id}~after`),
+      taskQueueAfter: ({ id, taskQueue }) => queueAfter(taskQueue, `${id}~after`),
     });
   }
 
