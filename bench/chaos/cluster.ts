@@ -34,13 +34,18 @@ export function createFolders() {
 interface ClusterOptions {
   modelUrl: string;
   defeatClaim?: boolean;
+  /** More tables for the workers' configuration. Workers of the earlier release do not get them. */
+  config?: ConfigInput;
+  /** More variables for the workers and the client. */
+  env?: NodeJS.ProcessEnv;
   /** Is told how to end each process before that starts, since the run can be broken off at any moment. */
   atExit: (close: () => Promise<unknown>) => void;
 }
 
 export type Cluster = Awaited<ReturnType<typeof startCluster>>;
 
-export async function startCluster(folders: Folders, { modelUrl, defeatClaim, atExit }: ClusterOptions) {
+export async function startCluster(folders: Folders, options: ClusterOptions) {
+  const { modelUrl, defeatClaim, atExit } = options;
   const { root, evidence, repository } = folders;
   process.env.TMPDIR = root;
   // Now, so that no turn waits for it to be installed.
@@ -63,20 +68,34 @@ export async function startCluster(folders: Folders, { modelUrl, defeatClaim, at
   };
   const env = {
     ...isolatedEnv(),
+    ...options.env,
     PAWL_CONFIG: path.join(root, 'config.toml'),
     PAWL_STORE: postgres.url,
     TEMPORAL_ADDRESS: temporal.address,
     CHAOS_TRAPS: folders.traps,
     CHAOS_DEFEAT_CLAIM: defeatClaim ? '1' : '',
   };
-  fs.writeFileSync(env.PAWL_CONFIG, stringify(config));
+  fs.writeFileSync(env.PAWL_CONFIG, stringify(merged(config, options.config ?? {})));
   const client = await connect({ env });
 
   const hosts = ['host-a', 'host-b', 'host-c'].map((name) => startHost(name, folders, env));
   for (const host of hosts) atExit(host.close);
   const ready = () => Promise.all(hosts.map((host) => host.ready()));
   await ready();
-  return { ...folders, postgres, temporal, client, hosts, ready };
+  /** Until it resolves, turns may use only what the earlier release has. */
+  const upgraded = Promise.resolve();
+  return { ...folders, postgres, temporal, client, hosts, ready, upgraded };
+}
+
+type Table = Record<string, unknown>;
+const isTable = (value: unknown): value is Table => value?.constructor === Object;
+
+function merged(base: Table, extra: Table): Table {
+  const entries = Object.entries(extra).map(([key, value]) => {
+    const old = base[key];
+    return [key, isTable(old) && isTable(value) ? merged(old, value) : value];
+  });
+  return { ...base, ...Object.fromEntries(entries) };
 }
 
 interface Worker {

@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import type { EventOf, TurnEvent } from 'pawl';
 import pg from 'pg';
-import type { CrashPoint } from './checker/evidence.ts';
+import type { CrashPoint } from './checker/faults.ts';
 
 /** What a worker leaves in a trap. */
 export type Crash = { pid: number; callId: string; at: number };

@@ -1,4 +1,5 @@
-import { groupBy, isCrash, isOnHost, ofType, type Evidence, type Fault, type Turn } from './checker/evidence.ts';
+import { groupBy, ofType, type Evidence, type Turn } from './checker/evidence.ts';
+import { causeOf, type Fault } from './checker/faults.ts';
 
 const EXAMPLES = 5;
 
@@ -50,19 +51,4 @@ function faultRows(evidence: Evidence): string[] {
     row('Fatal turns that match no fault', causes.filter((cause) => !cause).length),
     row('Workers that exited unasked', evidence.run.unaskedExits.length),
   ];
-}
-
-/** The crash in a turn's lost call, or the first fault on its host while it ran, or else an outage of the store. */
-function causeOf({ id, envelope }: Turn, { events, faults }: Evidence): Fault | undefined {
-  const lost = envelope?.type === 'TurnComplete' && envelope.error?.lost;
-  if (!lost) return undefined;
-  const [begin = NaN, end = NaN] = ofType(events, 'ToolCallBegin', 'ToolCallEnd')
-    .filter(({ turnId, callId }) => turnId === id && callId === lost.callId)
-    .map(({ at }) => Date.parse(at));
-  const during = faults.filter(({ tookPlace, at, until }) => tookPlace && at <= end && until >= begin);
-  return (
-    during.find((fault) => isCrash(fault) && fault.callId === lost.callId) ??
-    during.find((fault) => isOnHost(fault) && lost.host.includes(fault.hostId)) ??
-    during.find(({ kind }) => kind === 'restart-postgres')
-  );
 }

@@ -10,6 +10,9 @@ import which from 'which';
 import { CACHE, devServerArgs, findProgram, freePort } from '../shared/programs.ts';
 import { waitFor } from './timing.ts';
 
+/** The address on which every server listens that workers must reach. */
+export const HOST: string = '127.0.0.1';
+
 function restartable(
   log: string,
   launch: (stdio: SpawnOptions['stdio']) => ChildProcess,

@@ -1,6 +1,7 @@
 // The checker judges from the evidence alone. Nothing in this folder imports pawl, or anything else outside it but Node.
 import { isDeepStrictEqual } from 'node:util';
-import { groupBy, ofType, type Event, type Evidence, type Fault, type Request, type Turn } from './evidence.ts';
+import { groupBy, ofType, type Event, type Evidence, type Request, type Turn } from './evidence.ts';
+import type { Fault } from './faults.ts';
 
 /** The longest that a request is on its way from a worker that is not frozen. */
 const IN_FLIGHT_MS = 3000;

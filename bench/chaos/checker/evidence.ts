@@ -1,6 +1,7 @@
 // What a run leaves for the checker: a file of JSON lines for each list, and the marks that the commands wrote.
 import fs from 'node:fs';
 import path from 'node:path';
+import type { Fault } from './faults.ts';
 
 export interface Evidence {
   run: Run;
@@ -42,28 +43,6 @@ export interface Turn {
   trouble?: string;
   survivors: Process[];
 }
-
-const HOST_FAULTS = ['kill', 'freeze', 'drain', 'delete-disk'] as const;
-export type HostFault = (typeof HOST_FAULTS)[number];
-export type CrashPoint = 'crash-before-claim' | 'crash-after-claim' | 'crash-after-effect' | 'crash-after-record';
-export type ServerFault = 'restart-temporal' | 'restart-postgres';
-export type StreamFault = 'cut-stream' | 'slow-stream' | 'throttle-429' | 'throttle-5xx' | 'provider-down';
-
-/** One try at a fault. It may miss, as when a turn ends before it can be aborted. */
-export type Attempt = { at: number; tookPlace: boolean } & (
-  | { kind: HostFault; hostId: string }
-  | { kind: CrashPoint; hostId: string; pid: number; callId: string }
-  | { kind: ServerFault; signal: string }
-  | { kind: StreamFault; turnId: string }
-  | { kind: 'abort'; turnId: string; moment: string; acknowledgedAt: number; lastSeq: number }
-  | { kind: 'terminate' | 'reset'; turnId: string; moment: string; refusal?: string }
-);
-
-export type Fault = Attempt & { number: number; until: number };
-
-export const isCrash = (fault: Fault): fault is Fault & { kind: CrashPoint } => fault.kind.startsWith('crash-');
-export const isOnHost = (fault: Fault): fault is Fault & { kind: HostFault | CrashPoint } =>
-  isCrash(fault) || HOST_FAULTS.some((kind) => kind === fault.kind);
 
 export type Request = { turnId: string; at: number; items: Item[] };
 
