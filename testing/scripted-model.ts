@@ -41,9 +41,10 @@ export class ScriptedModel {
   #script: Script;
   #stepsTaken = 0;
 
-  static async start(script: Script = []): Promise<ScriptedModel> {
+  /** `host` is the IPv4 address to listen on, for workers that cannot reach this process's loopback. */
+  static async start(script: Script = [], { host = '127.0.0.1' } = {}): Promise<ScriptedModel> {
     // Closing an idle connection would race with a client that reuses it: a fault that no script asked for.
-    const server = createServer({ noDelay: true, keepAliveTimeout: 0 }).listen(0, '127.0.0.1');
+    const server = createServer({ noDelay: true, keepAliveTimeout: 0 }).listen(0, host);
     await once(server, 'listening');
     return new ScriptedModel(server, script);
   }
@@ -51,7 +52,8 @@ export class ScriptedModel {
   private constructor(server: Server, script: Script) {
     this.#server = server;
     this.#script = script;
-    this.url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`;
+    const { address, port } = server.address() as AddressInfo;
+    this.url = `http://${address}:${port}/v1`;
     server.on('request', (incoming, response) => {
       this.#serve(incoming, response).catch(() => response.destroy());
     });

@@ -9,6 +9,8 @@ import { isCrash } from './checker/faults.ts';
 import { createFolders, MAX_RETRIES, startCluster } from './cluster.ts';
 import { readCommits } from './commits.ts';
 import { injectFaults, type FaultLog } from './faults.ts';
+import { startForge } from './forge.ts';
+import { startGitea } from './gitea.ts';
 import { startModel } from './model.ts';
 import { report } from './report.ts';
 import { createWorkload } from './workload.ts';
@@ -39,6 +41,8 @@ let isExiting = false;
 async function run(): Promise<void> {
   const model = await startModel();
   const atExit = (close: () => Promise<unknown>) => void closers.push(close);
+  const gitea = await startGitea(folders, atExit);
+  const forge = await startForge(gitea.url);
   const cluster = await startCluster(folders, { modelUrl: model.url, defeatClaim: options.defeatClaim, atExit });
   const workload = createWorkload(options, cluster, model);
   const log: FaultLog = { attempts: [], underWay: new Set() };
@@ -48,8 +52,9 @@ async function run(): Promise<void> {
 
   try {
     let isCalm = false;
+    const targets = { cluster, model, workload, forge };
     await Promise.all([
-      injectFaults(options, { cluster, model, workload }, log).then(() => (isCalm = true)),
+      injectFaults(options, targets, log).then(() => (isCalm = true)),
       // A fault needs turns to strike, so they go on until the last one has.
       workload.runWhile(() => !isCalm || workload.turns.size < options.turns),
     ]);

@@ -4,6 +4,7 @@ import path from 'node:path';
 import { exec, reply, say, ScriptedModel, type Item, type ModelRequest, type Reply } from 'pawl/testing';
 import type { Request } from './checker/evidence.ts';
 import { randomFor } from './random.ts';
+import { HOST } from './servers.ts';
 
 /** The calls of each step of a turn. Those of one step run in parallel. */
 export type Plan = { id: string; cmd: string }[][];
@@ -59,16 +60,19 @@ export async function startModel() {
   const arrivals = new EventEmitter<{ request: [turnId: string] }>();
 
   // It asks for the first calls that the history lacks. So a step that pawl forgets comes again, with the same marks.
-  const server = await ScriptedModel.start((request) => {
-    const turnId = turnOf(request);
-    const known = new Set(request.items.flatMap((item) => (item.type === 'call' ? item.callId : [])));
-    const steps = plans.get(turnId)!.map((calls) => calls.filter(({ id }) => !known.has(id)));
-    const calls = steps.find((step) => step.length) ?? [];
-    // Only a whole response has this message, which is how the checker knows where a retry budget begins.
-    const parts = [...calls.map(({ id, cmd }) => exec(id, cmd)), say(`End of a response in ${turnId}`)];
-    arrivals.emit('request', turnId);
-    return overrides.get(turnId)?.(parts) ?? reply(...parts);
-  });
+  const server = await ScriptedModel.start(
+    (request) => {
+      const turnId = turnOf(request);
+      const known = new Set(request.items.flatMap((item) => (item.type === 'call' ? item.callId : [])));
+      const steps = plans.get(turnId)!.map((calls) => calls.filter(({ id }) => !known.has(id)));
+      const calls = steps.find((step) => step.length) ?? [];
+      // Only a whole response has this message, which is how the checker knows where a retry budget begins.
+      const parts = [...calls.map(({ id, cmd }) => exec(id, cmd)), say(`End of a response in ${turnId}`)];
+      arrivals.emit('request', turnId);
+      return overrides.get(turnId)?.(parts) ?? reply(...parts);
+    },
+    { host: HOST },
+  );
 
   /** Every request that arrived, refused ones too. */
   const requests = (): Request[] =>

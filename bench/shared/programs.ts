@@ -34,6 +34,17 @@ export function findProgram(name: 'temporal' | 'bwrap'): string {
   return path.resolve(found);
 }
 
+/** The folder of a conda-forge package, which is installed once, in the place where the tests install it. */
+export function condaPackage(name: string, cache = CACHE): string {
+  const prefix = path.join(cache, 'packages', name);
+  if (fs.existsSync(path.join(prefix, '.installed'))) return prefix;
+  if (!which.sync('micromamba', { nothrow: true })) throw new Error(`Install micromamba, to get ${name}.`);
+  const args = ['create', '--yes', '--quiet', '--prefix', prefix, '--override-channels', '-c', 'conda-forge', name];
+  execFileSync('micromamba', args, { stdio: ['ignore', 2, 2] });
+  fs.writeFileSync(path.join(prefix, '.installed'), '');
+  return prefix;
+}
+
 /** The host's id, if this line of a worker's log says that it is ready. */
 export const readyHostId = (line: string) =>
   line.includes('"worker ready"') ? (JSON.parse(line) as { host: string }).host : undefined;

@@ -28,6 +28,8 @@ export interface Run extends Options {
 /** One that pawl pushed, with the turn that its trailer names and the marks in its file of notes. */
 export type Commit = { id: string; branch: string; turnId: string; notes: string[] };
 
+export type Pull = { thread: string; number: number; comments: string[] };
+
 type Process = { pid: number; command: string };
 export type Exit = { host: string; pid: number; end: number | string };
 
