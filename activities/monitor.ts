@@ -8,9 +8,13 @@ import type { Log } from '../protocol/operations.ts';
 
 const HEARTBEAT_MS = 1000;
 const WORKFLOW_POLL_MS = 1000;
+/** Of the heartbeat timeout, so that one heartbeat may go missing. */
+const RARE_HEARTBEAT_SHARE = 0.375;
 
 interface MonitorOptions {
   heartbeatMs?: number;
+  /** While this says that a lease shows the worker to be alive, heartbeats are rare. See host/lost-hosts.ts. */
+  isLeased?: () => boolean;
   /** No other worker can take the work over, so a shutdown gives it time to finish. */
   hasGrace?: boolean;
   /** Whether the work has become pointless, although the turn goes on. */
@@ -40,7 +44,7 @@ export class ActivityMonitor {
   async run<Result>(
     turnId: string,
     work: (signal: AbortSignal) => Promise<Result>,
-    { heartbeatMs, hasGrace, isOver }: MonitorOptions = {},
+    { heartbeatMs, isLeased, hasGrace, isOver }: MonitorOptions = {},
   ): Promise<Result> {
     const ledger = this.#ledger;
     const context = Context.current();
@@ -56,30 +60,37 @@ export class ActivityMonitor {
       if (!turn || !isLive(turn) || isOver?.(turn)) interrupt('stopped');
     };
 
-    // After a timeout, an outage or a reset, Temporal has merely lost sight of work that is still wanted.
-    const outliveActivity = async () => {
-      if (context.cancellationDetails?.cancelRequested) return interrupt('stopped');
+    const watchWorkflow = async () => {
       for (; !ended.signal.aborted; await sleep(WORKFLOW_POLL_MS)) {
-        const state = await this.#reconciler.stateOf(turnId).catch(complain);
-        if (!state || state === 'running') continue;
+        // While Temporal is away, the work goes on.
+        const state = await this.#reconciler.stateOf(turnId).catch(() => 'running');
+        if (state === 'running') continue;
         interrupt('stopped');
         return this.inBackground(this.#reconciler.reconcile(turnId));
       }
     };
+    let watching: Promise<void> | undefined;
+    // A terminate shows in the answer to a heartbeat. Where those are rare, it has to be asked for.
+    const watchSoon = isLeased && setTimeout(() => void (watching ??= watchWorkflow()), WORKFLOW_POLL_MS);
 
     const unwatch = ledger.watch({ topic: 'control', turnId }, () => void lookAtTurn().catch(complain));
-    const onCancel = () => void outliveActivity();
+    const onCancel = () => {
+      if (context.cancellationDetails?.cancelRequested) return interrupt('stopped');
+      // After a timeout, an outage or a reset, Temporal has merely lost sight of work that is still wanted.
+      watching ??= watchWorkflow();
+    };
     const onDrain = () => interrupt('drained');
     context.cancellationSignal.addEventListener('abort', onCancel);
     drain.addEventListener('abort', onDrain);
     if (drain.aborted) onDrain();
     try {
-      return await withHeartbeat(() => work(controller.signal), heartbeatMs);
+      return await withHeartbeat(() => work(controller.signal), heartbeatMs, isLeased);
     } catch (error) {
       throw controller.signal.reason === 'stopped' ? new TurnStopped() : error;
     } finally {
       // Without a reason, every activity would build a DOMException and its stack.
       ended.abort('ended');
+      clearTimeout(watchSoon);
       unwatch();
       context.cancellationSignal.removeEventListener('abort', onCancel);
       drain.removeEventListener('abort', onDrain);
@@ -110,9 +121,19 @@ export class ActivityMonitor {
 }
 
 /** For work that has to finish even if the turn is stopped. */
-export async function withHeartbeat<Result>(work: () => Promise<Result>, intervalMs = HEARTBEAT_MS): Promise<Result> {
+export async function withHeartbeat<Result>(
+  work: () => Promise<Result>,
+  intervalMs = HEARTBEAT_MS,
+  isLeased = () => false,
+): Promise<Result> {
   const context = Context.current();
-  const timer = setInterval(() => context.heartbeat(), intervalMs);
+  const rareMs = (context.info.heartbeatTimeoutMs ?? 0) * RARE_HEARTBEAT_SHARE;
+  let lastAt = performance.now();
+  const timer = setInterval(() => {
+    if (isLeased() && performance.now() - lastAt < rareMs) return;
+    lastAt = performance.now();
+    context.heartbeat();
+  }, intervalMs);
   try {
     return await work();
   } finally {

@@ -20,7 +20,7 @@ import { runCall, type Job, type Toolbox } from '../tools/index.ts';
 import type { Workspaces } from '../workspace/index.ts';
 import type { CheckWatch } from './host/check-watch.ts';
 import type { DiffSaver } from './host/diff-saver.ts';
-import { CallLease } from './host/leases.ts';
+import { CallLease, type HostLease } from './host/leases.ts';
 import { withDeadline, type ActivityMonitor } from './monitor.ts';
 import { runSetup } from './run-setup.ts';
 
@@ -34,11 +34,13 @@ export interface ToolParts {
   workspaces: Workspaces;
   diffs: DiffSaver;
   checks: CheckWatch;
+  hostLease: HostLease;
   leaseMs: number;
 }
 
 /** Claims a call, takes it as far as it can go, and records that. Null if it is not this handler's to run. */
-export function createRunTool({ ledger, monitor, toolbox, sandbox, workspaces, diffs, checks, leaseMs }: ToolParts) {
+export function createRunTool(parts: ToolParts) {
+  const { ledger, monitor, toolbox, sandbox, workspaces, diffs, checks, hostLease, leaseMs } = parts;
   // A worker that was restarted without the turn's environment must not run its calls under other rules.
   const canRun = (files: TurnFiles) =>
     workspaces.has(files) && workspaces.environments.allows(files.environment, files.workspace);
@@ -93,9 +95,8 @@ export function createRunTool({ ledger, monitor, toolbox, sandbox, workspaces, d
 
   return async (turnId: string, key: CallKey): Promise<CallStatusPayload> => {
     const claim = { turnId, key, owner: randomUUID(), leaseMs: claimLength(leaseMs) };
-    return encodeCallStatus(
-      await monitor.run(turnId, (signal) => claimRunAndRecord(claim, signal), { hasGrace: true }),
-    );
+    const options = { hasGrace: true, isLeased: () => hostLease.isFresh };
+    return encodeCallStatus(await monitor.run(turnId, (signal) => claimRunAndRecord(claim, signal), options));
   };
 }
 

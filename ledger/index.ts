@@ -34,7 +34,15 @@ export {
 export { pauseForgeWrites, reserveForgeWrite } from './delivery/forge-writes.ts';
 export { confirmDiff, readCheckpoint, readPatch, recordChanges } from './diffs.ts';
 export { readFleet } from './fleet.ts';
-export { absenceOf, announceHost, countTakenSlots, forgetHost, liveHosts } from './hosts.ts';
+export {
+  absenceOf,
+  announceHost,
+  countTakenSlots,
+  forgetHost,
+  liveHosts,
+  turnsAwaitingHost,
+  turnsOfLostHosts,
+} from './hosts.ts';
 export { steerTurn } from './inbox.ts';
 export { Ledger, notInStore } from './ledger.ts';
 export { admit, anotherRequest, type Admission } from './lifecycle/admission.ts';
@@ -72,7 +80,7 @@ export {
 } from './queries.ts';
 export { Reconciler, type WorkflowState } from './reconciler.ts';
 export { redactRequest, refuseKeysIn } from './redaction.ts';
-export { lastAnswerOf, readEvents, readItems, readLastingEvents } from './rollout.ts';
+export { lastAnswerOf, readEvents, readItems, readLastingEvents, startOfContext } from './rollout.ts';
 export { recordStep } from './sampling/outcomes.ts';
 export { claimStep, ownsStep, pauseTurn, recordTextDelta } from './sampling/steps.ts';
 export { createToken, findToken, listTokens, revokeToken, teamOf } from './tokens.ts';

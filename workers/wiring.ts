@@ -8,11 +8,12 @@ import { CheckWatch } from '../activities/host/check-watch.ts';
 import { DiffSaver } from '../activities/host/diff-saver.ts';
 import { HostedTurns } from '../activities/host/hosted-turns.ts';
 import { HostLease } from '../activities/host/leases.ts';
+import { LostHosts } from '../activities/host/lost-hosts.ts';
 import { TurnSlots } from '../activities/host/turn-slots.ts';
 import { createActivities } from '../activities/index.ts';
 import { ActivityMonitor } from '../activities/monitor.ts';
 import { createSettingsFor } from '../activities/open-turn.ts';
-import { readItems, Reconciler, type Ledger } from '../ledger/index.ts';
+import { readItems, Reconciler, startOfContext, type Ledger } from '../ledger/index.ts';
 import { Conversations, ModelClient } from '../model/index.ts';
 import type { HookFunctions } from '../protocol/hooks.ts';
 import type { Host } from '../protocol/hosts.ts';
@@ -46,10 +47,14 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
   const monitor = new ActivityMonitor(ledger, reconciler, log);
   const hostLease = new HostLease(ledger, host, leaseMs, log);
   const router = new HostRouter(ledger, hostLease, config.worker);
+  const lostHosts = new LostHosts(ledger, temporal, host, leaseMs);
   const slots = new TurnSlots(ledger, host);
 
   const models = new ModelClient(providers, secrets, env);
-  const conversations = new Conversations((threadId, from) => readItems(ledger, threadId, from));
+  const conversations = new Conversations({
+    startOf: (threadId) => startOfContext(ledger, threadId),
+    read: (threadId, from) => readItems(ledger, threadId, from),
+  });
   const cacheFolder = path.join(host.home, 'repositories');
   const clones = new Clones({
     host,
@@ -97,7 +102,7 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
     opening: { ledger, reconciler, monitor, router, providers, environments, defaults, isSearchable },
     acquiring: { ledger, monitor, slots, workspaces, toolbox, providers, conversations, hostedTurns, diffs, incoming },
     sampling: { ledger, monitor, models, conversations, maxRepeats: config.max_repeats },
-    tools: { ledger, monitor, toolbox, sandbox, workspaces, diffs, checks, leaseMs },
+    tools: { ledger, monitor, toolbox, sandbox, workspaces, diffs, checks, hostLease, leaseMs },
     closing: { ledger, models, conversations, log },
     delivery,
     batching: { ledger, reconciler, monitor, host, forges, log, checkRequest },
@@ -109,6 +114,8 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
     await outbox.start();
     await hostLease.start();
     await hostedTurns.inherit();
+    // Otherwise Temporal times those calls out.
+    await lostHosts.reportOwn().catch(() => {});
   }
 
   async function close(): Promise<void> {
@@ -120,5 +127,5 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
     await outbox.close();
   }
 
-  return { activities, reconciler, monitor, hostLease, slots, hostedTurns, outbox, start, close };
+  return { activities, reconciler, monitor, hostLease, lostHosts, slots, hostedTurns, outbox, start, close };
 }

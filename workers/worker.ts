@@ -20,6 +20,7 @@ import { wire, type Wiring } from './wiring.ts';
 const ACTIVITY_SLOTS = 10_000;
 const TURNS_A_POLL = 8;
 const INTAKE_POLL_MS = 25;
+const LOST_HOSTS_MS = 1000;
 const RECONCILE_MS = 10_000;
 const IDLE_SWEEP_MS = 10 * 60_000;
 
@@ -88,7 +89,13 @@ export async function startWorker({
       hostedTurns.removeIdle(idleMs),
     );
     chore('giveUpUnclaimed', IDLE_SWEEP_MS, () => parts.outbox.giveUpUnclaimed());
-    if (!host.isAlone) chore('reconcile', RECONCILE_MS, () => parts.reconciler.sweep(host.id));
+    if (!host.isAlone) {
+      chore('reconcile', RECONCILE_MS, () => parts.reconciler.sweep(host.id));
+      // A host that cannot reach the store has said so already.
+      chore('reportLostHosts', LOST_HOSTS_MS, async () => {
+        if (hostLease.isFresh) await parts.lostHosts.reportOthers();
+      });
+    }
     return {
       host,
       stopped,

@@ -51,15 +51,20 @@ export const sampling = (attempts: number, summary: string) =>
 export const delivering = () =>
   withOptions({ summary: 'deliver', retry: { maximumAttempts: 6, initialInterval: '500ms' } });
 
-/** Work that needs the workspace. With one attempt, Temporal never replays a side effect. */
-export const onHost = ({ queue, isPinned }: Route, summary: string, attempts = 1) =>
+/** Work that needs the workspace. */
+export const onHost = ({ queue, isPinned }: Route, summary: string, options: ActivityOptions) =>
   withOptions({
     taskQueue: queue,
     summary,
     // Otherwise a task would wait for ever on the queue of a host that is gone.
     scheduleToStartTimeout: isPinned && '10s',
-    retry: { ...persistently, maximumAttempts: attempts },
+    ...options,
   });
+
+export const ACQUIRING: ActivityOptions = { retry: { ...persistently, maximumAttempts: 6 } };
+
+/** With one attempt, Temporal never replays a side effect. The timeout is a backstop: a lapsed lease reports a lost worker. */
+export const CALLING: ActivityOptions = { retry: { ...persistently, maximumAttempts: 1 }, heartbeatTimeout: '20s' };
 
 const causeOf = (error: unknown) => (error instanceof ActivityFailure ? error.cause : error);
 

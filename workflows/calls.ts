@@ -1,8 +1,15 @@
-import { CancellationScope, executeChild, isCancellation, workflowInfo } from '@temporalio/workflow';
+// The part of a turn that needs its host: getting the workspace ready there, and running calls in it.
+import {
+  CancellationScope,
+  condition,
+  executeChild,
+  isCancellation,
+  patched,
+  workflowInfo,
+} from '@temporalio/workflow';
 import { TurnFailure } from '../protocol/errors.ts';
 import type { Envelope } from '../protocol/events.ts';
 import { asCodeSpan } from '../protocol/text.ts';
-// The part of a turn that needs its host: getting the workspace ready there, and running calls in it.
 import {
   decodeCallStatus,
   type CallEnded,
@@ -14,13 +21,13 @@ import {
   type Sampled,
   type TurnInput,
 } from '../protocol/workflow.ts';
-import { bookkeeping, isStop, onHost, timeoutOf } from './activities.ts';
+import { ACQUIRING, bookkeeping, CALLING, errorOf, isStop, onHost, timeoutOf } from './activities.ts';
 import { awaitApproval } from './approvals.ts';
+import { continueFrom, isHistoryLong } from './lifecycle.ts';
 import type { TurnState } from './state.ts';
 
 const MOST_AT_ONCE = 8;
 const MOST_FAILURES_IN_A_ROW = 6;
-const ACQUIRE_ATTEMPTS = 6;
 
 type Call = CallPreview & { position: number };
 
@@ -35,11 +42,12 @@ async function acquire(state: TurnState, known: Route | undefined): Promise<void
     state.waitOn('host');
     route ??= await bookkeeping("wait for the workspace's host").findHost();
     if (!route.isPinned) state.waitOn('worker');
-    const acquired = await onHost(route, 'prepare the workspace', ACQUIRE_ATTEMPTS)
+    const acquired = await onHost(route, 'prepare the workspace', ACQUIRING)
       .acquireWorkspace()
       .catch((error: unknown) => {
         if (timeoutOf(error) !== 'SCHEDULE_TO_START') throw error;
       });
+    if (!acquired && isHistoryLong() && patched('continue-while-acquiring')) await continueWhileAcquiring(state);
     if (!acquired) continue;
     state.progress.hostQueue = acquired.queue;
     if (!acquired.setup) return;
@@ -50,8 +58,19 @@ async function acquire(state: TurnState, known: Route | undefined): Promise<void
   }
 }
 
+/** A host that is there and takes no task adds to the history without end. The new run gets any open step from the ledger again. */
+async function continueWhileAcquiring(state: TurnState): Promise<void> {
+  // The end of this run would cancel them.
+  await condition(() => state.runningAgents === 0);
+  if (state.hasFatalCall) return;
+  const { progress } = state;
+  const again = state.hasOpenCalls && { step: progress.step - 1, unfinished: undefined, error: undefined };
+  await continueFrom(state, { ...progress, ...again, hostQueue: undefined });
+}
+
 /** Runs the calls of one response. After a Fatal, running ones finish and no other starts. */
 export async function runCalls(state: TurnState, plan: Plan, { step, calls }: Sampled): Promise<void> {
+  state.hasOpenCalls = true;
   for (const group of overlappingGroups(calls)) {
     const run = async ({ position, summary }: Call) => {
       const { fatal } = await runCall(state, plan, { step, position }, summary);
@@ -61,6 +80,7 @@ export async function runCalls(state: TurnState, plan: Plan, { step, calls }: Sa
     const fatal = (await Promise.all(group.map(run))).find(Boolean);
     if (fatal) throw new TurnFailure(fatal);
   }
+  state.hasOpenCalls = false;
 }
 
 function overlappingGroups(calls: CallPreview[]): Call[][] {
@@ -84,7 +104,8 @@ async function runCall(state: TurnState, plan: Plan, key: CallKey, summary: stri
       case 'awaitingAgent': {
         // The host did not come to read the sub-agent's result, and after a Fatal the turn does not wait for it.
         if (hasAgentEnded && state.hasFatalCall) return { outcome: 'aborted' };
-        const fatalEnd = await runAgent(key, status.agent, summary);
+        state.runningAgents++;
+        const fatalEnd = await runAgent(key, status.agent, summary).finally(() => state.runningAgents--);
         if (fatalEnd) return fatalEnd;
         hasAgentEnded = true;
         break;
@@ -107,7 +128,7 @@ async function dispatch(state: TurnState, key: CallKey, summary: string) {
   let failure: unknown;
   state.waitOn('tool');
   try {
-    const host = onHost({ queue: state.progress.hostQueue ?? '', isPinned: true }, summary);
+    const host = onHost({ queue: state.progress.hostQueue ?? '', isPinned: true }, summary, CALLING);
     const status = decodeCallStatus(await host.runTool(key));
     state.failedDispatches = 0;
     if (status.type !== 'unclaimed') return status;
@@ -116,7 +137,7 @@ async function dispatch(state: TurnState, key: CallKey, summary: string) {
     failure = error;
   }
   const status = decodeCallStatus(await bookkeeping(`what became of ${summary}`).settleCall(key));
-  const isWorkersFault = status.type === 'unclaimed' && failure && !timeoutOf(failure);
+  const isWorkersFault = status.type === 'unclaimed' && failure && errorOf(failure).kind !== 'WorkerLost';
   if (isWorkersFault && ++state.failedDispatches >= MOST_FAILURES_IN_A_ROW) throw failure;
   return status;
 }

@@ -9,7 +9,14 @@ import {
 } from '@temporalio/workflow';
 import { TurnFailure, type TurnError } from '../protocol/errors.ts';
 import { noUsage, type Envelope } from '../protocol/events.ts';
-import { decodeOpening, type Ending, type Opening, type Plan, type TurnInput } from '../protocol/workflow.ts';
+import {
+  decodeOpening,
+  type Ending,
+  type Opening,
+  type Plan,
+  type Progress,
+  type TurnInput,
+} from '../protocol/workflow.ts';
 import { bookkeeping, errorOf, localActivities } from './activities.ts';
 import type { TurnState } from './state.ts';
 
@@ -39,6 +46,7 @@ export async function awaitPlan(state: TurnState, opening: Opening): Promise<Pla
     case 'failed':
       throw new TurnFailure(opening.error);
     case 'planned':
+      state.storedRequest = opening.plan.fingerprint;
       state.visibility.showPlan(opening.plan);
       return opening.plan;
   }
@@ -53,12 +61,20 @@ export async function conclude(state: TurnState): Promise<boolean> {
   return isOver;
 }
 
-/** Between two steps, moves a long turn to a new run. A pending abort keeps it in this one. */
-export async function continueIfLong({ progress }: TurnState, { fingerprint: storedRequest }: Plan): Promise<void> {
+export function isHistoryLong(): boolean {
   const { continueAsNewSuggested, historyLength } = workflowInfo();
-  if (!continueAsNewSuggested && historyLength < LONGEST_HISTORY) return;
+  return continueAsNewSuggested || historyLength >= LONGEST_HISTORY;
+}
+
+/** Between two steps, moves a long turn to a new run. */
+export async function continueIfLong(state: TurnState): Promise<void> {
+  if (isHistoryLong()) await continueFrom(state, state.progress);
+}
+
+/** Moves the turn to a new run. A pending abort keeps it in this one. */
+export async function continueFrom({ storedRequest }: TurnState, carried: Progress): Promise<void> {
   await condition(allHandlersFinished);
-  await continueAsNew<(input: TurnInput) => Promise<Envelope>>({ storedRequest, carried: progress });
+  await continueAsNew<(input: TurnInput) => Promise<Envelope>>({ storedRequest, carried });
 }
 
 /** Stops what is running, pairs every call, takes the diff, and only then records the envelope. */

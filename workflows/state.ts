@@ -22,12 +22,16 @@ const statusQuery = defineQuery<{
 /** All that the workflow holds: ids and counters. The conversation is in the store. */
 export class TurnState {
   readonly progress: Progress;
+  /** How a new run finds the request. */
+  storedRequest = '';
   acquiring: Promise<void> | undefined;
   readonly visibility = new TurnVisibility();
   retryAt: string | undefined;
   /** The pending approvals, each with the summary of its call; and those that the store has an answer to. */
   readonly approvals = new Map<string, string>();
   readonly decided = new Set<string>();
+  hasOpenCalls = false;
+  runningAgents = 0;
   /** A call has ended the turn, while others are still running. */
   hasFatalCall = false;
   failedDispatches = 0;

@@ -27,6 +27,6 @@ async function work(state: TurnState, plan: Plan): Promise<void> {
     const step = await sample(state, plan);
     await runCalls(state, plan, step);
     if (step.answered && (await conclude(state))) return;
-    await continueIfLong(state, plan);
+    await continueIfLong(state);
   }
 }

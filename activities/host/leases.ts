@@ -7,6 +7,7 @@ import { monotonicMs, type Lease } from '../../sandbox/index.ts';
 /** The lease ends here a little before it does in the store, so a command is dead before its row can be fenced. */
 const MARGIN = 0.05;
 const RENEWALS_A_LEASE = 7;
+const FRESH_MS = 2000;
 
 /** Keeps a claim alive, and the output so far in the store with it. */
 export class CallLease implements Lease {
@@ -119,6 +120,11 @@ export class HostLease implements Lease {
 
   get isCurrent(): boolean {
     return performance.now() - this.#lastBeat < this.#leaseMs;
+  }
+
+  /** Whether the last renewal is so recent that nobody is about to take this host for lost. */
+  get isFresh(): boolean {
+    return performance.now() - this.#lastBeat < FRESH_MS;
   }
 
   /** How long this host has been there without a gap. It cannot hold another's absence against it for any longer. */

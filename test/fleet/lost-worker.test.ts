@@ -24,11 +24,11 @@ async function midCommand(script = [longCall, done]) {
   return { lab, turn, child };
 }
 
-async function expectLost(lab, turn) {
+async function expectLost(lab, turn, { stale = true } = {}) {
   await turn.ended;
   expect(turn.end('c1')).toMatchObject({ outcome: 'lost', executed: true });
   expect(turn.last.error).toMatchObject({ code: 'Fatal', lost: { callId: 'c1', output: 'started-up\n' } });
-  expect(turn.all('TurnDiff')).toMatchObject([{ stale: true }]);
+  expect(turn.all('TurnDiff')).toMatchObject([{ stale }]);
   expect([await lab.isTicking(), lab.lines('marks'), lab.requests.length]).toEqual([false, 1, 1]);
 }
 
@@ -37,7 +37,28 @@ test('a killed worker loses its call, which is not run again', async () => {
   child.kill('SIGKILL');
   await expectLost(lab, turn);
   await expect(turn.workflow.result()).rejects.toMatchObject({ cause: { type: 'Fatal' } });
+  expect(await endOfCall(turn)).toEqual(['WorkerLost']);
   await keepHistory('settled-a-lost-call', turn.workflow);
+});
+
+/** How Temporal learned of the end of the turn's one call. */
+async function endOfCall(turn) {
+  const { events } = await turn.workflow.fetchHistory();
+  const ends = events.flatMap(
+    (event) => event.activityTaskFailedEventAttributes ?? event.activityTaskTimedOutEventAttributes ?? [],
+  );
+  return ends.map(({ failure }) => failure.applicationFailureInfo?.type ?? 'timeout');
+}
+
+test('a worker that comes back reports the call of the one before it, ahead of any timeout', async () => {
+  const lab = await fleet([longCall, done], { lease_ms: 2000 });
+  const { child } = await workerProcess(lab);
+  const turn = await lab.begin();
+  await until('output', () => lab.lines('ticks') && turn.events.some(({ type }) => type === 'ToolOutputDelta'));
+  child.kill('SIGKILL');
+  await lab.startWorker();
+  await expectLost(lab, turn, { stale: false });
+  expect(await endOfCall(turn)).toEqual(['WorkerLost']);
 });
 
 test.each([

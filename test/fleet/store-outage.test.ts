@@ -14,7 +14,7 @@ async function behindLink(script, leaseMs) {
   await lab.connect();
   lab.env.PAWL_STORE = link.url;
   await lab.startWorker();
-  return { lab, link, turn: await lab.begin() };
+  return { lab, link, url, turn: await lab.begin() };
 }
 
 test('an outage shorter than the lease goes unnoticed', async () => {
@@ -41,6 +41,17 @@ test('a longer one stops the tool, and its result is recorded afterwards', async
   expect(turn.end('c1')).toMatchObject({ outcome: 'failed', executed: true });
   expect(lab.requests[1].outputOf('c1')).toMatch(/store[^]*started-up/);
   expect([turn.last.error, lab.lines('marks')]).toEqual([null, 1]);
+});
+
+test('a worker that alone has lost the store keeps its call, although the others count its host as away', async () => {
+  const { lab, link, turn, url } = await behindLink([longCall, done], 2000);
+  await until('a tick', () => lab.lines('ticks'));
+  lab.env.PAWL_STORE = url;
+  await lab.startWorker({ host: 'b' });
+  link.cut();
+  await sleep(9000);
+  link.mend();
+  expect([(await turn.ended).end('c1').outcome, turn.last.error, lab.lines('marks')]).toEqual(['failed', null, 1]);
 });
 
 test('behind PgBouncer, a restart of PostgreSQL is an outage too', async () => {

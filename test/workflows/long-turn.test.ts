@@ -2,6 +2,9 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { Client, Connection } from '@temporalio/client';
 import { connect, createWorker } from '../../index.ts';
+import { announceHost, Ledger } from '../../ledger/index.ts';
+import { hostQueueOf } from '../../protocol/workflow.ts';
+import { storeLocation } from '../../store/index.ts';
 import { exec, fault, reply, say } from '../../testing/index.ts';
 import { devServerArgs, freePort } from '../../workers/local/dev-server.ts';
 import { findProgram } from '../../workers/programs.ts';
@@ -24,7 +27,7 @@ async function impatientCluster(scratch) {
   const client = await connect({ env });
   const connection = await Connection.connect({ address: env.TEMPORAL_ADDRESS });
   afterTest(() => Promise.all([worker.drain({ graceMs: 0 }), client.close(), connection.close()]));
-  return { client, temporal: new Client({ connection }) };
+  return { env, worker, client, temporal: new Client({ connection }) };
 }
 
 test('a long turn continues as new with its retry budget, and an abort is never lost between runs', async () => {
@@ -63,4 +66,27 @@ test('a long turn continues as new with its retry budget, and an abort is never 
     await temporal.workflow.getHandle(turn.id).signal('abort');
     expect((await turn.result()).status).toBe('aborted');
   }
+});
+
+test('a turn whose host takes no task continues as new in mid-step, and its call runs once', async () => {
+  const scratch = await Scratch.create([reply(exec('c1', 'echo x >> marks')), reply(say('Done.'))]);
+  const { env, worker, client, temporal } = await impatientCluster(scratch);
+  const turn = await client.start({ prompt: 'Go.', workspace: { path: scratch.workspace }, approval: 'always' });
+  const { approvalId } = await until('an approval', async () => (await turn.status()).approvals[0]);
+
+  // The host seems to be there, and does not poll.
+  const other = await createWorker({ env: { ...env, PAWL_STORE: storeLocation(env), PAWL_HOME: `${scratch.root}/b` } });
+  const ledger = await Ledger.open(env);
+  afterTest(() => Promise.all([other.drain({ graceMs: 0 }), ledger.close()]));
+  await worker.drain({ graceMs: 0 });
+  await announceHost(ledger, { queue: hostQueueOf(worker.hostId), name: 'deaf', taskQueue: 'pawl' }, 600_000);
+  const workflow = temporal.workflow.getHandle(turn.id);
+  const { runId } = await workflow.describe();
+  await turn.approve(approvalId);
+  await until('a new run', async () => (await workflow.describe()).runId !== runId);
+  await keepHistory('continued-while-acquiring', temporal.workflow.getHandle(turn.id, runId));
+
+  const again = await createWorker({ env });
+  afterTest(() => again.drain({ graceMs: 0 }));
+  expect([(await turn.result()).status, scratch.lines('marks'), scratch.requests.length]).toEqual(['completed', 1, 2]);
 });
