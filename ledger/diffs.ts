@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { createHash, randomBytes } from 'node:crypto';
+import { sql } from 'kysely';
 import { summaryOf } from '../protocol/call-summary.ts';
 import { fileListOf, type DiffGaps, type FileList } from '../protocol/diffs.ts';
 import type { BoundedDiff, Changes, Checkpoint, TreeDiff } from '../protocol/hosts.ts';
@@ -27,61 +28,74 @@ interface CheckpointDetails {
 const TOO_LARGE =
   'The changes of this thread are over 32 MiB, so they are not checkpointed and would be lost with their host.';
 
-/** A snapshot counts only while its turn still runs on the files that it was taken of. */
-function updateInPlace<Result>(ledger: Ledger, turn: Turn, change: (tx: TurnTransaction) => Promise<Result>) {
-  return ledger.update(turn.id, (tx) => {
+/** Commits `write` only if the turn still runs on the files that its snapshot was taken of. Its row is locked last. */
+async function saveInPlace(ledger: Ledger, turn: Turn, write: (db: Database) => Promise<void>, warning?: string) {
+  const check = (tx: TurnTransaction) => {
     const hasMoved = tx.turn.placement.current?.copy !== turn.placement.current?.copy;
     if (!isRunning(tx.turn) || hasMoved) throw new Error('the turn has ended or moved');
-    return change(tx);
+    if (warning) tx.warnOnce(warning);
+  };
+  await ledger.update(turn.id, check, async (db) => {
+    await ledger.store.backend.serialize(db, `diffs of ${turn.threadUid}`);
+    await write(db);
   });
 }
 
 /** Marks the saved diff, and the checkpoint taken with it, as still true of `turn`. False if its files differ. */
-export function confirmDiff(ledger: Ledger, turn: Turn, tree: string): Promise<boolean> {
+export async function confirmDiff(ledger: Ledger, turn: Turn, tree: string): Promise<boolean> {
   const { revision } = turn.placement;
-  return updateInPlace(ledger, turn, async ({ db }) => {
-    const saved = await db
+  const readSaved = (db: Database) =>
+    db
       .selectFrom('diffs')
-      .select(['tree', 'revision'])
+      .select('revision')
       .where('turn_id', '=', turn.id)
+      .where('tree', '=', tree)
       .executeTakeFirst();
-    if (saved?.tree !== tree) return false;
-    if (saved.revision >= revision) return true;
+  let saved = await readSaved(ledger.db);
+  if (!saved) return false;
+  await saveInPlace(ledger, turn, async (db) => {
+    saved = await readSaved(db);
+    if (!saved || saved.revision >= revision) return;
     await db.updateTable('diffs').set({ revision }).where('turn_id', '=', turn.id).execute();
     await relabelCheckpoint(db, turn.threadId, saved.revision, revision);
-    return true;
   });
+  return saved !== undefined;
 }
 
 /** Saves what `turn` had changed at its revision, and a clone's checkpoint with it. Neither ever goes back. */
 export async function recordChanges(ledger: Ledger, turn: Turn, changes: Changes): Promise<void> {
   const { revision } = turn.placement;
-  // Encoded before the turn's row is locked, since a large patch takes a while.
+  // Encoded before the transaction, since a large patch takes a while.
   const diff = { revision, ...(await encodeDiff(ledger, turn, changes)) };
   const patches = changes.checkpoint && encodeCheckpoint(changes.checkpoint, ledger.secrets);
-  return updateInPlace(ledger, turn, async (tx) => {
-    await tx.db
+  const isTooLarge = changes.checkpoint && !patches;
+
+  async function write(db: Database): Promise<void> {
+    await db
       .insertInto('diffs')
       .values({ turn_id: turn.id, ...diff })
-      .onConflict((known) => known.column('turn_id').doUpdateSet(diff).where('diffs.revision', '<=', revision))
+      .onConflict((known) =>
+        known.column('turn_id').doUpdateSet(asInserted(diff)).where('diffs.revision', '<=', revision),
+      )
       .execute();
-    if (!changes.checkpoint) return;
-
-    if (!patches) {
-      tx.warnOnce(TOO_LARGE);
-      // A checkpoint from earlier in the same call must not be confirmed along with this diff.
-      return relabelCheckpoint(tx.db, turn.threadId, revision, revision - 1);
-    }
+    // A checkpoint from earlier in the same call must not be confirmed along with this diff.
+    if (isTooLarge) await relabelCheckpoint(db, turn.threadId, revision, revision - 1);
+    if (!patches) return;
     const checkpoint = { turn_id: turn.id, revision, ...patches };
-    await tx.db
+    await db
       .insertInto('checkpoints')
       .values({ thread_id: turn.threadId, ...checkpoint })
       .onConflict((known) =>
-        known.column('thread_id').doUpdateSet(checkpoint).where('checkpoints.revision', '<=', revision),
+        known.column('thread_id').doUpdateSet(asInserted(checkpoint)).where('checkpoints.revision', '<=', revision),
       )
       .execute();
-  });
+  }
+  await saveInPlace(ledger, turn, write, isTooLarge ? TOO_LARGE : undefined);
 }
+
+/** For an upsert, whose patches are then sent once and not twice. */
+const asInserted = (row: object) =>
+  Object.fromEntries(Object.keys(row).map((column) => [column, sql.ref(`excluded.${column}`)]));
 
 /** Makes the thread's checkpoint a patch that a merge gave, for the base that the turn has just been placed on. */
 export async function replaceCheckpoint(tx: TurnTransaction, patch: Buffer): Promise<void> {
@@ -91,7 +105,7 @@ export async function replaceCheckpoint(tx: TurnTransaction, patch: Buffer): Pro
   await tx.db
     .insertInto('checkpoints')
     .values({ thread_id: threadId, ...checkpoint })
-    .onConflict((known) => known.column('thread_id').doUpdateSet(checkpoint))
+    .onConflict((known) => known.column('thread_id').doUpdateSet(asInserted(checkpoint)))
     .execute();
 }
 

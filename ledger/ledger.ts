@@ -46,9 +46,17 @@ export class Ledger {
     return row && turnFromRow(row);
   }
 
-  /** Runs `change` in one transaction. Changes to one turn never overlap. */
-  async update<Result>(turnId: string, change: (tx: TurnTransaction) => Result | Promise<Result>): Promise<Result> {
+  /**
+   * Runs `change` in one transaction. Changes to one turn never overlap. `beforeLock` is for large writes, which would hold
+   * up the turn's leases. They commit with the change, or not at all.
+   */
+  async update<Result>(
+    turnId: string,
+    change: (tx: TurnTransaction) => Result | Promise<Result>,
+    beforeLock?: (db: Database) => Promise<void>,
+  ): Promise<Result> {
     const { tx, result } = await this.store.transaction(async (db, changes) => {
+      await beforeLock?.(db);
       const locked = await this.#lock(db, turnId);
       const done = { tx: locked, result: await change(locked) };
       changes.push(...(await locked.flush()));

@@ -1,9 +1,12 @@
+import { sql } from 'kysely';
 import { failure } from '../protocol/errors.ts';
 import type { Envelope, EventOf, TurnEvent } from '../protocol/events.ts';
 import type { Item } from '../protocol/items.ts';
 import type { Readable } from './ledger.ts';
 
 const EVENTS_A_PAGE = 100;
+/** How the JSON of a compaction begins. */
+const COMPACTION = '{"type":"compaction"';
 
 export const DELTAS = ['AgentMessageDelta', 'ToolOutputDelta'];
 
@@ -17,6 +20,19 @@ export async function readItems({ db }: Readable, threadId: string, from = 0): P
     .orderBy('position')
     .execute();
   return rows.map(({ body }) => JSON.parse(body) as Item);
+}
+
+/** The position of a thread's last compaction, if that carries what came before it. Otherwise 0. */
+export async function startOfContext({ db }: Readable, threadId: string): Promise<number> {
+  const last = await db
+    .selectFrom('items')
+    .select(['position', 'body'])
+    .where('thread_id', '=', threadId)
+    .where(sql`substr(body, 1, ${sql.lit(COMPACTION.length)})`, '=', COMPACTION)
+    .orderBy('position', 'desc')
+    .limit(1)
+    .executeTakeFirst();
+  return last && (JSON.parse(last.body) as { carried?: object }).carried ? last.position : 0;
 }
 
 export async function countItems({ db }: Readable, threadId: string): Promise<number> {

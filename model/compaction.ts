@@ -82,7 +82,7 @@ export function compact(conversation: Conversation, summary: string, contextWind
     ...unread,
   ];
   const tokensAfter = estimateTokens(...items, ...(conversation.prefix ? [conversation.prefix] : []));
-  return { items, tokensBefore: conversation.tokens, tokensAfter };
+  return { items, carried: conversation.carried, tokensBefore: conversation.tokens, tokensAfter };
 }
 
 function fitted(messages: UserMessage[], limit: number): UserMessage[] {

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import type { Item, Optional, Prefix, PromptItem, ToolOutput } from '../protocol/items.ts';
+import type { Carried, Item, Optional, Prefix, PromptItem, ToolOutput } from '../protocol/items.ts';
 import { BYTES_PER_TOKEN } from '../protocol/text.ts';
 
 const CACHE_CHARACTERS = 128 * 1024 * 1024;
@@ -8,17 +8,22 @@ const CACHE_IDLE_MS = 10 * 60_000;
 /** A thread's rollout, folded into what the model is to see next. */
 export class Conversation {
   prefix: Prefix | undefined;
-  /** How many items of the rollout are folded in. */
-  length = 0;
+  /** The position of the rollout's next item. */
+  length: number;
   characters = 0;
   /** The provider's last count, plus an estimate of what came after it. */
   tokens = 0;
   /** Of the text alone, since what an image counts for varies too much. */
   estimate = 0;
   #items: PromptItem[] = [];
-  readonly #refused: { refuser: string; optional: Optional }[] = [];
-  readonly #callOrder = new Map<string, number>();
+  #refused: Carried['refused'] = [];
+  #callOrder = new Map<string, number>();
   #nativeFrom = 0;
+
+  /** `from` is 0, or the position of a compaction that carries what came before it. */
+  constructor(from = 0) {
+    this.length = from;
+  }
 
   add(item: Item): void {
     this.length++;
@@ -39,11 +44,12 @@ export class Conversation {
         this.#dropImages(item.which, item.why);
         break;
       case 'optionDropped':
-        this.#refused.push(item);
+        this.#refused = [...this.#refused, { refuser: item.refuser, optional: item.optional }];
         // It may have changed the tools.
         this.#nativeFrom = item.optional.startsWith('tool ') ? this.#items.length : this.#nativeFrom;
         break;
       case 'compaction':
+        if (item.carried) this.#takeOver(item.carried);
         this.#items = [];
         this.characters = this.#nativeFrom = 0;
         this.tokens = this.estimate = this.prefix ? estimateTokens(this.prefix) : 0;
@@ -56,6 +62,10 @@ export class Conversation {
 
   get items(): readonly PromptItem[] {
     return this.#items;
+  }
+
+  get carried(): Carried {
+    return { prefix: this.prefix, refused: this.#refused, callIds: [...this.#callOrder.keys()] };
   }
 
   /** Whether the model has said anything since the last compaction. */
@@ -82,6 +92,12 @@ export class Conversation {
 
   refusedBy(refuser: string): Optional[] {
     return this.#refused.flatMap((refusal) => (refusal.refuser === refuser ? refusal.optional : []));
+  }
+
+  #takeOver({ prefix, refused, callIds }: Carried): void {
+    this.prefix = prefix;
+    this.#refused = refused;
+    this.#callOrder = new Map(callIds.map((callId, index) => [callId, index]));
   }
 
   #dropImages(which: 'all' | 'unseen', why: string): void {
@@ -123,27 +139,31 @@ export function withoutImages(item: PromptItem, why: string): PromptItem {
   return { ...item, images: undefined, text: `${item.text}\n[You cannot see the image that was here. ${why}]` };
 }
 
-/** A thread's items from position `from` on. */
-type ReadItems = (threadId: string, from: number) => Promise<Item[]>;
+interface Rollouts {
+  /** The position from which a thread has to be read. */
+  startOf(threadId: string): Promise<number>;
+  read(threadId: string, from: number): Promise<Item[]>;
+}
+
 type Thread = { threadId: string; threadUid: string };
 
 /** Keeps the threads that this worker is busy with, so that a step reads only the new items. */
 export class Conversations {
-  readonly #readItems: ReadItems;
+  readonly #rollouts: Rollouts;
   readonly #cache = new LRUCache<string, Conversation>({
     maxSize: CACHE_CHARACTERS,
     ttl: CACHE_IDLE_MS,
     ttlAutopurge: true,
   });
 
-  constructor(readItems: ReadItems) {
-    this.#readItems = readItems;
+  constructor(rollouts: Rollouts) {
+    this.#rollouts = rollouts;
   }
 
   async of({ threadId, threadUid }: Thread): Promise<Conversation> {
-    const conversation = this.#cache.get(threadUid) ?? new Conversation();
+    const conversation = this.#cache.get(threadUid) ?? new Conversation(await this.#rollouts.startOf(threadId));
     const from = conversation.length;
-    const items = await this.#readItems(threadId, from);
+    const items = await this.#rollouts.read(threadId, from);
     // Another attempt may have folded some of them in while this one was reading.
     for (const item of items.slice(conversation.length - from)) conversation.add(item);
     // The cache measures an entry only when its value changes.

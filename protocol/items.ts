@@ -127,6 +127,15 @@ interface ContextSize {
 interface Compaction {
   type: 'compaction';
   items: UserMessage[];
+  /** With it, nothing before this entry has to be read. The first release wrote none. */
+  carried?: Carried;
+}
+
+/** What still holds of a rollout after a compaction, beside its items. */
+export interface Carried {
+  prefix?: Prefix;
+  refused: { refuser: string; optional: Optional }[];
+  callIds: string[];
 }
 
 export type ModelItem = AgentMessage | Reasoning | ToolCall;

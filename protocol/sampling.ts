@@ -1,6 +1,6 @@
 import type { TurnError } from './errors.ts';
 import type { Transport, Usage } from './events.ts';
-import type { Dropped, ModelItem, ToolCall, UserMessage } from './items.ts';
+import type { Carried, Dropped, ModelItem, ToolCall, UserMessage } from './items.ts';
 
 /** One try at one step. */
 export interface Attempt {
@@ -45,7 +45,14 @@ export type StepOutcome = { output?: ModelOutput; tokens?: TokenReport; warnings
   (
     | { type: 'completed'; output: ModelOutput; cut: boolean; contextTokens?: number; isWindowFull: boolean }
     /** The request asked for a summary in place of the step, and `items` replace the conversation. */
-    | { type: 'compacted'; items: UserMessage[]; cut: boolean; tokensBefore: number; tokensAfter: number }
+    | {
+        type: 'compacted';
+        items: UserMessage[];
+        carried: Carried;
+        cut: boolean;
+        tokensBefore: number;
+        tokensAfter: number;
+      }
     | { type: 'interrupted' }
     /** The provider refused one thing that the next request does without. */
     | { type: 'dropped'; dropped: Dropped; warning: string }

@@ -55,7 +55,8 @@ export async function openPostgres(url: string, watchers: Watchers): Promise<Bac
     db,
     types: { bytes: 'bytea' },
     now: sql<number>`floor(extract(epoch from clock_timestamp()) * 1000)::bigint`,
-    forUpdate: sql`for update`,
+    // The weaker lock lets others insert rows that refer to this one.
+    forUpdate: sql`for no key update`,
     serialize: async (on, name) => {
       await sql`select pg_advisory_xact_lock(hashtextextended(${`pawl:${name}`}, 0))`.execute(on);
     },

@@ -14,7 +14,7 @@ type CallEvent = EventOf<'ToolCallBegin' | 'ToolCallEnd'>;
 
 const { CHAOS_TRAPS: traps = '', CHAOS_DEFEAT_CLAIM: defeatsClaim } = process.env;
 const WRITES_EVENTS = /^insert into "?events\b/;
-const LOCKS_TURN = /\bfrom "?turns\b.*\bfor update\b/s;
+const LOCKS_TURN = /\bfrom "?turns\b.*\bfor (no key )?update\b/s;
 /** A claim that ends with its holder is no claim: the call is free to be run again. */
 const FORGET_LAPSED_CLAIMS = `update calls set state = 'unclaimed'
   where turn_id = $1 and state = 'claimed' and lease_until <= extract(epoch from clock_timestamp()) * 1000`;

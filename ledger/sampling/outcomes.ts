@@ -78,9 +78,9 @@ async function applyOutcome(
       return finish(tx, { step, calls: verdict.answered ? await enterChecks(tx, step) : calls, ...verdict });
     }
     case 'compacted': {
-      const { items, tokensBefore, tokensAfter } = outcome;
+      const { items, carried, tokensBefore, tokensAfter } = outcome;
       if (outcome.cut) tx.emit({ type: 'Warning', message: CUT_SUMMARY_WARNING });
-      tx.append({ type: 'compaction', items });
+      tx.append({ type: 'compaction', items, carried });
       tx.emit({ type: 'ContextCompacted', tokensBefore, tokensAfter });
       sampling.compaction = { ...sampling.compaction, inARow: sampling.compaction.inARow + 1, limit: null };
       return { type: 'sampled', sampled: { step: step - 1, calls: [] } };

@@ -5,13 +5,14 @@ import { sql } from 'kysely';
 import { claimCall, recordCall, renewClaim, settleCall } from '../../ledger/calls/claims.ts';
 import { endCall } from '../../ledger/calls/results.ts';
 import { insertCalls, readRow } from '../../ledger/calls/rows.ts';
-import { readDiff, recordChanges } from '../../ledger/diffs.ts';
+import { readCheckpoint, readDiff, recordChanges } from '../../ledger/diffs.ts';
 import { admit } from '../../ledger/lifecycle/admission.ts';
 import { closeTurn, stopTurn } from '../../ledger/lifecycle/closing.ts';
 import { startTurn } from '../../ledger/lifecycle/opening.ts';
 import { readEvents, readItems } from '../../ledger/rollout.ts';
 import { Secrets } from '../../protocol/secrets.ts';
 import { Store } from '../../store/store.ts';
+import { emptyDatabase as emptyPostgres } from '../support/postgres.ts';
 import { KEY, until } from '../support/scratch.ts';
 import { databases, openLedger } from '../support/stores.ts';
 
@@ -213,4 +214,34 @@ describe.each(databases)('%s', (_, emptyDatabase) => {
       expect((await eventsOf(ledger, 'job')).at(-2)).toMatchObject({ type: 'TurnDiff', stale: true });
     });
   });
+});
+
+test('on PostgreSQL, a claim is renewed while a checkpoint is being written, and an ended turn keeps none', async () => {
+  const ledger = await openLedger(await emptyPostgres());
+  const on = await withCall(ledger);
+  await on.claim('a');
+  const patch = { patch: Buffer.from('x'), truncated: false, changedFiles: [], omitted: [], blobs: new Map() };
+  const changes = { tree: 't1', own: patch, checkpoint: { earlier: patch, own: patch, tree: 't1' } };
+  const turn = await ledger.turn('job');
+
+  let saving = Promise.resolve();
+  // The lock on the table stands in for a slow write.
+  await ledger.store.transaction(async (db) => {
+    await sql`lock table checkpoints`.execute(db);
+    saving = recordChanges(ledger, turn, changes).catch((error) => error.message);
+    await until(
+      'the write',
+      async () =>
+        (await sql`select 1 from pg_locks where not granted and relation = 'checkpoints'::regclass`.execute(db))
+          .rows[0],
+    );
+    expect(await on.renew('a')).toBe(true);
+    await on.finish('a');
+    await closeTurn(ledger, 'job', { type: 'answered' });
+  });
+  expect([await saving, await readCheckpoint(ledger, 'job'), await readDiff(ledger, 'job')]).toEqual([
+    'the turn has ended or moved',
+    undefined,
+    undefined,
+  ]);
 });

@@ -24,6 +24,23 @@ test('before the window is full, the context becomes the messages of the user an
   expect(JSON.stringify(await lab.items(first.id))).toContain('c1-output');
 });
 
+test('a resume reads nothing from before the last compaction, and still knows the prefix and the ids of old calls', async () => {
+  const lab = await Lab.start([nearlyFull(work('c1')), summary, done, work('c1'), done], { provider });
+  const first = await lab.run();
+  const position = (await lab.items(first.id)).findIndex(({ type }) => type === 'compaction');
+  const before = lab.gateway.ledger.db
+    .updateTable('items')
+    .where('thread_id', '=', first.id)
+    .where('position', '<', position);
+  await before.set({ body: 'unreadable' }).execute();
+
+  const turn = await lab.run({ resume: first.id });
+  const [opening, , last, resumed] = lab.requests;
+  expect(resumed.body.input.slice(0, last.body.input.length)).toEqual(last.body.input);
+  expect([resumed.body.instructions, resumed.body.tools]).toEqual([opening.body.instructions, opening.body.tools]);
+  expect([turn.last.error, turn.all('ToolCallEnd').map(({ callId }) => callId)]).toEqual([null, ['c1_2']]);
+});
+
 test('a summary request that overflows loses whole steps: an oversized one, then the oldest', async () => {
   const steps = [work('c1'), work('c2'), work('huge', 39_000), work('c4')];
   const lab = await Lab.start([...steps, overflow, overflow, overflow, summary, done], { provider });
