@@ -4,15 +4,19 @@ import path from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
 import { processesNaming } from '../shared/proc.ts';
 import { check } from './checker/check.ts';
-import { readEvidence, writeList, type Options, type Run } from './checker/evidence.ts';
+import { appendTo, readEvidence, type Options, type Run } from './checker/evidence.ts';
 import { isCrash } from './checker/faults.ts';
+import { isAnnounced } from './checker/webhooks.ts';
 import { createFolders, MAX_RETRIES, startCluster } from './cluster.ts';
-import { readCommits } from './commits.ts';
+import { collect } from './collect.ts';
+import { configure } from './config.ts';
 import { injectFaults, type FaultLog } from './faults.ts';
 import { startForge } from './forge.ts';
 import { startGitea } from './gitea.ts';
 import { startModel } from './model.ts';
 import { report } from './report.ts';
+import { waitFor } from './timing.ts';
+import { startReceiver } from './webhooks.ts';
 import { createWorkload } from './workload.ts';
 
 const PROGRESS_MS = 15_000;
@@ -27,7 +31,6 @@ const options = new Command('npm run chaos --')
   .option('--seed <number>', 'decides the plans of the turns and the order of the faults', count, 1)
   .option('--turns <number>', 'the fewest turns to run under faults', count, 1000)
   .option('--faults <number>', 'how many faults to cause', count, 200)
-  .option('--push', 'have every turn deliver its change to a branch')
   .option('--defeat-claim', "defeat the ledger's claim, to show that the checker can fail")
   .exitOverride(({ exitCode }) => process.exit(exitCode && 2))
   .parse()
@@ -39,12 +42,19 @@ let isExiting = false;
 
 /** Leaves what happened in the evidence folder, also when it breaks off. */
 async function run(): Promise<void> {
-  const model = await startModel();
+  const model = await startModel(folders.evidence);
   const atExit = (close: () => Promise<unknown>) => void closers.push(close);
   const gitea = await startGitea(folders, atExit);
   const forge = await startForge(gitea.url);
-  const cluster = await startCluster(folders, { modelUrl: model.url, defeatClaim: options.defeatClaim, atExit });
-  const workload = createWorkload(options, cluster, model);
+  const receiver = await startReceiver(folders.evidence);
+  const settings = configure({ marks: folders.marks, forgeUrl: forge.url, forgeToken: gitea.botToken, receiver });
+  const cluster = await startCluster(folders, {
+    ...settings,
+    modelUrl: model.url,
+    defeatClaim: options.defeatClaim,
+    atExit,
+  });
+  const workload = createWorkload(options, { cluster, model, gitea, forge });
   const log: FaultLog = { attempts: [], underWay: new Set() };
   const progress = setInterval(() => {
     console.error(`${workload.turns.size} turns, ${log.attempts.filter((fault) => fault.tookPlace).length} faults`);
@@ -60,6 +70,9 @@ async function run(): Promise<void> {
     ]);
     await cluster.ready();
     await workload.resumeEveryThread();
+    const due = [...workload.turns.values()].filter(isAnnounced);
+    // One that never comes is for the checker to report.
+    await waitFor('the webhooks', () => due.every(({ id }) => receiver.ended.has(id))).catch(() => {});
   } finally {
     clearInterval(progress);
     const faults = log.attempts.toSorted((a, b) => a.at - b.at);
@@ -72,12 +85,9 @@ async function run(): Promise<void> {
       unaskedExits: cluster.hosts.flatMap((host) => host.unaskedExits).filter(({ pid }) => !crashed.has(pid)),
       unfinishedFaults: [...log.underWay],
     };
-    writeList(folders.evidence, 'run', [summary]);
-    writeList(folders.evidence, 'turns', [...workload.turns.values()]);
-    writeList(folders.evidence, 'faults', faults);
-    writeList(folders.evidence, 'requests', model.requests());
-    writeList(folders.evidence, 'commits', readCommits(folders.repository));
-    writeList(folders.evidence, 'events', await workload.readEvents());
+    appendTo(folders.evidence, 'run', [summary]);
+    appendTo(folders.evidence, 'faults', faults);
+    await collect(cluster, workload);
   }
 }
 

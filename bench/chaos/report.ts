@@ -1,5 +1,6 @@
+import { fatalTurns } from './checker/ends.ts';
 import { groupBy, ofType, type Evidence, type Turn } from './checker/evidence.ts';
-import { causeOf, type Fault } from './checker/faults.ts';
+import type { Fault } from './checker/faults.ts';
 
 const EXAMPLES = 5;
 
@@ -16,6 +17,7 @@ export function report(evidence: Evidence, violations: Record<string, string[]>,
     ...tally('Turns under faults', turns.filter((turn) => !turn.isLast).map(endOf)),
     ...tally('Threads resumed afterwards', turns.filter((turn) => turn.isLast).map(endOf)),
     ...tally('Calls', outcomes),
+    ...workloadRows(evidence),
     ...faultRows(evidence),
     '',
     'Violations',
@@ -31,6 +33,38 @@ function tally(title: string, labels: string[]): string[] {
   return ['', `${title}: ${labels.length}`, ...groups.map(([label, group]) => row(label, group.length))];
 }
 
+function workloadRows({ threads, turns, events, watches, batches, pulls, webhooks }: Evidence): string[] {
+  const [ends, decisions] = [ofType(events, 'ToolCallEnd'), ofType(events, 'ApprovalResolved')];
+  const kindOf = ({ kind, parent, startedBy }: Turn) =>
+    parent ? 'run by a sub-agent' : startedBy ? `started by a ${startedBy}` : kind;
+  return [
+    ...tally(
+      'Calls, by tool',
+      ends.map(({ tool }) => tool),
+    ),
+    ...tally(
+      'Threads, by kind',
+      threads.map(({ kind }) => kind),
+    ),
+    ...tally('Turns under faults, by kind', turns.filter((turn) => !turn.isLast).map(kindOf)),
+    ...tally(
+      'Approvals',
+      decisions.map(({ decision }) => decision),
+    ),
+    ...tally(
+      'Watches',
+      watches.map(({ cause, status }) => `${cause}, then ${status}`),
+    ),
+    '',
+    'Also',
+    row('Turns that began before the upgrade ended', turns.filter(({ isEarly }) => isEarly).length),
+    row('Batches', batches.length),
+    row('Pull requests', pulls.length),
+    row('Webhooks', new Set(webhooks.map(({ id }) => id)).size),
+    row('Requests that carried them', webhooks.length),
+  ];
+}
+
 function endOf({ envelope }: Turn): string {
   if (!envelope) return 'no end';
   if (envelope.type === 'TurnAborted') return `aborted: ${envelope.reason}`;
@@ -39,8 +73,7 @@ function endOf({ envelope }: Turn): string {
 
 function faultRows(evidence: Evidence): string[] {
   const faults = evidence.faults.filter((fault) => fault.tookPlace);
-  const fatal = evidence.turns.filter((turn) => endOf(turn) === 'failed: Fatal');
-  const causes = fatal.map((turn) => causeOf(turn, evidence));
+  const causes = fatalTurns(evidence).map(({ cause }) => cause);
   const fatalIn = (group: Fault[]) => group.filter((fault) => causes.includes(fault)).length;
   const kinds = [...groupBy(faults, (fault) => fault.kind)].sort(([a], [b]) => a.localeCompare(b));
   return [
@@ -48,7 +81,6 @@ function faultRows(evidence: Evidence): string[] {
     `Faults: ${faults.length}, of which ${fatalIn(faults)} ended a turn or more in Fatal`,
     row('', 'caused', 'Fatal'),
     ...kinds.map(([kind, group]) => row(kind, group.length, fatalIn(group))),
-    row('Fatal turns that match no fault', causes.filter((cause) => !cause).length),
     row('Workers that exited unasked', evidence.run.unaskedExits.length),
   ];
 }

@@ -1,93 +1,85 @@
-import { EventEmitter } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { TurnEvent, TurnHandle } from 'pawl';
+// Keeps threads of every kind running through the public client.
+import type { PawlClient } from 'pawl';
 import { inPool } from '../shared/async.ts';
-import { processesNaming } from '../shared/proc.ts';
-import type { Options, Turn } from './checker/evidence.ts';
-import { LEASE_MS, type Cluster } from './cluster.ts';
-import { marksFile, planLastTurn, planTurn, promptFor, type Model } from './model.ts';
-import { randomFor } from './random.ts';
-import { now, PATIENCE_MS, retry } from './timing.ts';
+import { runBatch } from './batches.ts';
+import { errorOf, type Batch, type Options, type Watch } from './checker/evidence.ts';
+import type { Cluster } from './cluster.ts';
+import type { Forge } from './forge.ts';
+import type { Gitea } from './gitea.ts';
+import { ONE_OF_EACH, pickLength, pickThreadKind, pickTurnKind, type Choice } from './mix.ts';
+import type { Model } from './model.ts';
+import { randomFor, type Random } from './random.ts';
+import { createThreads, type Thread, type Threads } from './threads.ts';
+import { createTurns, type Turns } from './turns.ts';
+import { runWatch } from './watches.ts';
 
 /** Enough to keep the machine busy while some wait out a fault. */
 const TURNS_AT_ONCE = 24;
 /** Few, because these must succeed, and overload would be a fault of its own. */
 const RESUMES_AT_ONCE = 6;
-const LONGEST_THREAD = 15;
 
-type Thread = { id: string; latestTurnId?: string };
+export type Parts = { client: PawlClient; threads: Threads; turns: Turns };
 export type Workload = ReturnType<typeof createWorkload>;
+type Services = { cluster: Cluster; model: Model; gitea: Gitea; forge: Forge };
 
-/** Runs threads of turns through the public client, and notes how each ended. */
-export function createWorkload({ seed, push }: Options, { client, repository, marks }: Cluster, model: Model) {
-  const threads: Thread[] = [];
-  const turns = new Map<string, Turn>();
-  const events = new EventEmitter<Record<TurnEvent['type'], [turnId: string]>>();
+export function createWorkload({ seed }: Options, { cluster, model, gitea, forge }: Services) {
+  const turns = createTurns(cluster, model);
+  const threads = createThreads({ seed, cluster, gitea, forge, turns });
+  const parts = { client: cluster.client, threads, turns };
+  const [watches, batches]: [Watch[], Batch[]] = [[], []];
+  const due = [...ONE_OF_EACH];
+  let [begun, delivering] = [0, 0];
 
+  /** What cannot wait for chance to bring it. */
+  function nextDue(): Choice | undefined {
+    if (turns.isEarly()) return undefined;
+    const needsWrite = forge.isWaitingForWrite() && delivering === 0;
+    return due.shift() ?? (needsWrite ? { kind: 'delivery', turns: ['patch'] } : undefined);
+  }
+
+  async function runTurns(thread: Thread, choice: Choice, random: Random, isWanted: () => boolean): Promise<void> {
+    const length = choice.turns?.length ?? pickLength(random, thread.kind);
+    for (let number = 1; number <= length; number++) {
+      const byChance = thread.kind === 'environment' ? 'service' : pickTurnKind(random, turns.isEarly());
+      const turn = await threads.run(thread, threads.plan(thread, number, choice.turns?.[number - 1] ?? byChance));
+      const hasLostHost = thread.kind === 'folder' && errorOf(turn)?.code === 'WorkspaceUnavailable';
+      // A thread that chance chose also makes way for those that are due.
+      const makesWay = !choice.turns && (!isWanted() || (due.length > 0 && !turns.isEarly()));
+      if (turn.trouble || hasLostHost || makesWay) return;
+    }
+  }
+
+  async function runThread(isWanted: () => boolean): Promise<void> {
+    const id = `t${begun++}`;
+    const random = randomFor(seed, id);
+    const choice = nextDue() ?? { kind: pickThreadKind(random, turns.isEarly()) };
+    if (choice.kind === 'batch') return void batches.push(await runBatch(id, parts));
+    const delivers = Number(choice.kind === 'delivery');
+    delivering += delivers;
+    const thread = await threads.create(id, choice.kind);
+    if (choice.kind === 'watch') watches.push(...[await runWatch(thread, random, parts)].filter((watch) => !!watch));
+    else await runTurns(thread, choice, random, isWanted);
+    delivering -= delivers;
+  }
+
+  /** It goes on at least until every kind has had its turn. */
   function runWhile(isWanted: () => boolean) {
     return inPool(TURNS_AT_ONCE, TURNS_AT_ONCE, async () => {
-      while (isWanted()) {
-        const thread = { id: `t${threads.length}` };
-        threads.push(thread);
-        const length = randomFor(seed, thread.id).between(1, LONGEST_THREAD);
-        for (let number = 1; number <= length && isWanted(); number++) {
-          if ((await runTurn(thread, number)).trouble) break;
-        }
-      }
+      while (isWanted() || due.length) await runThread(isWanted);
     });
   }
 
-  const resumeEveryThread = () => inPool(threads.length, RESUMES_AT_ONCE, (index) => runTurn(threads[index]!, 'last'));
-
-  async function runTurn(thread: Thread, number: number | 'last'): Promise<Turn> {
-    const isLast = number === 'last';
-    const id = isLast ? `${thread.id}last` : `${thread.id}n${number}`;
-    const turn: Turn = { id, thread: thread.id, isLast, survivors: [] };
-    turns.set(id, turn);
-    model.plans.set(id, isLast ? planLastTurn(id, marks) : planTurn(seed, id, marks));
-    const options = { id, prompt: promptFor(id), push };
-    try {
-      const handle = await retry(() =>
-        thread.latestTurnId
-          ? client.resume(thread.latestTurnId, options)
-          : client.start({ ...options, workspace: { git: { url: `file://${repository}` } } }),
-      );
-      thread.latestTurnId = id;
-      await follow(turn, handle);
-    } catch (error) {
-      turn.trouble = String(error);
-    }
-    return turn;
+  async function resumeEveryThread(): Promise<void> {
+    await inPool(threads.all.length, RESUMES_AT_ONCE, (index) => threads.runLast(threads.all[index]!));
   }
 
-  async function follow(turn: Turn, handle: TurnHandle): Promise<void> {
-    const signal = AbortSignal.timeout(PATIENCE_MS);
-    let after: number | undefined;
-    let hasLostCall = false;
-    await retry(async () => {
-      for await (const event of handle.events({ after, signal })) {
-        after = event.seq ?? after;
-        if (event.type === 'ToolCallEnd' && event.outcome === 'lost') hasLostCall = true;
-        if (event.type === 'TurnComplete' || event.type === 'TurnAborted') turn.envelope = event;
-        events.emit(event.type, turn.id);
-      }
-    });
-    turn.endedAt = now();
-    // pawl waits for every other command to be gone. A lost one is killed by a timer, which a busy machine may delay.
-    if (hasLostCall) await sleep(LEASE_MS);
-    turn.survivors = processesNaming(marksFile(marks, turn.id));
-  }
-
-  /** Reads afresh, since a follower stops at the first envelope and would miss whatever came after it. */
-  async function readEvents(): Promise<TurnEvent[]> {
-    const all = [];
-    for (const { id, trouble } of turns.values()) {
-      const reading = retry(() => client.get(id).record());
-      const record = await (trouble ? reading.catch(() => undefined) : reading);
-      all.push(...(record?.events ?? []));
-    }
-    return all;
-  }
-
-  return { turns, events, runWhile, resumeEveryThread, readEvents };
+  return {
+    turns: turns.all,
+    events: turns.events,
+    threads: threads.all,
+    watches,
+    batches,
+    runWhile,
+    resumeEveryThread,
+  };
 }
