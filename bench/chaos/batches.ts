@@ -1,8 +1,8 @@
 // A batch with more items than may run at once. Each item is a thread like any other from then on.
 import type { Batch } from './checker/evidence.ts';
 import { promptFor } from './plans.ts';
+import type { Parts } from './threads.ts';
 import { PATIENCE_MS, retry } from './timing.ts';
-import type { Parts } from './workload.ts';
 
 const ITEMS = 3;
 const CONCURRENCY = 2;

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { execa } from 'execa';
-import type { ResumeOptions, Workspace } from 'pawl';
+import type { PawlClient, ResumeOptions, Workspace } from 'pawl';
 import type { ThreadKind, Turn, TurnKind } from './checker/evidence.ts';
 import type { Cluster } from './cluster.ts';
 import { ENVIRONMENT } from './config.ts';
@@ -22,10 +22,12 @@ export interface Thread {
   latestTurnId?: string;
 }
 
-export type Threads = ReturnType<typeof createThreads>;
-type Parts = { seed: number; cluster: Cluster; gitea: Gitea; forge: Forge; turns: Turns };
+type Threads = ReturnType<typeof createThreads>;
+/** What a watch or a batch is run with. */
+export type Parts = { client: PawlClient; threads: Threads; turns: Turns };
+type Services = { seed: number; cluster: Cluster; gitea: Gitea; forge: Forge; turns: Turns };
 
-export function createThreads({ seed, cluster, gitea, forge, turns }: Parts) {
+export function createThreads({ seed, cluster, gitea, forge, turns }: Services) {
   const { client, marks, root } = cluster;
   const all: Thread[] = [];
   const services = path.join(root, 'services.git');

@@ -4,9 +4,8 @@ import { until } from '../shared/async.ts';
 import { deliveryOf, type Watch } from './checker/evidence.ts';
 import { promptFor } from './plans.ts';
 import type { Random } from './random.ts';
-import type { Thread } from './threads.ts';
+import type { Parts, Thread } from './threads.ts';
 import { PATIENCE_MS, retry } from './timing.ts';
-import type { Parts } from './workload.ts';
 
 /** A fault may keep a turn from opening the pull request. */
 const MOST_TRIES = 3;

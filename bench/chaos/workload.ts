@@ -1,5 +1,4 @@
 // Keeps threads of every kind running through the public client.
-import type { PawlClient } from 'pawl';
 import { inPool } from '../shared/async.ts';
 import { runBatch } from './batches.ts';
 import { errorOf, type Batch, type Options, type Watch } from './checker/evidence.ts';
@@ -9,8 +8,8 @@ import type { Gitea } from './gitea.ts';
 import { ONE_OF_EACH, pickLength, pickThreadKind, pickTurnKind, type Choice } from './mix.ts';
 import type { Model } from './model.ts';
 import { randomFor, type Random } from './random.ts';
-import { createThreads, type Thread, type Threads } from './threads.ts';
-import { createTurns, type Turns } from './turns.ts';
+import { createThreads, type Thread } from './threads.ts';
+import { createTurns } from './turns.ts';
 import { runWatch } from './watches.ts';
 
 /** Enough to keep the machine busy while some wait out a fault. */
@@ -18,7 +17,6 @@ const TURNS_AT_ONCE = 24;
 /** Few, because these must succeed, and overload would be a fault of its own. */
 const RESUMES_AT_ONCE = 6;
 
-export type Parts = { client: PawlClient; threads: Threads; turns: Turns };
 export type Workload = ReturnType<typeof createWorkload>;
 type Services = { cluster: Cluster; model: Model; gitea: Gitea; forge: Forge };
 

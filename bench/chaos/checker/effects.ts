@@ -42,7 +42,7 @@ export function* untrueReports(evidence: Evidence) {
 
   const { marks, turns, events } = evidence;
   const marked = new Set(marks);
-  const approvals = ofType(events, 'ApprovalResolved').filter(({ decision }) => decision === 'approve');
+  const approvals = ofType(events, 'ApprovalResolved').filter(({ decision }) => decision === 'approved');
   const approved = new Set(approvals.map(({ callId }) => callId));
   for (const { notes: calls, denied } of turns.filter(({ kind }) => kind === 'approval')) {
     for (const call of calls.filter((id) => marked.has(id))) {
