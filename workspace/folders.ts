@@ -1,11 +1,11 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { mkdir, realpath, rename, rm, stat } from 'node:fs/promises';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { execa } from 'execa';
 import { describeError, errorCodeOf, failure } from '../protocol/errors.ts';
 import type { Workspace } from '../protocol/events.ts';
-import type { Host, TurnFiles } from '../protocol/hosts.ts';
+import type { Host, Placement, TurnFiles } from '../protocol/hosts.ts';
 import { matchesRepository } from '../protocol/repository.ts';
 import { isWithin, realPath } from '../sandbox/index.ts';
 import { isInRepository, sourcesOf } from './local-source.ts';
@@ -97,4 +97,18 @@ export async function setCloneAside(host: Host, turn: TurnFiles): Promise<string
   await mkdir(path.dirname(aside), { recursive: true, mode: 0o700 });
   await rename(clone, aside);
   return aside;
+}
+
+export function placementOf({ turnId, placement }: TurnFiles): Placement {
+  if (!placement) throw new Error(`Turn ${turnId} has no workspace yet.`);
+  return placement;
+}
+
+/** Whether the turn's files are on this host's disk. */
+export function hasFiles(host: Host, turn: TurnFiles): boolean {
+  const { placement } = turn;
+  if (placement?.hostId !== host.id) return false;
+  const { snapshots, copyFile, clone } = foldersOf(host, turn);
+  if (!placement.copy) return existsSync(snapshots);
+  return existsSync(clone) && existsSync(copyFile) && readFileSync(copyFile, 'utf8') === placement.copy;
 }

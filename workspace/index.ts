@@ -8,4 +8,5 @@ export { checkWorkspace, removeTree, resolveFolder, sandboxIdOf } from './folder
 export { repositoryRoot } from './repository.ts';
 export { Setups } from './setup/setups.ts';
 export { checkStartingFolder, realStartFolderOf } from './starting-folder.ts';
-export { Workspaces, type History } from './workspaces.ts';
+export type { History } from './prepare.ts';
+export { Workspaces } from './workspaces.ts';
