@@ -1,7 +1,7 @@
 import type { Forges } from '../forge/index.ts';
 import type { Providers } from '../model/index.ts';
 import { UsageError } from '../protocol/errors.ts';
-import type { Workspace } from '../protocol/events.ts';
+import { isClone, type Workspace } from '../protocol/events.ts';
 import { optionsOf, type TurnOptions, type TurnRequest, type TurnSettings } from '../protocol/request.ts';
 import type { Toolbox } from '../tools/index.ts';
 import { checkWorkspace, resolveFolder, type Clones, type Workspaces } from '../workspace/index.ts';
@@ -26,7 +26,7 @@ export const createDryRun =
     await providers.credentials.of(providers.get(provider), signal);
     await toolbox.checkSandbox(sandbox, workspaces.environments.sandboxOf(environment).allow_hosts);
     await checkWorkspace(workspaces.host, workspace);
-    if ('path' in workspace) return resolveFolder(workspace.path).then(() => {});
+    if (!isClone(workspace)) return resolveFolder(workspace.path).then(() => {});
 
     const { url, ref = 'HEAD' } = workspace.git;
     if (pr && !forges.of(url)) throw noForge(url);

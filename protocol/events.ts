@@ -54,8 +54,11 @@ export type AbortReason = 'interrupted' | 'replaced' | 'terminated';
 /** A folder of the worker, used in place, or a repository, cloned once per thread. */
 export type Workspace = { path: string } | { git: { url: string; ref?: string } };
 
+/** The released payload has no tag, so this is the one place that tells the two apart. */
+export const isClone = (workspace: Workspace): workspace is Extract<Workspace, { git: unknown }> => 'git' in workspace;
+
 export const describeWorkspace = (workspace: Workspace) =>
-  'path' in workspace ? workspace.path : [workspace.git.url, workspace.git.ref].filter(Boolean).join(' at ');
+  isClone(workspace) ? [workspace.git.url, workspace.git.ref].filter(Boolean).join(' at ') : workspace.path;
 
 export interface PlanStep {
   step: string;

@@ -1,7 +1,7 @@
 import { pathToFileURL } from 'node:url';
 import type { Config, EnvironmentConfig } from '../protocol/config.ts';
 import { failure } from '../protocol/errors.ts';
-import type { Workspace } from '../protocol/events.ts';
+import { isClone, type Workspace } from '../protocol/events.ts';
 import { matchesRepository } from '../protocol/repository.ts';
 
 /** The operator's `[environments.NAME]` tables. A request picks among them, and can never write one. */
@@ -76,7 +76,7 @@ export class Environments {
 }
 
 /** A folder's remotes are no proof of anything, since whoever works in it can change them. */
-const urlOf = (workspace: Workspace) => ('git' in workspace ? workspace.git.url : pathToFileURL(workspace.path).href);
+const urlOf = (workspace: Workspace) => (isClone(workspace) ? workspace.git.url : pathToFileURL(workspace.path).href);
 
 const covers = (repos: string[], workspace: Workspace) =>
   repos.some((pattern) => matchesRepository(pattern, urlOf(workspace)));

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { execa } from 'execa';
 import { describeError, errorCodeOf, failure } from '../protocol/errors.ts';
-import type { Workspace } from '../protocol/events.ts';
+import { isClone, type Workspace } from '../protocol/events.ts';
 import type { Host, Placement, TurnFiles } from '../protocol/hosts.ts';
 import { matchesRepository } from '../protocol/repository.ts';
 import { isWithin, realPath } from '../sandbox/index.ts';
@@ -53,7 +53,7 @@ export async function removeTree(folder: string): Promise<void> {
 
 /** Throws unless the operator lets this host work there. */
 export async function checkWorkspace(host: Host, workspace: Workspace): Promise<void> {
-  if ('path' in workspace) return checkFolder(host, workspace.path, host.limits.workspaceRoots);
+  if (!isClone(workspace)) return checkFolder(host, workspace.path, host.limits.workspaceRoots);
   const { url } = workspace.git;
   const { allowRepos, workspaceRoots } = host.limits;
   if (allowRepos && !allowRepos.some((pattern) => matchesRepository(pattern, url))) {

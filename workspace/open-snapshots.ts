@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { LRUCache } from 'lru-cache';
 import { describeError } from '../protocol/errors.ts';
+import { isClone } from '../protocol/events.ts';
 import { isAwaitingSetup, type Checkpoint, type Host, type TurnFiles } from '../protocol/hosts.ts';
 import type { Log } from '../protocol/operations.ts';
 import { foldersOf, placementOf } from './folders.ts';
@@ -23,7 +24,7 @@ export class OpenSnapshots {
     const gitDir = foldersOf(this.#host, turn).snapshots;
     const snapshots =
       this.#byGitDir.get(gitDir) ??
-      new LayeredSnapshots({ gitDir, workspace, exclude: this.#host.privatePaths, isClone: 'git' in turn.workspace });
+      new LayeredSnapshots({ gitDir, workspace, exclude: this.#host.privatePaths, isClone: isClone(turn.workspace) });
     this.#byGitDir.set(gitDir, snapshots);
     return snapshots;
   }

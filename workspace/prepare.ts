@@ -3,6 +3,7 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { describeError, failure } from '../protocol/errors.ts';
+import { isClone } from '../protocol/events.ts';
 import { isAwaitingSetup, type Checkpoint, type Host, type Placement, type TurnFiles } from '../protocol/hosts.ts';
 import type { Log } from '../protocol/operations.ts';
 import type { Clones } from './clones.ts';
@@ -78,7 +79,7 @@ export class Preparer {
     const setUpWith = isSame ? last.setUpWith : undefined;
     const environmentCheck = this.#environments.get(turn.environment)?.check;
     // Read once, before any model can have changed it.
-    const origin = last || 'git' in turn.workspace ? last?.origin : await originOf(files.path, files.baseCommit);
+    const origin = last || isClone(turn.workspace) ? last?.origin : await originOf(files.path, files.baseCommit);
     return {
       placement: { ...files, hostId, hostName, hostQueue, setUpWith, environmentCheck, origin },
       restored,
@@ -94,7 +95,7 @@ export class Preparer {
       throw failure('WorkspaceUnavailable', "The files of the sub-agent's parent are gone from this host.");
     if (kept && turn.placement)
       return kept.environmentSetup?.type === 'ran' ? this.#afterSetup(turn, kept, history) : kept;
-    if ('path' in workspace) return this.#folder(turn, workspace.path, history.last, kept);
+    if (!isClone(workspace)) return this.#folder(turn, workspace.path, history.last, kept);
     if (!kept || isAwaitingSetup(kept)) return this.#clone(turn, workspace.git, history, signal);
 
     // Another environment's setup needs the base commit, so the clone is rebuilt, unless that would lose work.

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { readdir, rename, stat, utimes } from 'node:fs/promises';
 import path from 'node:path';
 import { describeError } from '../protocol/errors.ts';
+import { isClone } from '../protocol/events.ts';
 import type { Changes, Checkpoint, Host, TurnFiles } from '../protocol/hosts.ts';
 import type { Log } from '../protocol/operations.ts';
 import type { SandboxMode } from '../protocol/request.ts';
@@ -72,7 +73,7 @@ export class Workspaces {
       hiddenPaths: [...this.host.privatePaths, ...hidden_paths.map(resolve)],
       writableRoots: writable_roots.map(resolve),
       cwd: turn.subdir && path.resolve(workspace, turn.subdir),
-      gitWrite: git_write ?? 'git' in turn.workspace,
+      gitWrite: git_write ?? isClone(turn.workspace),
       allowHosts: allow_hosts,
       passEnv: pass_env,
       // An unconfined command has the worker's own HOME, where setup must neither install nor leave a token.

@@ -12,6 +12,7 @@ import {
 } from '../../ledger/index.ts';
 import { describeFiles, fileListOf } from '../../protocol/diffs.ts';
 import { describeError, failure, TurnFailure } from '../../protocol/errors.ts';
+import { isClone } from '../../protocol/events.ts';
 import { isAwaitingSetup, type Placement } from '../../protocol/hosts.ts';
 import { delivers } from '../../protocol/request.ts';
 import type { History, Update, Workspaces } from '../../workspace/index.ts';
@@ -41,7 +42,7 @@ export class IncomingCommits {
   async checkDestination(turn: Turn, { origin }: Placement): Promise<string[]> {
     const settings = settingsOf(turn);
     if (turn.parent || turn.lifecycle.hasStarted || !delivers(settings)) return [];
-    const url = 'git' in turn.workspace ? turn.workspace.git.url : origin?.url;
+    const url = isClone(turn.workspace) ? turn.workspace.git.url : origin?.url;
     if (!url) throw failure('DeliveryRefused', NO_ORIGIN);
     const { forge } = await destinationOf(this.#parts, url);
     if (settings.pr && !forge) throw noForge(url);

@@ -32,6 +32,7 @@ import {
 } from '../../ledger/index.ts';
 import { watchOptionsSchema, type WatchInput, type WatchStep } from '../../protocol/delivery.ts';
 import { failure, TurnFailure, turnError, UsageError } from '../../protocol/errors.ts';
+import { isClone } from '../../protocol/events.ts';
 import { turnReference } from '../../protocol/request.ts';
 import { parseOrRefuse } from '../../protocol/validation.ts';
 import { diagnose } from '../failures.ts';
@@ -159,16 +160,16 @@ export function createWatchActivities(parts: DeliveryParts) {
       ? watch.merge
       : { head: pull.head, base, conflicts: await branches.conflictsOf(url, pull.head, base, signal) };
     const baseCommits = new Set([base, delivered.placement.current?.baseCommit ?? base]);
-    const isClone = 'git' in delivered.workspace;
+    const hasOwnClone = isClone(delivered.workspace);
     const { findings, hasPendingChecks } = await findingsOn(
       repository,
       pull,
-      isClone ? [...baseCommits] : [base],
+      hasOwnClone ? [...baseCommits] : [base],
       handled,
     );
     const conflict = merge?.conflicts.length ? conflictFinding(pull, merge.conflicts) : undefined;
-    if (conflict && isClone && !handled.includes(conflict.key)) findings.push(conflict);
-    if (conflict && !isClone && !isKnown)
+    if (conflict && hasOwnClone && !handled.includes(conflict.key)) findings.push(conflict);
+    if (conflict && !hasOwnClone && !isKnown)
       await commentOnce(
         seen,
         `${threadId} ${conflict.key}`,

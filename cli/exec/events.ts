@@ -1,5 +1,5 @@
 import path from 'node:path';
-import type { Envelope, EventOf, TurnEvent } from '../../protocol/events.ts';
+import { isClone, type Envelope, type EventOf, type TurnEvent } from '../../protocol/events.ts';
 import { COMMAND_HEADER, pawlCommand } from '../../protocol/text.ts';
 
 type Numbered<Kind extends Item = Item> = Kind & { id: string };
@@ -26,7 +26,7 @@ export class CodexEvents {
   linesOf(event: TurnEvent): ExecLine[] {
     switch (event.type) {
       case 'TurnStarted':
-        if ('path' in event.workspace) this.#folder = event.workspace.path;
+        if (!isClone(event.workspace)) this.#folder = event.workspace.path;
         return [{ type: 'thread.started', thread_id: event.threadId }, { type: 'turn.started' }];
       case 'AgentMessage':
         return this.#whole({ type: 'agent_message', text: event.text });

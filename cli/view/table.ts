@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
 import { formatDuration } from '../../protocol/duration.ts';
-import { formatCost, type Workspace } from '../../protocol/events.ts';
+import { formatCost, isClone, type Workspace } from '../../protocol/events.ts';
 import type { TurnStatus, TurnSummary } from '../../protocol/operations.ts';
 import { oneLine } from '../../protocol/text.ts';
 import type { Line, Tone } from './screen.ts';
@@ -32,14 +32,13 @@ function cellsOf(
 
 /** A repository's owner and name, or a folder's own name. */
 function shortNameOf(workspace: Workspace): string {
-  const name =
-    'path' in workspace
-      ? basename(workspace.path)
-      : workspace.git.url
-          .replace(/(\.git)?\/*$/, '')
-          .split(/[/:]/)
-          .slice(-2)
-          .join('/');
+  const name = isClone(workspace)
+    ? workspace.git.url
+        .replace(/(\.git)?\/*$/, '')
+        .split(/[/:]/)
+        .slice(-2)
+        .join('/')
+    : basename(workspace.path);
   return oneLine(name, WORKSPACE_BYTES);
 }
 

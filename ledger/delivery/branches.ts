@@ -3,6 +3,7 @@
 import type { SharedState, ThreadBranch, ThreadChange } from '../../protocol/delivery.ts';
 import { describeFiles } from '../../protocol/diffs.ts';
 import { failure } from '../../protocol/errors.ts';
+import { isClone } from '../../protocol/events.ts';
 import { pawlCommand } from '../../protocol/text.ts';
 import { readPatch } from '../diffs.ts';
 import type { Readable } from '../ledger.ts';
@@ -36,7 +37,7 @@ export async function changeUpTo(from: Readable, turn: Turn): Promise<ThreadChan
   const { placement } =
     turns.find(({ ordinal }) => ordinal === last?.ordinal) ?? turns.find((each) => each.placement.current) ?? turn;
   return {
-    baseCommit: 'git' in turn.workspace ? (placement.current?.baseCommit ?? null) : null,
+    baseCommit: isClone(turn.workspace) ? (placement.current?.baseCommit ?? null) : null,
     patch: Buffer.from(bytes),
     tree: last?.tree ?? '',
     omitted: omitted?.names ?? [],
@@ -58,8 +59,9 @@ export async function branchOf(from: Readable, turn: Turn, name?: string): Promi
   const { threadId, workspace } = turn;
   const turns = await turnsOf(from, threadId);
   const first = turns.find(({ placement }) => placement.current)?.placement.current;
-  const source =
-    'git' in workspace ? workspace.git : first?.origin && { url: first.origin.url, ref: first.origin.branch };
+  const source = isClone(workspace)
+    ? workspace.git
+    : first?.origin && { url: first.origin.url, ref: first.origin.branch };
   if (!first) throw failure('DeliveryRefused', 'The thread never had its files, so it has no change.');
   if (!source || !first.baseCommit) throw failure('DeliveryRefused', NO_ORIGIN);
 
@@ -80,7 +82,7 @@ export async function branchOf(from: Readable, turn: Turn, name?: string): Promi
     return [...merged, { type: 'pushed', commits: pushPlan.commits, isCertain, change: () => changeUpTo(from, each) }];
   });
   const plan = pushers.at(-1)?.delivery.pushPlan ?? undefined;
-  const subfolder = 'git' in workspace ? undefined : first.origin?.subfolder;
+  const subfolder = isClone(workspace) ? undefined : first.origin?.subfolder;
   return { threadId, ...source, subfolder, firstCommit: first.baseCommit, plan, shared: shared.reverse() };
 }
 

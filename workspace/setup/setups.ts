@@ -3,6 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import picomatch from 'picomatch';
 import { describeError } from '../../protocol/errors.ts';
+import { isClone } from '../../protocol/events.ts';
 import type { Host, TurnFiles } from '../../protocol/hosts.ts';
 import { oneLine } from '../../protocol/text.ts';
 import type { Lock, SandboxPolicy } from '../../sandbox/index.ts';
@@ -53,7 +54,7 @@ export class Setups {
   async fromCache({ turn, environment, snapshots, tree }: SetupTarget, signal: AbortSignal): Promise<boolean> {
     this.release(turn);
     const table = this.#environments.get(environment);
-    if (!table?.cache_key || !('git' in turn.workspace)) return false;
+    if (!table?.cache_key || !isClone(turn.workspace)) return false;
     const { root, clone } = foldersOf(this.#host, turn);
     const files = [...(await snapshots.filesOf(tree))];
     const isKey = matcherOf(table.cache_key);
