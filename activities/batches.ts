@@ -8,7 +8,6 @@ import {
   batchSummaryOf,
   branchOf,
   countRunning,
-  noSuchBatch,
   readBatch,
   readBatchItems,
   recordPullState,
@@ -17,12 +16,11 @@ import {
   type Ledger,
   type Reconciler,
 } from '../ledger/index.ts';
-import { batchRequestSchema, type BatchRequest, type BatchStep } from '../protocol/batch.ts';
-import { describeError } from '../protocol/errors.ts';
+import { parseBatch, type BatchStep } from '../protocol/batch.ts';
+import { describeError, noSuchBatch } from '../protocol/errors.ts';
 import type { Host } from '../protocol/hosts.ts';
 import type { Log } from '../protocol/operations.ts';
 import type { TurnRequest } from '../protocol/request.ts';
-import { parseOrRefuse } from '../protocol/validation.ts';
 import { withHeartbeat, type ActivityMonitor } from './monitor.ts';
 
 /** How long one activity lasts. Then the workflow can continue as new. */
@@ -57,7 +55,7 @@ export function createBatchActivities({ ledger, reconciler, monitor, host, forge
 
   /** For a batch that another Temporal client has started. */
   async function openBatch(id: string, input: unknown): Promise<void> {
-    const request = parseOrRefuse(batchRequestSchema, input ?? undefined, 'batch input') as BatchRequest;
+    const request = parseBatch(input ?? undefined, 'batch input');
     await admitBatch(ledger, {
       id,
       request,

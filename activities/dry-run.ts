@@ -4,7 +4,7 @@ import { UsageError } from '../protocol/errors.ts';
 import { isClone, type Workspace } from '../protocol/events.ts';
 import { optionsOf, type TurnOptions, type TurnRequest, type TurnSettings } from '../protocol/request.ts';
 import type { Toolbox } from '../tools/index.ts';
-import { checkWorkspace, resolveFolder, type Clones, type Workspaces } from '../workspace/index.ts';
+import { checkWorkspace, findRef, resolveFolder, type Clones, type Workspaces } from '../workspace/index.ts';
 import { noForge } from './delivery/destination.ts';
 
 export interface DryRunParts {
@@ -30,9 +30,9 @@ export const createDryRun =
 
     const { url, ref = 'HEAD' } = workspace.git;
     if (pr && !forges.of(url)) throw noForge(url);
-    const { refs } = await (await clones.remoteOf(url, signal)).list(base ? [ref, base] : [ref]);
-    const has = (name: string) => ['', 'refs/', 'refs/heads/', 'refs/tags/'].some((prefix) => refs.has(prefix + name));
+    const listing = await (await clones.remoteOf(url, signal)).list(base ? [ref, base] : [ref]);
     // Only a fetch could say whether a commit is there.
-    if (!has(ref) && !/^[\da-f]{7,64}$/i.test(ref)) throw new UsageError(`${url} has no branch or tag ${ref}.`);
-    if (base && !has(base)) throw new UsageError(`${url} has no branch ${base}.`);
+    if (!findRef(listing, ref) && !/^[\da-f]{7,64}$/i.test(ref))
+      throw new UsageError(`${url} has no branch or tag ${ref}.`);
+    if (base && !findRef(listing, base)) throw new UsageError(`${url} has no branch ${base}.`);
   };

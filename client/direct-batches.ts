@@ -8,7 +8,6 @@ import {
   deliverBatch,
   listBatches,
   liveHosts,
-  noSuchBatch,
   readBatch,
   readBatchEvents,
   retryBatch,
@@ -18,15 +17,15 @@ import {
 } from '../ledger/index.ts';
 import {
   batchDeliverSchema,
-  batchRequestSchema,
   defaultsOf,
   itemsOf,
+  parseBatch,
   retrySchema,
   withDefaults,
   type BatchRequest,
   type ItemProblem,
 } from '../protocol/batch.ts';
-import { UsageError } from '../protocol/errors.ts';
+import { noSuchBatch, UsageError } from '../protocol/errors.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import type { Batches } from './batches.ts';
 import { howToStartWorker } from './checkup.ts';
@@ -46,7 +45,6 @@ interface BatchesParts {
 
 export function directBatches({ ledger, reconciler, taskQueueFor, taskQueueAfter, isShared }: BatchesParts): Batches {
   const runnerOf = (id: string) => new BatchRunner(ledger, reconciler, id);
-  const parse = (given: unknown) => parseOrRefuse(batchRequestSchema, given, 'batch') as BatchRequest;
 
   async function stored(id: string): Promise<Batch> {
     const batch = await readBatch(ledger, id);
@@ -80,7 +78,7 @@ export function directBatches({ ledger, reconciler, taskQueueFor, taskQueueAfter
 
   return {
     async start(id, given, { taskQueue = taskQueueFor(id), ...scheduling }, asker) {
-      const request = JSON.parse(ledger.secrets.stringify(parse(given))) as BatchRequest;
+      const request = JSON.parse(ledger.secrets.stringify(parseBatch(given))) as BatchRequest;
       const known = await readBatch(ledger, id);
       if (!known && ((await reconciler.openTypeOf(id)) ?? 'batch') !== 'batch')
         throw new UsageError(`The id ${id} belongs to a workflow that is no batch. Choose another.`, 'conflict');
@@ -89,7 +87,7 @@ export function directBatches({ ledger, reconciler, taskQueueFor, taskQueueAfter
     },
 
     async dryRun(given, { taskQueue = taskQueueFor('') } = {}) {
-      const request = parse(given);
+      const request = parseBatch(given);
       const items = itemsOf(request);
       const problems: ItemProblem[] = [];
       for (let at = 0; at < items.length; at += CHECKS_A_WORKFLOW) {

@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import type { Client } from '@temporalio/client';
 import {
   admit,
-  closeTurn,
   createToken,
   findToken,
+  interruptTurn,
   isRunning,
   Ledger,
   listGivenUp,
@@ -27,6 +27,7 @@ import {
 import { decisionSchema, type Decision } from '../protocol/approvals.ts';
 import { newTokenSchema, validTraceparent, type Asker, type TokenSummary } from '../protocol/callers.ts';
 import { parseDuration } from '../protocol/duration.ts';
+import { noSuchTurn } from '../protocol/errors.ts';
 import type { TurnEvent } from '../protocol/events.ts';
 import type { Fleet } from '../protocol/fleet.ts';
 import {
@@ -50,7 +51,7 @@ import type { Deliveries } from './deliveries.ts';
 import { directBatches } from './direct-batches.ts';
 import { directDeliveries } from './direct-deliveries.ts';
 import { follow, stallOf } from './follow.ts';
-import { getTurn, noSuchTurn, type FollowOptions, type Gateway, type Tokens } from './gateway.ts';
+import { getTurn, type FollowOptions, type Gateway, type Tokens } from './gateway.ts';
 
 /** A Temporal server, reached only when it is needed, which it is not to read a finished turn. */
 export interface TemporalAccess {
@@ -158,10 +159,8 @@ export class DirectGateway implements Gateway {
   async abort(id: string, { by }: Asker = {}): Promise<void> {
     const turn = await this.#turn(id);
     if (!isRunning(turn)) return;
-    await this.#reconciler.abort(id, 'interrupted', by);
-    // A turn that no worker has opened has nothing to stop, and may have no worker to close it.
-    if (!turn.lifecycle.settings && this.#access.isShared)
-      await closeTurn(this.ledger, id, { type: 'aborted', reason: 'interrupted' });
+    // In local mode, a command runs the turn's worker.
+    await interruptTurn(this.ledger, this.#reconciler, turn, { by, hasWorker: !this.#access.isShared });
   }
 
   async steer(id: string, text: string, { by }: Asker = {}): Promise<void> {

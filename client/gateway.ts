@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Decision } from '../protocol/approvals.ts';
 import type { Asker, NewToken, TokenSummary } from '../protocol/callers.ts';
-import { UsageError } from '../protocol/errors.ts';
+import { noSuchTurn } from '../protocol/errors.ts';
 import type { TurnEvent } from '../protocol/events.ts';
 import type { Fleet } from '../protocol/fleet.ts';
 import type {
@@ -50,8 +50,6 @@ export interface Gateway {
   fleet(days: number, team?: string): Promise<Fleet>;
   close(): Promise<void>;
 }
-
-export const noSuchTurn = (id: string) => new UsageError(`There is no turn ${id}.`, 'notFound');
 
 export async function getTurn(gateway: Gateway, id: string): Promise<TurnSummary> {
   const turn = await gateway.find(id);

@@ -1,13 +1,13 @@
 import type { z } from 'zod';
 import type { Decision } from '../protocol/approvals.ts';
 import type { DeliverOptions, DeliveryStatus, WatchOptions, WatchSummary } from '../protocol/delivery.ts';
-import { turnError, UsageError, type TurnError } from '../protocol/errors.ts';
+import { noSuchTurn, turnError, UsageError, type TurnError } from '../protocol/errors.ts';
 import { isEnvelope, type Envelope, type EventOf, type TurnEvent } from '../protocol/events.ts';
 import type { Patch, TurnRecord, TurnSummary } from '../protocol/operations.ts';
 import { describeIssues } from '../protocol/validation.ts';
 import { flawOfSteering } from '../protocol/workflow.ts';
 import { awaitDelivery } from './deliveries.ts';
-import { getTurn, noSuchTurn, type FollowOptions, type Gateway } from './gateway.ts';
+import { getTurn, type FollowOptions, type Gateway } from './gateway.ts';
 
 /** A turn's envelope, tagged by how it ended. A failed turn is a value, not an exception. */
 export type TurnResult<Output = unknown> =

@@ -5,7 +5,7 @@ import type { Decision } from '../protocol/approvals.ts';
 import type { BatchEvent } from '../protocol/batch.ts';
 import { validTraceparent } from '../protocol/callers.ts';
 import { gapsFromHeaders } from '../protocol/diffs.ts';
-import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
+import { describeError, errorCodeOf, noSuchTurn, UsageError } from '../protocol/errors.ts';
 import type { TurnEvent } from '../protocol/events.ts';
 import type { Fleet } from '../protocol/fleet.ts';
 import { proxyOptions } from '../protocol/network.ts';
@@ -24,7 +24,7 @@ import { oneLine } from '../protocol/text.ts';
 import type { GivenUp } from '../protocol/webhooks.ts';
 import type { Batches } from './batches.ts';
 import type { Deliveries } from './deliveries.ts';
-import { noSuchTurn, type FollowOptions, type Gateway, type Tokens } from './gateway.ts';
+import { type FollowOptions, type Gateway, type Tokens } from './gateway.ts';
 import { apiErrorSchema, apiToken, isLastEvent, KEEP_ALIVE_MS, MAX_BODY_BYTES, tooLarge } from './http-protocol.ts';
 
 function pathOf(id: string, of = 'turns'): string {

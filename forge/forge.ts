@@ -1,9 +1,11 @@
 // What pawl needs of a forge. Nothing here retries: a failure is `ForgeUnavailable` or `DeliveryRefused`.
 
+import type { PullState } from '../protocol/delivery.ts';
+
 export interface PullRequest {
   number: number;
   url: string;
-  state: 'open' | 'merged' | 'closed';
+  state: PullState;
   author: string;
   body: string;
   /** The commit at the tip of its branch, as the forge last saw it. */

@@ -1,6 +1,6 @@
 // What has happened to each turn. Every change is a named function here, and nothing else writes to the store.
 export { admitAgent, readAgentResult } from './agents.ts';
-export { batchSummaryOf, listBatches, noSuchBatch, readBatch, readBatchEvents, type Batch } from './batches/batch.ts';
+export { batchSummaryOf, listBatches, readBatch, readBatchEvents, type Batch } from './batches/batch.ts';
 export { abortBatch, admitBatch, deliverBatch, retryBatch } from './batches/passes.ts';
 export { takeBatch } from './batches/progress.ts';
 export { batchReportOf, readBatchItems } from './batches/report.ts';
@@ -47,6 +47,7 @@ export { steerTurn } from './inbox.ts';
 export { Ledger, notInStore } from './ledger.ts';
 export { admit, anotherRequest, type Admission } from './lifecycle/admission.ts';
 export { closeTurn, concludeTurn, recordHostCleanup, settleFiles, stopTurn } from './lifecycle/closing.ts';
+export { interruptTurn } from './lifecycle/interrupt.ts';
 export { fixSettings, placeTurn, previewOptions, type PreparedTurn } from './lifecycle/opening.ts';
 export {
   claimMessages,

@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { deliverSchema, deliverySchema, followUpSchema, type Delivery } from './delivery.ts';
+import { deliverSchema, deliverySchema, followUpSchema, pullStateSchema, type Delivery } from './delivery.ts';
 import { UsageError, type TurnError } from './errors.ts';
 import { turnStatuses, type TurnStatus } from './operations.ts';
 import { refSchema, repositoryUrlSchema } from './repository.ts';
 import { dollarsSchema, optionsSchema, turnRequestSchema, type TurnRequest } from './request.ts';
-import { describeIssues } from './validation.ts';
+import { describeIssues, errorSchema, parseOrRefuse } from './validation.ts';
 
 export const MOST_ITEMS = 10_000;
 export const DEFAULT_CONCURRENCY = 8;
@@ -47,7 +47,10 @@ export type BatchRequest = Omit<z.infer<typeof batchRequestSchema>, 'repos' | 't
   tasks?: (TurnRequest & { name?: string })[];
 };
 
-export interface BatchItem {
+export const parseBatch = (given: unknown, what = 'batch') =>
+  parseOrRefuse(batchRequestSchema, given, what) as BatchRequest;
+
+interface BatchItem {
   name: string;
   /** What it has of its own. */
   input: TurnRequest;
@@ -145,12 +148,12 @@ const itemSchema = z.object({
   name: z.string(),
   turnId: z.string().nullable().describe("The thread's latest turn."),
   status: z.enum(itemStatuses),
-  error: z.object({ code: z.string(), kind: z.string(), message: z.string() }).nullable(),
+  error: errorSchema.nullable(),
   changedFiles: z.array(z.string()).describe('By all of its turns.'),
   costUsd: z.number().nullable(),
   delivery: deliverySchema.nullable(),
-  deliveryError: z.object({ code: z.string(), kind: z.string(), message: z.string() }).optional(),
-  pullRequest: z.enum(['open', 'merged', 'closed']).nullable().describe('As last seen.'),
+  deliveryError: errorSchema.optional(),
+  pullRequest: pullStateSchema.nullable().describe('As last seen.'),
   diffId: z.string().nullable().describe('The same for items that add and remove the same lines in the same files.'),
 });
 
@@ -159,7 +162,7 @@ export interface ItemReport extends z.infer<typeof itemSchema> {
 }
 
 export const batchReportSchema = batchSummarySchema.extend({
-  pullRequests: z.record(z.enum(['open', 'merged', 'closed']), z.int()),
+  pullRequests: z.record(pullStateSchema, z.int()),
   items: z.array(itemSchema),
 });
 

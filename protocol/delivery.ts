@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { TurnError } from './errors.ts';
 import { refSchema } from './repository.ts';
+import { errorSchema } from './validation.ts';
 
 const branchSchema = refSchema
   .max(200)
@@ -48,9 +49,8 @@ export const deliverySchema = z.object({
 });
 export type Delivery = z.infer<typeof deliverySchema>;
 
-export type PullState = 'open' | 'merged' | 'closed';
-
-const errorSchema = z.object({ code: z.string(), kind: z.string(), message: z.string() }).nullable();
+export const pullStateSchema = z.enum(['open', 'merged', 'closed']);
+export type PullState = z.infer<typeof pullStateSchema>;
 
 export const deliveryStatusSchema = z.object({
   turnId: z.string(),
@@ -58,7 +58,7 @@ export const deliveryStatusSchema = z.object({
   workflowId: z.string().nullable().describe('Of the workflow that does, while it is pending.'),
   taskQueue: z.string(),
   delivery: deliverySchema.nullable().describe('Null if nothing was pushed.'),
-  error: errorSchema,
+  error: errorSchema.nullable(),
 });
 
 export interface DeliveryStatus extends z.infer<typeof deliveryStatusSchema> {
@@ -72,7 +72,7 @@ export const watchSummarySchema = z.object({
   taskQueue: z.string(),
   maxRounds: z.int(),
   rounds: z.array(z.object({ turnId: z.string(), causes: z.array(z.string()), outcome: z.string().nullable() })),
-  error: errorSchema.describe('Why it stopped, or why the forge could not be read last time.'),
+  error: errorSchema.nullable().describe('Why it stopped, or why the forge could not be read last time.'),
 });
 
 export interface WatchSummary extends z.infer<typeof watchSummarySchema> {

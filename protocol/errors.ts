@@ -187,3 +187,7 @@ export function errorCodeOf(error: unknown): string | undefined {
   const code = (error as { code?: unknown } | null | undefined)?.code;
   return typeof code === 'string' ? code : undefined;
 }
+
+export const noSuchTurn = (id: string) => new UsageError(`There is no turn ${id}.`, 'notFound');
+
+export const noSuchBatch = (id: string) => new UsageError(`There is no batch ${id}.`, 'notFound');

@@ -6,6 +6,7 @@ import { parseDuration } from './duration.ts';
 import type { TurnError } from './errors.ts';
 import type { TurnEvent, Usage } from './events.ts';
 import { labelsSchema, turnReference, type TurnOptions } from './request.ts';
+import { errorSchema } from './validation.ts';
 
 export const turnStatuses = ['running', 'completed', 'failed', 'aborted'] as const;
 
@@ -22,7 +23,7 @@ export const turnSummarySchema = z.object({
   /** The prompt, in one line. */
   title: z.string(),
   status: z.enum(turnStatuses),
-  error: z.object({ code: z.string(), kind: z.string(), message: z.string() }).nullable(),
+  error: errorSchema.nullable(),
   host: z.string().nullable(),
   waitingOn: waitingOnSchema.nullable(),
   /** When it began to wait for that, or ended. ISO 8601. */

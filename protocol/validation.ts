@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import { z } from 'zod';
 import { UsageError } from './errors.ts';
 import { oneLine } from './text.ts';
 
@@ -21,3 +21,6 @@ export function parseOrRefuse<Output>(schema: z.ZodType<Output>, value: unknown,
   if (!parsed.success) throw new UsageError(`Invalid ${what}: ${describeIssues(parsed.error)}`);
   return parsed.data;
 }
+
+/** What the HTTP API promises of a `TurnError`. */
+export const errorSchema = z.object({ code: z.string(), kind: z.string(), message: z.string() });

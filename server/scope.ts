@@ -1,9 +1,9 @@
 // The one place where a team is kept to its own. Every id passes through `own`, and every list gets the team as a filter.
 
 import type { DirectGateway } from '../client/direct.ts';
-import { getTurn, noSuchTurn, type Gateway } from '../client/gateway.ts';
+import { getTurn, type Gateway } from '../client/gateway.ts';
 import { hasRole, type Asker, type Caller } from '../protocol/callers.ts';
-import { UsageError } from '../protocol/errors.ts';
+import { noSuchBatch, noSuchTurn, UsageError } from '../protocol/errors.ts';
 import { turnReference, type TurnRequest } from '../protocol/request.ts';
 import { ApiError } from './errors.ts';
 
@@ -26,7 +26,7 @@ export function gatewayOf(gateway: DirectGateway, caller: Caller, traceparent: s
     return stored;
   }
 
-  const ownBatch = (id: string) => own(id, () => new UsageError(`There is no batch ${id}.`, 'notFound'));
+  const ownBatch = (id: string) => own(id, noSuchBatch);
 
   /** An id that someone else has is neither joined nor in the way. */
   async function startAs<Started>(id: string, start: (stored: string) => Promise<Started>): Promise<Started> {

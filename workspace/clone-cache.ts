@@ -28,7 +28,7 @@ export const isCommitId = (text: string): boolean => /^([\da-f]{40}|[\da-f]{64})
 const formatOf = (id: string) => `--object-format=${id.length === 64 ? 'sha256' : 'sha1'}`;
 
 /** A branch wins over a tag of its name, as in `git clone --branch`. */
-function findRef({ refs, defaultBranch }: Listing, ref = 'HEAD'): string | undefined {
+export function findRef({ refs, defaultBranch }: Listing, ref = 'HEAD'): string | undefined {
   if (isCommitId(ref)) return undefined;
   if (ref === 'HEAD' && defaultBranch && refs.has(ref)) return BRANCHES + defaultBranch;
   return [ref, BRANCHES + ref, `refs/tags/${ref}`, `refs/${ref}`].find((name) => refs.has(name));

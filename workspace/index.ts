@@ -2,6 +2,7 @@
 export { readAgentsFiles } from './agents-files.ts';
 export { readSkills } from './skills.ts';
 export { Branches, defaultBranchOf, trailersOf, type Update } from './branches/index.ts';
+export { findRef } from './clone-cache.ts';
 export { Clones } from './clones.ts';
 export { Environments } from './environments.ts';
 export { checkWorkspace, removeTree, resolveFolder, sandboxIdOf } from './folders.ts';

@@ -31,7 +31,7 @@ import {
   type Watch,
 } from '../../ledger/index.ts';
 import { watchOptionsSchema, type WatchInput, type WatchStep } from '../../protocol/delivery.ts';
-import { failure, TurnFailure, turnError, UsageError } from '../../protocol/errors.ts';
+import { failure, noSuchTurn, turnError, TurnFailure } from '../../protocol/errors.ts';
 import { isClone } from '../../protocol/events.ts';
 import { turnReference } from '../../protocol/request.ts';
 import { parseOrRefuse } from '../../protocol/validation.ts';
@@ -76,7 +76,7 @@ export function createWatchActivities(parts: DeliveryParts) {
       'watch input',
     );
     const turn = await ledger.turn(turnId);
-    if (!turn) throw new UsageError(`There is no turn ${turnId}.`, 'notFound');
+    if (!turn) throw noSuchTurn(turnId);
     await openWatch(ledger, turn.threadId, { ...options, taskQueue: host.taskQueue });
     return turn.threadId;
   }

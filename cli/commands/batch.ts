@@ -6,8 +6,8 @@ import { newTurnId } from '../../client/gateway.ts';
 import { failureOf } from '../../client/report/batch-groups.ts';
 import { counted } from '../../client/report/words.ts';
 import {
-  batchRequestSchema,
   itemsOf,
+  parseBatch,
   type BatchDeliverOptions,
   type BatchReport,
   type BatchRequest,
@@ -17,7 +17,6 @@ import {
 import { describeError, UsageError } from '../../protocol/errors.ts';
 import { optionsOf, splitStart } from '../../protocol/request.ts';
 import { oneLine, pawlCommand } from '../../protocol/text.ts';
-import { parseOrRefuse } from '../../protocol/validation.ts';
 import { localQueueOf } from '../../workers/local/mode.ts';
 import { userName } from '../approval-prompt.ts';
 import { readList } from '../batch-list.ts';
@@ -50,12 +49,12 @@ export async function run(argument: string | undefined, { repos, tasks, dryRun, 
     scheduling,
     rest,
   } = splitStart({ ...(await fieldsFrom(flags)), workspace: workspaceFrom(flags), prompt, [kind]: items });
-  const request = parseOrRefuse(batchRequestSchema, rest, 'batch') as BatchRequest;
+  const request = parseBatch(rest);
   const [first] = itemsOf(request, placeOf);
 
   return withSession(flags, async (session) => {
     const { gateway, local } = session;
-    if (dryRun) return check(session, request, flags, items.length);
+    if (dryRun) return reportDryRun(session, request, flags, items.length);
     if (flags.detach || scheduling.taskQueue) {
       const ofDev = queueOfDev(session, flags.detach ? '--detach' : '--task-queue');
       scheduling.taskQueue ??= ofDev;
@@ -83,7 +82,7 @@ function withWorker<Result>(
   );
 }
 
-async function check(
+async function reportDryRun(
   session: Session,
   request: BatchRequest,
   { json, taskQueue: named }: TurnFlags,

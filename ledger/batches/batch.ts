@@ -2,7 +2,7 @@
 
 import type { BatchEvent, BatchEventBody, BatchSummary, Counts, Guards } from '../../protocol/batch.ts';
 import type { DeliverOptions } from '../../protocol/delivery.ts';
-import { UsageError } from '../../protocol/errors.ts';
+import { noSuchBatch } from '../../protocol/errors.ts';
 import type { TurnStatus } from '../../protocol/operations.ts';
 import type { Scheduling, TurnOptions } from '../../protocol/request.ts';
 import type { Database } from '../../store/index.ts';
@@ -64,8 +64,6 @@ const batchFromRow = ({ state, ...columns }: Omit<Batch, keyof BatchState> & { s
   ...(JSON.parse(state) as BatchState),
   ...columns,
 });
-
-export const noSuchBatch = (id: string) => new UsageError(`There is no batch ${id}.`, 'notFound');
 
 export async function readBatch({ db }: Readable, id: string): Promise<Batch | undefined> {
   const row = await selectBatches(db).where('id', '=', id).executeTakeFirst();

@@ -6,7 +6,7 @@ import { headOf } from '../../protocol/text.ts';
 import { parseOrRefuse } from '../../protocol/validation.ts';
 import { requestDelivery, startDelivery } from '../delivery/claims.ts';
 import type { Ledger } from '../ledger.ts';
-import { closeTurn } from '../lifecycle/closing.ts';
+import { interruptTurn } from '../lifecycle/interrupt.ts';
 import type { Reconciler } from '../reconciler.ts';
 import { refuseKeysIn } from '../redaction.ts';
 import { readBatch, type Batch } from './batch.ts';
@@ -108,9 +108,6 @@ export class BatchRunner {
 
   async #abort(turnId: string, by: string | undefined): Promise<void> {
     const turn = await this.#ledger.turn(turnId);
-    if (!turn || turn.lifecycle.abortReason) return;
-    await this.#reconciler.abort(turnId, 'interrupted', by);
-    // A turn that no worker has opened may have no worker to close it.
-    if (!turn.lifecycle.settings) await closeTurn(this.#ledger, turnId, { type: 'aborted', reason: 'interrupted' });
+    if (turn && !turn.lifecycle.abortReason) await interruptTurn(this.#ledger, this.#reconciler, turn, { by });
   }
 }
