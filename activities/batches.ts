@@ -24,10 +24,10 @@ import type { TurnRequest } from '../protocol/request.ts';
 import { withHeartbeat, type ActivityMonitor } from './monitor.ts';
 
 /** How long one activity lasts. Then the workflow can continue as new. */
-const SHIFT_MS = 60_000;
+const ACTIVITY_MS = 60_000;
 /** Turns wake the batch when they end. A delivery and an abort do not. */
-const LOOK_MS = 1000;
-const LOOKS_AT_ONCE = 8;
+const POLL_MS = 1000;
+const REQUESTS_AT_ONCE = 8;
 
 export interface BatchParts {
   ledger: Ledger;
@@ -46,7 +46,7 @@ async function mapInPool<Item, Result>(items: Item[], map: (item: Item) => Promi
   const drain = async () => {
     for (const [index, item] of queue) results[index] = await map(item);
   };
-  await Promise.all(Array.from({ length: LOOKS_AT_ONCE }, drain));
+  await Promise.all(Array.from({ length: REQUESTS_AT_ONCE }, drain));
   return results;
 }
 
@@ -69,7 +69,7 @@ export function createBatchActivities({ ledger, reconciler, monitor, host, forge
     await takeBatch(ledger, id);
     const runner = new BatchRunner(ledger, reconciler, id);
     let refreshAt = 0;
-    for (const until = performance.now() + SHIFT_MS; performance.now() < until && !signal.aborted;) {
+    for (const until = performance.now() + ACTIVITY_MS; performance.now() < until && !signal.aborted;) {
       const { batch, active, isHeld } = await runner.step();
       if (batch.status !== 'running') return { type: 'ended', batch: batchSummaryOf(batch) };
       if (isHeld && performance.now() >= refreshAt) {
@@ -85,17 +85,17 @@ export function createBatchActivities({ ledger, reconciler, monitor, host, forge
   }
 
   async function untilOneEnds(turnIds: string[]): Promise<void> {
-    const undo: (() => void)[] = [];
+    const cleanups: (() => void)[] = [];
     await new Promise<void>((wake) => {
-      const look = (turnId: string) =>
+      const wakeIfEnded = (turnId: string) =>
         void ledger.turn(turnId).then(
           (turn) => turn?.lifecycle.status === 'running' || wake(),
           () => {},
         );
-      const timer = setTimeout(wake, LOOK_MS);
-      undo.push(
+      const timer = setTimeout(wake, POLL_MS);
+      cleanups.push(
         () => clearTimeout(timer),
-        ...turnIds.map((turnId) => ledger.watch({ topic: 'control', turnId }, () => look(turnId))),
+        ...turnIds.map((turnId) => ledger.watch({ topic: 'control', turnId }, () => wakeIfEnded(turnId))),
       );
       // One may have ended since the step read it.
       void countRunning(ledger, turnIds).then(
@@ -103,14 +103,14 @@ export function createBatchActivities({ ledger, reconciler, monitor, host, forge
         () => {},
       );
     });
-    for (const step of undo) step();
+    for (const cleanup of cleanups) cleanup();
   }
 
   /** Asks the forges about the pull requests that were open when they were last seen. */
   async function refreshPulls(id: string): Promise<{ intervalMs: number; hasNews: boolean; problems: string[] }> {
     const batch = await readBatch(ledger, id);
     if (!batch) throw noSuchBatch(id);
-    const seen = { intervalMs: LOOK_MS, hasNews: false, problems: [] as string[] };
+    const seen = { intervalMs: POLL_MS, hasNews: false, problems: [] as string[] };
     const open = (await readBatchItems(ledger, batch)).filter(({ pullRequest }) => pullRequest === 'open');
     await mapInPool(open, async ({ pullTurnId, delivery }) => {
       try {

@@ -1,4 +1,4 @@
-// Delivering a finished turn and watching its pull request. Workers do both, so a client asks and then looks.
+// Delivering a finished turn and watching its pull request. Workers do both, so a client asks and then polls.
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Asker } from '../protocol/callers.ts';
@@ -13,16 +13,16 @@ export interface Deliveries {
   unwatch(turnId: string): Promise<WatchSummary>;
 }
 
-const SLOWEST_LOOK_MS = 1000;
+const SLOWEST_POLL_MS = 1000;
 
-/** Yields what `look` sees, at once and then ever more rarely, up to the first value that `isOver`. */
-export async function* lookUntil<Value>(
-  look: () => Promise<Value>,
+/** Yields what `read` sees, at once and then ever more rarely, up to the first value that `isOver`. */
+export async function* pollUntil<Value>(
+  read: () => Promise<Value>,
   isOver: (value: Value) => boolean,
   signal?: AbortSignal,
 ) {
-  for (let wait = 50; ; wait = Math.min(wait * 1.3, SLOWEST_LOOK_MS)) {
-    const value = await look().catch((error: unknown) => {
+  for (let wait = 50; ; wait = Math.min(wait * 1.3, SLOWEST_POLL_MS)) {
+    const value = await read().catch((error: unknown) => {
       // Any other failure is an outage, under which the work goes on.
       if (error instanceof UsageError) throw error;
     });
@@ -35,7 +35,7 @@ export async function* lookUntil<Value>(
 export async function awaitDelivery(deliveries: Deliveries, first: DeliveryStatus, signal?: AbortSignal) {
   let last = first;
   if (first.pending)
-    for await (last of lookUntil(
+    for await (last of pollUntil(
       () => deliveries.status(first.turnId),
       ({ pending }) => !pending,
       signal,

@@ -90,7 +90,7 @@ const contained = (text: string) => (/```|~~~/.test(text) ? text.replace(/^/gm, 
 
 const code = (text: string) => asCodeSpan(defused(oneLine(text, 300)));
 
-function factsOf({ turnId, model, usage, check, failure }: Report): string {
+function footerOf({ turnId, model, usage, check, failure }: Report): string {
   const tokens = `${(usage.inputTokens + usage.outputTokens).toLocaleString('en-US')} tokens`;
   const where = check?.isExact ? 'on exactly these files' : 'but not on exactly these files';
   const result = check && `${code(check.command)} ${check.passed ? `passed, ${where}` : '**did not pass**'}`;
@@ -113,12 +113,12 @@ export function pullBodyOf(report: Report, threadId: string, template = ''): str
   const form = template.replaceAll('\r\n', '\n').trim();
   const place = SUMMARY_HEADINGS.find((pattern) => pattern.test(form));
   const filled = place ? [form.replace(place, (heading) => `${heading}\n\n${summary}\n`)] : [summary, form];
-  return [...filled, '---', factsOf(report), markerOf(threadId)].filter(Boolean).join('\n\n');
+  return [...filled, '---', footerOf(report), markerOf(threadId)].filter(Boolean).join('\n\n');
 }
 
 /** `outcome` is pawl's own sentence, which may quote an error. */
 export function commentOf(id: string, outcome: string, report?: Report): string {
   const answer = contained(defused(cutMiddle(report?.answer ?? '', SUMMARY_BYTES)));
   const words = defused(`${outcome}\n\n${answer}`).trimEnd();
-  return [words, report && factsOf(report), markerOf(id)].filter(Boolean).join('\n\n');
+  return [words, report && footerOf(report), markerOf(id)].filter(Boolean).join('\n\n');
 }

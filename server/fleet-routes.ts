@@ -1,14 +1,30 @@
-// The routes about the caller, the fleet and tokens.
+// The routes about the caller, the fleet, tokens and upkeep.
 
 import { z } from '@hono/zod-openapi';
 import { meSchema, newTokenSchema, tokenSchema } from '../protocol/callers.ts';
 import { fleetSchema } from '../protocol/fleet.ts';
+import { checkSchema, prunedSchema, pruneSchema } from '../protocol/operations.ts';
+import { schedulingSchema } from '../protocol/request.ts';
+import { givenUpSchema } from '../protocol/webhooks.ts';
 import { needs } from './access.ts';
 import { body, json, ok, okSchema, params, responses, type App } from './openapi.ts';
 
 const fleetQuery = z.strictObject({ days: z.coerce.number().int().min(1).max(366).default(30) });
 
+const checkupQuery = z.strictObject({ taskQueue: schedulingSchema.shape.taskQueue });
+
 export function addFleetRoutes(app: App, temporalUi: string | undefined): void {
+  app.openapi(
+    {
+      operationId: 'health',
+      method: 'get',
+      path: '/healthz',
+      security: [],
+      responses: responses('The process is alive.', json(okSchema)),
+    },
+    (c) => c.json(ok, 200),
+  );
+
   app.openapi(
     {
       operationId: 'getCaller',
@@ -68,5 +84,43 @@ export function addFleetRoutes(app: App, temporalUi: string | undefined): void {
       await c.var.gateway.tokens.revoke(c.req.valid('param').id);
       return c.json(ok, 200);
     },
+  );
+
+  app.openapi(
+    {
+      operationId: 'pruneThreads',
+      method: 'post',
+      path: '/v1/prune',
+      ...needs('admin', 'everyone'),
+      request: { body: body(pruneSchema) },
+      responses: responses('The threads that were removed, or would be.', json(prunedSchema)),
+    },
+    async (c) => c.json(await c.var.gateway.prune(c.req.valid('json')), 200),
+  );
+
+  app.openapi(
+    {
+      operationId: 'listGivenUpWebhooks',
+      method: 'get',
+      path: '/v1/webhooks/given-up',
+      ...needs('admin', 'everyone'),
+      responses: responses('The latest 1,000 webhooks and traces that were given up.', json(z.array(givenUpSchema))),
+    },
+    async (c) => c.json(await c.var.gateway.givenUp(), 200),
+  );
+
+  app.openapi(
+    {
+      operationId: 'checkup',
+      method: 'get',
+      path: '/v1/checkup',
+      ...needs('viewer'),
+      request: { query: checkupQuery },
+      responses: responses(
+        'The store, Temporal and the workers. A failed check has a remedy.',
+        json(z.array(checkSchema)),
+      ),
+    },
+    async (c) => c.json(await c.var.gateway.checkup(c.req.valid('query').taskQueue), 200),
   );
 }

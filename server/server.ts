@@ -20,8 +20,8 @@ import { addFleetRoutes } from './fleet-routes.ts';
 import { isLoopback, limitBody, requireLocalCaller } from './guards.ts';
 import { observeRequests } from './observing.ts';
 import type { App } from './openapi.ts';
-import { addRoutes } from './routes.ts';
 import { EventStreams } from './streams.ts';
+import { addTurnRoutes } from './turn-routes.ts';
 
 const { version } = createRequire(import.meta.url)('pawl/package.json') as { version: string };
 
@@ -114,7 +114,7 @@ function createApp(
   app.get('/metrics', async (c) => c.text(await metrics()));
   app.post('/v1/*', limitBody(limits.bodyBytes));
 
-  addRoutes(app, streams);
+  addTurnRoutes(app, streams);
   addDeliveryRoutes(app);
   addBatchRoutes(app, streams);
   addFleetRoutes(app, temporalUi);

@@ -1,4 +1,4 @@
-// One look at a watched pull request. All that it learns is stored, so any worker can take the next one.
+// One poll of a watched pull request. All that it learns is stored, so any worker can take the next one.
 
 import {
   commentOf,
@@ -52,8 +52,8 @@ const MOST_REFUSALS = 10;
 const TURN_POLL_MS = 5000;
 const WAIT_FOR_PROVIDER = '1h';
 
-/** What one look works with. */
-interface Look {
+/** What one poll works with. */
+interface Poll {
   watch: Watch;
   turns: Turn[];
   /** The latest turn that was delivered to the pull request. */
@@ -84,12 +84,12 @@ export function createWatchActivities(parts: DeliveryParts) {
   async function pollWatch(threadId: string): Promise<WatchStep> {
     const known = await readWatch(ledger, threadId);
     if (!known) throw failure('ThreadNotFound', `Thread ${threadId} has been pruned.`);
-    const delayMs = known.status === 'watching' ? await lookOrRecordFailure(known) : 0;
+    const delayMs = known.status === 'watching' ? await pollOrRecordFailure(known) : 0;
     const watch = (await readWatch(ledger, threadId)) ?? known;
     return watch.status === 'watching' ? { type: 'waiting', delayMs } : { type: 'ended', watch: watchSummaryOf(watch) };
   }
 
-  async function lookOrRecordFailure(watch: Watch): Promise<number> {
+  async function pollOrRecordFailure(watch: Watch): Promise<number> {
     let intervalMs = TURN_POLL_MS;
     try {
       const turns = await turnsOf(ledger, watch.threadId);
@@ -100,11 +100,15 @@ export function createWatchActivities(parts: DeliveryParts) {
       const { url, forge } = await destinationOf(parts, thread.url);
       if (!forge) throw noForge(thread.url);
       intervalMs = forge.pollIntervalMs;
-      if (await isBusy(watch, turns)) return Math.min(intervalMs, TURN_POLL_MS);
+      const isBusy =
+        (await startStoredRound(watch, turns)) ||
+        turns.some((turn) => isRunning(turn) || turn.delivery.dueDelivery) ||
+        (await redeliverRound(watch, turns));
+      if (isBusy) return Math.min(intervalMs, TURN_POLL_MS);
 
       const repository = forge.open(signal);
       await sharingRateLimit(ledger, forge, async () =>
-        look({ watch, turns, delivered, url, forge, repository, pull: await repository.pull(number) }),
+        actOnPull({ watch, turns, delivered, url, forge, repository, pull: await repository.pull(number) }),
       );
       return intervalMs;
     } catch (thrown) {
@@ -116,35 +120,35 @@ export function createWatchActivities(parts: DeliveryParts) {
     }
   }
 
-  /** Whether a turn or a delivery of the thread is under way. A round that is stored and not started is started here. */
-  async function isBusy({ rounds, request, taskQueue }: Watch, turns: Turn[]): Promise<boolean> {
+  /** Starts the latest round's turn if it is stored and not started. Says whether it did. */
+  async function startStoredRound({ rounds, request, taskQueue }: Watch, turns: Turn[]): Promise<boolean> {
     const id = rounds.at(-1)?.turnId;
-    const round = turns.find((turn) => turn.id === id);
-    if (id && request && !round) {
-      await reconciler.start({ id, taskQueue, request, scheduling: {}, asker: { by: turns.at(-1)?.by } });
-      return true;
-    }
-    if (turns.some((turn) => isRunning(turn) || turn.delivery.dueDelivery)) return true;
-    // The round's work is done, so an outage of the forge must not waste it.
-    const { delivered, deliveryError } = round?.delivery ?? {};
-    const lastError = deliveryError ?? round?.lifecycle.error;
-    const hasAnswered = round?.sampling.step.result?.answered && round === turns.at(-1);
-    if (!request || !round || !hasAnswered || delivered?.number || lastError?.code !== 'ForgeUnavailable') return false;
+    if (!id || !request || turns.some((turn) => turn.id === id)) return false;
+    await reconciler.start({ id, taskQueue, request, scheduling: {}, asker: { by: turns.at(-1)?.by } });
+    return true;
+  }
+
+  /** A round whose work is done must not be wasted by an outage of the forge. Says whether it is being delivered again. */
+  async function redeliverRound({ rounds, request, taskQueue }: Watch, turns: Turn[]): Promise<boolean> {
+    const round = turns.at(-1);
+    if (!request || !round || round.id !== rounds.at(-1)?.turnId || !round.sampling.step.result?.answered) return false;
+    const { delivered, deliveryError } = round.delivery;
+    if (delivered?.number || (deliveryError ?? round.lifecycle.error)?.code !== 'ForgeUnavailable') return false;
     await startDelivery(reconciler, await requestDelivery(ledger, round.id, { taskQueue }));
     return true;
   }
 
-  async function look(seen: Look): Promise<unknown> {
-    const { watch, delivered, pull } = seen;
-    const round = watch.request && seen.turns.find(({ id }) => id === watch.rounds.at(-1)?.turnId);
+  async function actOnPull(poll: Poll): Promise<unknown> {
+    const { watch, delivered, pull } = poll;
+    const round = watch.request && poll.turns.find(({ id }) => id === watch.rounds.at(-1)?.turnId);
     if (pull.state !== delivered.delivery.pullState) await recordPullState(ledger, delivered.id, pull.state);
-    if (round) await answerRound(seen, round);
+    if (round) await reportRound(poll, round);
     if (pull.state !== 'open') return endWatch(ledger, watch.threadId, pull.state);
-    return round ? undefined : gather(seen);
+    return round ? undefined : gatherFindings(poll);
   }
 
-  async function gather(seen: Look): Promise<unknown> {
-    const { watch, turns, delivered, url, repository, pull } = seen;
+  async function gatherFindings(poll: Poll): Promise<unknown> {
+    const { watch, turns, delivered, url, repository, pull } = poll;
     const { threadId, handled, gathering, rounds, maxRounds } = watch;
     const pushed = turns
       .flatMap(({ delivery }) => delivery.delivered ?? [])
@@ -171,7 +175,7 @@ export function createWatchActivities(parts: DeliveryParts) {
     if (conflict && hasOwnClone && !handled.includes(conflict.key)) findings.push(conflict);
     if (conflict && !hasOwnClone && !isKnown)
       await commentOnce(
-        seen,
+        poll,
         `${threadId} ${conflict.key}`,
         `This conflicts with ${pull.base}. pawl merges the base only into its own clones, so that is left to you.`,
       );
@@ -181,14 +185,14 @@ export function createWatchActivities(parts: DeliveryParts) {
     const isSettled = keys.every((key) => gathering?.keys.includes(key)) && !hasPendingChecks;
     if (keys.length === 0 || (!isSettled && polls <= MOST_GATHERING_POLLS))
       return recordPoll(ledger, threadId, { merge, gathering: keys.length ? { keys, polls } : null });
-    if (rounds.length < maxRounds) return startRound(seen, findings, branch);
+    if (rounds.length < maxRounds) return startRound(poll, findings, branch);
 
     const why = `pawl stops following this pull request, because it has used its ${maxRounds} round(s). Still open: ${causesOf(findings)}.`;
-    await commentOnce(seen, `${threadId} out of ${maxRounds}`, why);
+    await commentOnce(poll, `${threadId} out of ${maxRounds}`, why);
     return endWatch(ledger, threadId, 'outOfRounds');
   }
 
-  async function startRound({ watch, turns, repository }: Look, findings: Finding[], branch: string): Promise<void> {
+  async function startRound({ watch, turns, repository }: Poll, findings: Finding[], branch: string): Promise<void> {
     const request = {
       resume: watch.threadId,
       prompt: await promptFor(repository, findings),
@@ -198,12 +202,12 @@ export function createWatchActivities(parts: DeliveryParts) {
       update: findings.some(({ type }) => type === 'conflict') || undefined,
       waitForProvider: turns.at(-1)?.lifecycle.settings?.waitForProvider ?? WAIT_FOR_PROVIDER,
     } as const;
-    await isBusy(await beginRound(ledger, watch, request, findings), turns);
+    await startStoredRound(await beginRound(ledger, watch, request, findings), turns);
   }
 
   /** After a Fatal or an abort a person has to look, so the watch ends. */
-  async function answerRound(seen: Look, turn: Turn): Promise<void> {
-    const { threadId, rounds } = seen.watch;
+  async function reportRound(poll: Poll, turn: Turn): Promise<void> {
+    const { threadId, rounds } = poll.watch;
     const { delivered, pushPlan, deliveryError } = turn.delivery;
     const error = delivered?.number ? null : (deliveryError ?? turn.lifecycle.error);
     const isAborted = turn.lifecycle.status === 'aborted';
@@ -221,12 +225,12 @@ export function createWatchActivities(parts: DeliveryParts) {
     const outcome = isAborted ? 'was aborted' : error ? cause : pushed;
     const causes = rounds.at(-1)?.causes.join(', ');
     const text = `Round ${rounds.length}, for ${causes}, ${outcome}.${stop ? ' pawl stops following this pull request.' : ''}`;
-    await commentOnce(seen, turn.id, text, await reportOf(ledger, turn, delivered?.checked ?? false));
+    await commentOnce(poll, turn.id, text, await reportOf(ledger, turn, delivered?.checked ?? false));
     await endRound(ledger, threadId, turn.id, outcome, stop);
   }
 
   async function commentOnce(
-    { forge, repository, pull }: Look,
+    { forge, repository, pull }: Poll,
     ...comment: Parameters<typeof commentOf>
   ): Promise<void> {
     const isThere = async () =>

@@ -1,6 +1,6 @@
 // The commands that take a finished turn further: deliver and watch.
 
-import { awaitDelivery, lookUntil } from '../../client/deliveries.ts';
+import { awaitDelivery, pollUntil } from '../../client/deliveries.ts';
 import { describeDelivery } from '../../client/report/words.ts';
 import { watchIdOf, type DeliverOptions, type WatchOptions, type WatchSummary } from '../../protocol/delivery.ts';
 import { exitCodeOf } from '../../protocol/errors.ts';
@@ -77,7 +77,7 @@ export async function followWatch(session: Session, first: WatchSummary, { json 
 
   async function follow(signal: AbortSignal): Promise<WatchSummary> {
     let last = first;
-    for await (last of lookUntil(
+    for await (last of pollUntil(
       () => gateway.deliveries.watchOf(threadId),
       ({ status }) => status !== 'watching',
       signal,

@@ -6,7 +6,7 @@ import type { TurnSummary } from '../../protocol/operations.ts';
 import { post, turnPath } from '../api/http.ts';
 import { has, useMe } from '../caller.ts';
 import { Checkbox, Form, type Values } from '../ui/forms.tsx';
-import { Facts, Output, Prose, Time } from '../ui/parts.tsx';
+import { DescriptionList, Output, Prose, Time } from '../ui/parts.tsx';
 
 interface ApprovalProps {
   turn: TurnSummary;
@@ -27,8 +27,8 @@ export function Approval({ turn, request, output }: ApprovalProps) {
         Run {tool === 'exec_command' ? 'this command' : visible(tool)}
         {grant.type !== 'run' && ` ${visible(describeGrant(grant))}`}?
       </h2>
-      <Facts
-        facts={{
+      <DescriptionList
+        rows={{
           // Nothing is cut or stripped from what is being approved.
           Call: <pre tabIndex={0}>{visible(describeInput(input))}</pre>,
           Reason: <Prose text={reason} />,

@@ -9,7 +9,7 @@ import { turnPath } from '../api/http.ts';
 import { useResource } from '../api/resource.ts';
 import { turnLink, turnsLink, withQuery } from '../route.ts';
 import { TurnStatus } from '../turns/rows.tsx';
-import { Facts } from '../ui/parts.tsx';
+import { DescriptionList } from '../ui/parts.tsx';
 
 const THREAD_TURNS = 20;
 
@@ -25,8 +25,8 @@ export function Details({ turn, timeline }: { turn: TurnSummary; timeline: Timel
   return (
     <aside>
       <section class="card" aria-label="Details">
-        <Facts
-          facts={{
+        <DescriptionList
+          rows={{
             ...setting,
             Parent: parentTurnId && <a href={turnLink(parentTurnId)}>{visible(parentTurnId)}</a>,
             Delivery: delivery?.pending ? 'In progress' : delivery?.error?.message,

@@ -3,7 +3,7 @@ import { counted, resumeAdvice, resumeCommand } from '../../client/report/words.
 import type { TurnError } from '../../protocol/errors.ts';
 import type { TurnSummary } from '../../protocol/operations.ts';
 import { turnLink } from '../route.ts';
-import { Facts, Output, Prose, Time } from '../ui/parts.tsx';
+import { DescriptionList, Output, Prose, Time } from '../ui/parts.tsx';
 
 export function Failure({ turn, error }: { turn: TurnSummary; error: TurnError }) {
   const { code, message, lost, httpStatus, requestId, retryAt } = error;
@@ -14,8 +14,8 @@ export function Failure({ turn, error }: { turn: TurnSummary; error: TurnError }
         {code}
         {lost && ': a call was lost'}
       </h2>
-      <Facts
-        facts={{
+      <DescriptionList
+        rows={{
           Call: lost && <pre>{visible(`${lost.tool}: ${lost.summary}`)}</pre>,
           Cause: <Prose text={message} />,
           Host: lost?.host,

@@ -51,9 +51,9 @@ export function TemporalLink({ id }: { id: string }) {
 }
 
 /** Leaves out what is empty. */
-export const Facts = ({ facts }: { facts: Record<string, ComponentChildren> }) => (
+export const DescriptionList = ({ rows }: { rows: Record<string, ComponentChildren> }) => (
   <dl>
-    {Object.entries(facts).map(([name, value]) =>
+    {Object.entries(rows).map(([name, value]) =>
       value ? (
         <>
           <dt>{name}</dt>

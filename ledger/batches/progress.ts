@@ -52,7 +52,7 @@ export function advanceBatch(ledger: Ledger, id: string, refusals: Map<number, T
   });
 }
 
-const itemsOf = ({ db, batch }: BatchTransaction) =>
+const selectItems = ({ db, batch }: BatchTransaction) =>
   db.selectFrom('batch_items').selectAll().where('batch_id', '=', batch.id);
 
 const setItem = ({ db, batch }: BatchTransaction, position: number, fields: Partial<ItemRow>) =>
@@ -71,7 +71,7 @@ function activeItem(row: ItemRow, isDue: boolean): ActiveItem {
 
 async function noteEnded(tx: BatchTransaction, refusals: Map<number, TurnError>) {
   const { db, batch } = tx;
-  const rows = await itemsOf(tx).where('phase', 'in', ['starting', 'running']).execute();
+  const rows = await selectItems(tx).where('phase', 'in', ['starting', 'running']).execute();
   const ids = rows.map(({ turn_id }) => turn_id);
   const turnRows = ids.length ? await db.selectFrom('turns').selectAll().where('id', 'in', ids).execute() : [];
   const turns = new Map(turnRows.map((row) => [row.id, turnFromRow(row)]));
@@ -130,7 +130,7 @@ async function roomFor(
   if (counts.waiting === 0) return none;
   if (pass.isAborted) return skipRest(tx).then(() => none);
 
-  const canaries = canary ? await itemsOf(tx).where('position', '<', canary).execute() : [];
+  const canaries = canary ? await selectItems(tx).where('position', '<', canary).execute() : [];
   // One that an earlier pass skipped, and that this one did not choose, will not run now either.
   const isOver = ({ phase }: ItemRow) => phase === 'ended' || phase === 'skipped';
   const failedCanary = await firstFailed(tx, canaries.filter(isOver));
@@ -184,7 +184,7 @@ async function skipRest({ db, batch }: BatchTransaction): Promise<void> {
 }
 
 const nextItems = async (tx: BatchTransaction, room: number) =>
-  room > 0 ? itemsOf(tx).where('phase', '=', 'waiting').orderBy('position').limit(room).execute() : [];
+  room > 0 ? selectItems(tx).where('phase', '=', 'waiting').orderBy('position').limit(room).execute() : [];
 
 /** The turn's id is stored before the turn exists, so whoever finds it missing starts that one and no other. */
 async function claim(tx: BatchTransaction, row: ItemRow): Promise<ActiveItem> {
@@ -249,12 +249,12 @@ export function takeBatch(ledger: Ledger, id: string): Promise<void> {
         .set({ defaults: tx.encode(JSON.parse(defaults)) })
         .where('id', '=', id)
         .execute();
-      for (const { position, input } of await itemsOf(tx).execute())
+      for (const { position, input } of await selectItems(tx).execute())
         if (ledger.secrets.isIn(input)) await setItem(tx, position, { input: tx.encode(JSON.parse(input)) });
     }
     batch.pass.isTaken = true;
     if (batch.pass.guards.totalCost === undefined) return;
-    const active = await itemsOf(tx).where('phase', '=', 'running').execute();
+    const active = await selectItems(tx).where('phase', '=', 'running').execute();
     const ids = active.map(({ turn_id }) => turn_id);
     const running = ids.length ? await db.selectFrom('turns').selectAll().where('id', 'in', ids).execute() : [];
     const { costUsd } = totalsOf(await readBatchItems(tx, batch));

@@ -6,9 +6,9 @@ import { defaultResource, detectResources, envDetector, resourceFromAttributes }
 import { BasicTracerProvider, type ReadableSpan, type SpanExporter } from '@opentelemetry/sdk-trace-base';
 import type { Client } from '@temporalio/client';
 import type { Ledger, TraceRequest } from '../../ledger/index.ts';
-import { traceparentOfWorkflow } from './caller.ts';
 import type { Collector } from './receivers.ts';
 import { deliverySpan, spansOfTurn, type SpanTree } from './spans.ts';
+import { traceparentOfWorkflow } from './traceparent.ts';
 import type { Transport } from './transport.ts';
 
 /** Well within the 4 MB that a collector takes by default. */

@@ -6,17 +6,8 @@ import { getTurn, newTurnId } from '../client/gateway.ts';
 import { renderHtml } from '../client/report/html.ts';
 import { decisionSchema } from '../protocol/approvals.ts';
 import { gapsToHeaders } from '../protocol/diffs.ts';
-import {
-  checkSchema,
-  eventSchema,
-  prunedSchema,
-  pruneSchema,
-  turnFilterSchema,
-  turnRecordSchema,
-  turnSummarySchema,
-} from '../protocol/operations.ts';
-import { labelsSchema, parseStart, schedulingSchema, turnRequestSchema } from '../protocol/request.ts';
-import { givenUpSchema } from '../protocol/webhooks.ts';
+import { eventSchema, turnFilterSchema, turnRecordSchema, turnSummarySchema } from '../protocol/operations.ts';
+import { labelsSchema, parseStart, turnRequestSchema } from '../protocol/request.ts';
 import { flawOfSteering } from '../protocol/workflow.ts';
 import { needs } from './access.ts';
 import {
@@ -63,25 +54,12 @@ const listQuery = turnFilterSchema.extend({
 
 const diffQuery = z.strictObject({ turnOnly: z.enum(['true', 'false']).optional() });
 
-const checkupQuery = z.strictObject({ taskQueue: schedulingSchema.shape.taskQueue });
-
 // What they get back. An id makes a schema a named component of the document.
 const turn = turnSummarySchema.meta({ id: 'Turn' });
 const event = eventSchema.meta({ id: 'Event', description: 'Each type has further fields. Deltas have no seq.' });
 const record = turnRecordSchema.extend({ turn, events: z.array(event) });
 
-export function addRoutes(app: App, streams: EventStreams): void {
-  app.openapi(
-    {
-      operationId: 'health',
-      method: 'get',
-      path: '/healthz',
-      security: [],
-      responses: responses('The process is alive.', json(okSchema)),
-    },
-    (c) => c.json(ok, 200),
-  );
-
+export function addTurnRoutes(app: App, streams: EventStreams): void {
   app.openapi(
     {
       operationId: 'startTurn',
@@ -249,43 +227,5 @@ export function addRoutes(app: App, streams: EventStreams): void {
         ...gapsToHeaders(gaps),
       });
     },
-  );
-
-  app.openapi(
-    {
-      operationId: 'pruneThreads',
-      method: 'post',
-      path: '/v1/prune',
-      ...needs('admin', 'everyone'),
-      request: { body: body(pruneSchema) },
-      responses: responses('The threads that were removed, or would be.', json(prunedSchema)),
-    },
-    async (c) => c.json(await c.var.gateway.prune(c.req.valid('json')), 200),
-  );
-
-  app.openapi(
-    {
-      operationId: 'listGivenUpWebhooks',
-      method: 'get',
-      path: '/v1/webhooks/given-up',
-      ...needs('admin', 'everyone'),
-      responses: responses('The latest 1,000 webhooks and traces that were given up.', json(z.array(givenUpSchema))),
-    },
-    async (c) => c.json(await c.var.gateway.givenUp(), 200),
-  );
-
-  app.openapi(
-    {
-      operationId: 'checkup',
-      method: 'get',
-      path: '/v1/checkup',
-      ...needs('viewer'),
-      request: { query: checkupQuery },
-      responses: responses(
-        'The store, Temporal and the workers. A failed check has a remedy.',
-        json(z.array(checkSchema)),
-      ),
-    },
-    async (c) => c.json(await c.var.gateway.checkup(c.req.valid('query').taskQueue), 200),
   );
 }
