@@ -7,7 +7,7 @@ import type { Toolbox } from '../tools/index.ts';
 import { checkWorkspace, findRef, resolveFolder, type Clones, type Workspaces } from '../workspace/index.ts';
 import { noForge } from './delivery/destination.ts';
 
-export interface DryRunParts {
+interface DryRunParts {
   providers: Providers;
   forges: Forges;
   toolbox: Toolbox;

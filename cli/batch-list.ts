@@ -7,7 +7,7 @@ import { readAs, repositoryUrlOf, utf8 } from './request.ts';
 /** What the API takes in one request. */
 const MAX_FILE_BYTES = 30 * 1024 * 1024;
 
-export interface ItemList {
+interface ItemList {
   items: unknown[];
   /** Names the line of an item. */
   placeOf: (index: number) => string;

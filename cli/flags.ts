@@ -11,7 +11,7 @@ export const integer = (least: number, most: number) => (text: string) => {
 
 export const port = integer(1, 65_535);
 
-export function dollars(text: string): number {
+function dollars(text: string): number {
   const value = /^\$?(\d+\.?\d*|\.\d+)$/.test(text) ? Number(text.replace('$', '')) : 0;
   if (!value) throw new InvalidArgumentError('It must be an amount of US dollars above zero, such as 5 or 0.25.');
   return value;

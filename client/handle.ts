@@ -33,7 +33,7 @@ async function resultOf<Output>(
   return { status: 'completed', ...envelope, error: null, output: parsed ? parsed.data : (envelope.output as Output) };
 }
 
-export type ApprovalAnswer = Omit<Decision, 'approvalId' | 'decision'>;
+type ApprovalAnswer = Omit<Decision, 'approvalId' | 'decision'>;
 
 export class TurnHandle<Output = unknown> {
   readonly id: string;

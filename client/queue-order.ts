@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, WorkflowOptions } from '@temporalio/client';
 
-export interface QueueOrder {
+interface QueueOrder {
   hasPriority: boolean;
   hasFairness: boolean;
 }

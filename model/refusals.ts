@@ -50,7 +50,7 @@ interface Refused {
   error: ApiError;
 }
 
-export interface Cure {
+interface Cure {
   dropped: Dropped;
   warning: string;
 }

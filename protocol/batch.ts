@@ -123,7 +123,7 @@ export const batchDeliverSchema = z.strictObject({
 });
 export type BatchDeliverOptions = z.infer<typeof batchDeliverSchema>;
 
-export const itemStatuses = ['waiting', ...turnStatuses, 'skipped'] as const;
+const itemStatuses = ['waiting', ...turnStatuses, 'skipped'] as const;
 export type ItemStatus = (typeof itemStatuses)[number];
 export type Counts = Record<ItemStatus, number>;
 

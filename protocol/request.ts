@@ -52,7 +52,7 @@ export const turnIdSchema = z
 /** Looser than a new id: other Temporal clients choose ids by Temporal's rules. */
 export const turnReference = z.string().regex(/^[^\0]{1,1000}$/, 'must be the id of a turn');
 
-export const workspaceSchema = z
+const workspaceSchema = z
   .strictObject({
     path: z
       .string()

@@ -7,10 +7,7 @@ import type { ShellRules } from './approval-rules.ts';
 import type { Intent, Tool } from './tool.ts';
 
 /** What the approval policy says of a call at one point. */
-export type Ruling =
-  | { type: 'proceed' }
-  | { type: 'ask'; grant: Grant; reason: string }
-  | { type: 'refuse'; reason: string };
+type Ruling = { type: 'proceed' } | { type: 'ask'; grant: Grant; reason: string } | { type: 'refuse'; reason: string };
 
 export interface Rights {
   settings: Pick<TurnSettings, 'approval' | 'sandbox'>;

@@ -24,7 +24,7 @@ import type { Intent, Tool, ToolContext, ToolResult } from './tool.ts';
 import { updatePlan } from './update-plan.ts';
 import { viewImage } from './view-image.ts';
 
-export interface ToolboxOptions {
+interface ToolboxOptions {
   config: Config;
   /** Where the operator's programs run, and with what. */
   folder: string;

@@ -7,7 +7,7 @@ import { hiddenPathsOf, isWithin, realPathOr } from '../sandbox/index.ts';
 
 const LIMIT_BYTES = 32 * 1024;
 
-export interface AgentsFile {
+interface AgentsFile {
   file: string;
   text: string;
 }

@@ -11,7 +11,7 @@ export interface Pointer {
 
 /** For `ls-files`. */
 export const LFS_FILES = ':(attr:filter=lfs)';
-export const LONGEST_POINTER_BYTES = 1024;
+const LONGEST_POINTER_BYTES = 1024;
 export const POINTER_START = 'version https://git-lfs.github.com/spec/v1';
 
 export const textOfPointer = ({ oid, size }: Pointer) => `${POINTER_START}\noid sha256:${oid}\nsize ${size}\n`;

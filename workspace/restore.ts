@@ -3,7 +3,7 @@ import type { Checkpoint, CheckpointPatches } from '../protocol/hosts.ts';
 import type { Snapshots } from './snapshots.ts';
 
 /** A clone at the thread's base commit. */
-export interface RestoreTarget {
+interface RestoreTarget {
   turnId: string;
   baseTree: string;
   snapshots: () => Snapshots;
@@ -12,7 +12,7 @@ export interface RestoreTarget {
   onMisfit: (error: unknown) => void;
 }
 
-export interface Restored {
+interface Restored {
   /** The revision that the files were brought to, or 0 for a bare clone. */
   restored: number;
   /** What the checkpoint could not bring back, in sentences. */

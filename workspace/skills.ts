@@ -9,7 +9,7 @@ const FRONT_MATTER_BYTES = 16 * 1024;
 const NAME_BYTES = 100;
 const DESCRIPTION_BYTES = 1024;
 
-export interface Skill {
+interface Skill {
   name: string;
   description: string;
   file: string;

@@ -8,7 +8,7 @@ import type { ShadowRepository } from './shadow-repository.ts';
 import { GITLINK_MODE } from './trees.ts';
 
 /** Paths are relative to the workspace. */
-export interface SubmoduleFiles {
+interface SubmoduleFiles {
   /** The real paths of the submodules that are checked out. */
   roots: string[];
   tracked: BytePath[];

@@ -21,7 +21,7 @@ import { destinationOf, noForge, type DeliveryParts } from './destination.ts';
 const DELIVERY_NOTE = `When you finish, pawl commits the files as you leave them and pushes them for review. Do not push or open a pull request yourself.
 Begin your final message with a one-line title for the change, in the imperative. Then say what you changed and why.`;
 
-export interface Incoming {
+interface Incoming {
   /** What the workspace is to be prepared from. */
   history: History;
   merged?: { head?: string; checkpoint?: Buffer };

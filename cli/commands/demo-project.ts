@@ -17,7 +17,7 @@ export async function createRepository(folder: string): Promise<void> {
 }
 
 /** A small project with one bug. */
-export const demoFiles = {
+const demoFiles = {
   'package.json': `${JSON.stringify({ name: 'stats', private: true, type: 'module', scripts: { test: 'node median.test.js' } }, null, 2)}\n`,
   'median.js': `export function median(numbers) {
   const sorted = [...numbers].sort();

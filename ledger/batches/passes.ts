@@ -25,7 +25,7 @@ import { readBatchItems, totalsOf, type Item } from './report.ts';
 
 const ROWS_A_STATEMENT = 2000;
 
-export interface BatchAdmission {
+interface BatchAdmission {
   id: string;
   taskQueue: string;
   request: BatchRequest;

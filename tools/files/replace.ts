@@ -6,7 +6,7 @@ import type { Rewritten } from '../patch/plan.ts';
 import { describeNearest } from './nearest.ts';
 import { textOf, withLf } from './text.ts';
 
-export interface Replacement {
+interface Replacement {
   oldText: string;
   newText: string;
   all: boolean;

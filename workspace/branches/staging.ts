@@ -32,7 +32,7 @@ interface Commit {
   at?: number;
 }
 
-export interface Merged {
+interface Merged {
   /** With markers in the files that conflict. */
   tree: string;
   conflicts: string[];

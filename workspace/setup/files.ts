@@ -63,7 +63,7 @@ export const unless =
     if (!codes.includes(errorCodeOf(error) ?? '?')) throw error;
   };
 
-export interface Occurrence {
+interface Occurrence {
   at: number;
   text: BytePath;
 }

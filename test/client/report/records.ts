@@ -2,7 +2,7 @@ import { turnError } from '../../../protocol/errors.ts';
 import { addUsage, noUsage } from '../../../protocol/events.ts';
 import { begin, complete, end, message, stamped, START } from '../../cli/view/fixtures.ts';
 
-export { begin, complete, end, message, START };
+export { complete, end, START };
 
 const last = { ...noUsage, inputTokens: 8200, cachedInputTokens: 6100, outputTokens: 140 };
 const workspace = { git: { url: 'https://git.example.com/acme/shop', ref: 'main' } };
