@@ -4,19 +4,18 @@ import { bookkeeping } from './activities.ts';
 
 const LONGEST_HISTORY = 2000;
 
-/** A watch that the store already has. Tests shorten its history. */
+/** A watch that the store already has. */
 interface StoredWatch {
   storedWatch: string;
-  longestHistory?: number;
 }
 
 /** Follows a thread's pull request until it is merged or closed. Between polls it is only a timer. */
 export async function watch(input: WatchInput | StoredWatch): Promise<WatchSummary> {
   // The input is not validated yet, and may be anything.
-  const { storedWatch, longestHistory } = (input ?? {}) as Partial<StoredWatch>;
+  const { storedWatch } = (input ?? {}) as Partial<StoredWatch>;
   const threadId = storedWatch ?? (await bookkeeping('begin the watch').beginWatch(input as WatchInput));
   try {
-    while (workflowInfo().historyLength < (longestHistory ?? LONGEST_HISTORY)) {
+    while (!isHistoryLong()) {
       const step = await bookkeeping('look at the pull request').pollWatch(threadId);
       if (step.type === 'ended') return step.watch;
       await sleep(step.delayMs);
@@ -25,5 +24,10 @@ export async function watch(input: WatchInput | StoredWatch): Promise<WatchSumma
     if (isCancellation(error)) await CancellationScope.nonCancellable(() => bookkeeping('stop').stopWatch(threadId));
     throw error;
   }
-  return continueAsNew<typeof watch>({ storedWatch: threadId, longestHistory });
+  return continueAsNew<typeof watch>({ storedWatch: threadId });
+}
+
+function isHistoryLong(): boolean {
+  const { continueAsNewSuggested, historyLength } = workflowInfo();
+  return continueAsNewSuggested || historyLength >= LONGEST_HISTORY;
 }

@@ -4,6 +4,7 @@ import { Shell } from '../support/cli.ts';
 import { ClusterShell, printed } from '../support/cluster-shell.ts';
 import { Gitea } from '../support/gitea.ts';
 import { keepHistory } from '../support/histories.ts';
+import { impatientTemporal } from '../support/impatient-temporal.ts';
 import { Lab } from '../support/lab.ts';
 import { afterTest, until } from '../support/scratch.ts';
 
@@ -56,8 +57,9 @@ async function setUp(Kind, script) {
   return [scratch, pull];
 }
 
-async function delivered(script) {
+async function delivered(script, { longestHistory } = {}) {
   const [lab, pull] = await setUp(Lab, script);
+  if (longestHistory) lab.address = await impatientTemporal(lab, longestHistory);
   await lab.connect();
   await lab.startWorker();
   const turn = await lab.run({ id: pull.id, workspace: { git: { url: pull.repository.url } }, pr: true });
@@ -250,9 +252,9 @@ test('in local mode, a watch exits 4 out of rounds, goes on with more, and exits
 }, 180_000);
 
 test('a long watch continues as new, with a history of bounded length', async () => {
-  const { lab, pull } = await delivered(turns('one'));
+  const { lab, pull } = await delivered(turns('one'), { longestHistory: 30 });
   await lab.gateway.deliveries.watch(pull.id, { maxRounds: 0 }, { taskQueue: 'nobody' });
-  const args = [{ storedWatch: pull.id, longestHistory: 30 }];
+  const args = [{ storedWatch: pull.id }];
   const workflow = await lab.temporal.workflow.start('watch', {
     taskQueue: lab.taskQueue,
     workflowId: randomUUID(),

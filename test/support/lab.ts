@@ -13,7 +13,6 @@ import { EventLog } from './events.ts';
 import { emptyDatabase } from './postgres.ts';
 import { afterTest, Scratch } from './scratch.ts';
 
-const address = process.env.TEST_TEMPORAL_ADDRESS;
 const log = createLog(new Secrets(), process.stderr, process.env.TEST_LOG ?? 'silent');
 installTemporalRuntime(log);
 // Workflows then run on this thread, which saves half a second a test. Tests of worker processes cover the other way.
@@ -32,12 +31,13 @@ export class Lab extends Scratch {
     return lab;
   }
 
+  address = process.env.TEST_TEMPORAL_ADDRESS;
   taskQueue = `test-${randomUUID()}`;
 
   /** With TEST_STORE=postgres, a test that names no store gets a PostgreSQL database in place of SQLite. */
   async connect() {
     if (process.env.TEST_STORE === 'postgres') this.env.PAWL_STORE ??= await emptyDatabase();
-    this.temporal = new Client({ connection: await Connection.connect({ address }) });
+    this.temporal = new Client({ connection: await Connection.connect({ address: this.address }) });
     const access = { isShared: true, temporal: async () => this.temporal, taskQueueFor: () => this.taskQueue };
     this.gateway = await DirectGateway.open(this.env, access);
     this.client = new PawlClient(this.gateway);
@@ -51,7 +51,7 @@ export class Lab extends Scratch {
       PAWL_STORE: storeLocation(this.env),
       ...(host && { PAWL_HOME: `${this.root}/host-${host}` }),
     };
-    const cluster = { address, namespace: 'default' };
+    const cluster = { address: this.address, namespace: 'default' };
     const worker = await createWorker(
       { env, log, taskQueue: this.taskQueue, tools: customTools, ...options },
       { cluster, rawTools: tools },

@@ -1,28 +1,16 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { Client, Connection } from '@temporalio/client';
 import { connect, createWorker } from '../../index.ts';
 import { announceHost, Ledger } from '../../ledger/index.ts';
 import { hostQueueOf } from '../../protocol/workflow.ts';
 import { storeLocation } from '../../store/index.ts';
 import { exec, fault, reply, say } from '../../testing/index.ts';
-import { devServerArgs, freePort } from '../../workers/local/dev-server.ts';
-import { findProgram } from '../../workers/programs.ts';
 import { keepHistory } from '../support/histories.ts';
+import { impatientTemporal } from '../support/impatient-temporal.ts';
 import { afterTest, Scratch, until } from '../support/scratch.ts';
 
 /** A server that asks for continue-as-new after every step. */
 async function impatientCluster(scratch) {
-  const port = await freePort();
-  const args = devServerArgs({ port, database: `${scratch.root}/temporal.db` });
-  const server = spawn(await findProgram('temporal'), [
-    ...args,
-    '--dynamic-config-value',
-    'limit.historyCount.suggestContinueAsNew=10',
-  ]);
-  afterTest(() => (server.kill('SIGKILL'), once(server, 'exit')));
-  await once(server.stdout, 'data');
-  const env = { ...scratch.env, TEMPORAL_ADDRESS: `127.0.0.1:${port}`, PAWL_LOG_LEVEL: 'silent' };
+  const env = { ...scratch.env, TEMPORAL_ADDRESS: await impatientTemporal(scratch, 10), PAWL_LOG_LEVEL: 'silent' };
   const worker = await createWorker({ env });
   const client = await connect({ env });
   const connection = await Connection.connect({ address: env.TEMPORAL_ADDRESS });
