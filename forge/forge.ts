@@ -59,6 +59,8 @@ export interface ForgeRepository {
   logOf(check: CheckResult): Promise<string | undefined>;
   /** Only those of people with write access. Oldest first. */
   reviewsOf(number: number): Promise<Review[]>;
+  /** The name of the token's own account. Undefined where the forge will not say. */
+  account(): Promise<string | undefined>;
   commentsOn(number: number): Promise<Comment[]>;
   comment(number: number, body: string): Promise<void>;
 }

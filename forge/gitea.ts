@@ -133,6 +133,10 @@ export class GiteaRepository implements ForgeRepository {
     return reviews;
   }
 
+  account(): Promise<string | undefined> {
+    return this.#api.get('/user', login).catch(ignoring(403, 404));
+  }
+
   commentsOn(number: number): Promise<Comment[]> {
     return this.#api.list(`${this.#route}/issues/${number}/comments`, commentsSchema);
   }

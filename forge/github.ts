@@ -7,6 +7,7 @@ import {
   commentsSchema,
   isFromFork,
   latestOfEach,
+  login,
   newestFirst,
   once,
   pullOf,
@@ -171,6 +172,10 @@ export class GitHubRepository implements ForgeRepository {
       if (body.trim() || comments.length) reviews.push({ id: String(id), author: user.login, body, comments });
     }
     return reviews;
+  }
+
+  account(): Promise<string | undefined> {
+    return this.#api.get('/user', login).catch(ignoring(403, 404));
   }
 
   commentsOn(number: number): Promise<Comment[]> {

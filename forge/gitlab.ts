@@ -162,6 +162,10 @@ export class GitLabRepository implements ForgeRepository {
     return found.sort((a, b) => a.order - b.order).map(({ review }) => review);
   }
 
+  async account(): Promise<string | undefined> {
+    return (await this.#api.get('/user', user).catch(ignoring(403, 404)))?.username;
+  }
+
   async commentsOn(number: number): Promise<Comment[]> {
     const query = { order_by: 'created_at', sort: 'asc' };
     const notes = await this.#api.list(`${this.#route}/merge_requests/${number}/notes`, z.array(noteSchema), query);

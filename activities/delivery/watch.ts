@@ -230,11 +230,16 @@ export function createWatchActivities(parts: DeliveryParts) {
   }
 
   async function commentOnce(
-    { forge, repository, pull }: Poll,
+    { watch, forge, repository, pull }: Poll,
     ...comment: Parameters<typeof commentOf>
   ): Promise<void> {
+    // Anyone can post a marker. An App's token has no account to ask for, but a pull request that pawl opened names it.
+    const account =
+      (await repository.account()) ?? (pull.body.includes(markerOf(watch.threadId)) ? pull.author : undefined);
     const isThere = async () =>
-      (await repository.commentsOn(pull.number)).some(({ body }) => body.includes(markerOf(comment[0])));
+      (await repository.commentsOn(pull.number)).some(
+        ({ author, body }) => (account === undefined || author === account) && body.includes(markerOf(comment[0])),
+      );
     if (await isThere()) return;
     await awaitWriteSlot(ledger, forge, signal);
     // The wait may have been long, and no forge refuses a second comment.

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { markerOf } from '../../forge/index.ts';
 import { exec, reply, say } from '../../testing/index.ts';
 import { Shell } from '../support/cli.ts';
 import { ClusterShell, printed } from '../support/cluster-shell.ts';
@@ -57,8 +58,9 @@ async function setUp(Kind, script) {
   return [scratch, pull];
 }
 
-async function delivered(script, { longestHistory } = {}) {
+async function delivered(script, { longestHistory, token = 'bot' } = {}) {
   const [lab, pull] = await setUp(Lab, script);
+  lab.env.FORGE_TOKEN = gitea.tokens[token];
   if (longestHistory) lab.address = await impatientTemporal(lab, longestHistory);
   await lab.connect();
   await lab.startWorker();
@@ -178,6 +180,21 @@ test('a comment whose request is lost, and then its answer, is there once', asyn
   await watch.start();
   await watch.round(1);
   expect([posts, (await pull.comments()).length]).toEqual([2, 1]);
+});
+
+test.each([
+  ['the forge names', 'bot'],
+  ['only the pull request names', 'scopedBot'],
+])("a stranger's copy of a marker keeps back no comment of the account that %s", async (_, token) => {
+  const { pull, watch } = await delivered(turns('one', 'two'), { token });
+  const body = markerOf(`${pull.id}~round-1`);
+  await gitea.api(`POST ${pull.repository.path}/issues/1/comments`, { body }, 'stranger');
+  // The lost answer makes pawl look for its own comment too.
+  gitea.onAnswer = isComment;
+  await pull.status('unit');
+  await watch.start();
+  await watch.round(1);
+  expect(await pull.comments()).toEqual([body, expect.stringContaining('Wrote two')]);
 });
 
 test('any Temporal client can start a watch and cancel it, and bad input fails it', async () => {

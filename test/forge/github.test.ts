@@ -40,6 +40,7 @@ describe.each(['api.github.com', 'ghes-3.17'])('the description %s', (descriptio
     expect(await remote.openPull({ ...change, draft: true })).toMatchObject(pull);
     await remote.comment(1347, 'Done.');
     expect(await remote.commentsOn(1347)).toEqual([{ author: 'octocat', body: 'Me too' }]);
+    expect(await remote.account()).toBe('octocat');
     expect(requests[0].query).toMatchObject({ head: 'octocat:new-topic', state: 'all' });
     expect(requests[2].body).toMatchObject({ head: 'pawl/fix', draft: true });
   });

@@ -118,9 +118,11 @@ test("a review is an unresolved discussion, and only a writer's reply makes it a
 test('comments are notes, without those of the system', async () => {
   const notes = [note(1, users.developer, 'added 1 commit', { system: true })];
   const { remote } = await gitlab({
+    'GET /user': users.bot,
     'GET /merge_requests/5/notes': notes,
     'POST /merge_requests/5/notes': ({ body }) => ({ status: 201, body: (notes[1] = note(2, users.bot, body.body)) }),
   });
   await remote.comment(5, 'Done.');
   expect(await remote.commentsOn(5)).toEqual([{ author: 'project_9_bot', body: 'Done.' }]);
+  expect(await remote.account()).toBe('project_9_bot');
 });

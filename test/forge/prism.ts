@@ -20,6 +20,7 @@ const REPOSITORY_ROUTES = [
 ];
 const ROUTES = [
   ...REPOSITORY_ROUTES.map((route) => `/repos/{owner}/{repo}/${route}`),
+  '/user',
   '/app/installations/{installation_id}/access_tokens',
 ];
 

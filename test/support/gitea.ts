@@ -86,6 +86,18 @@ export class Gitea {
       const { stdout } = await run(['admin', 'user', 'create', ...account, '--must-change-password=false']);
       [this.tokens[name]] = stdout.match(/\b[\da-f]{40}\b/);
     }
+    // Only the scopes that the manual asks for, which do not let it read its own account.
+    const scoped = [
+      '--username',
+      'bot',
+      '--token-name',
+      'scoped',
+      '--scopes',
+      'write:repository,write:issue,read:organization',
+    ];
+    this.tokens.scopedBot = (await run(['admin', 'user', 'generate-access-token', ...scoped])).stdout.match(
+      /\b[\da-f]{40}\b/,
+    )[0];
     this.#process = run(['web'], { reject: false });
     await eventually('Gitea', () => this.api('GET /version'));
     await this.api('POST /orgs', { username: 'acme' }, 'owner');
