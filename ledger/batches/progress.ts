@@ -12,7 +12,7 @@ import type { Ledger } from '../ledger.ts';
 import { turnsOf } from '../queries.ts';
 import { isRunning, turnFromRow, type Turn } from '../turn.ts';
 import { updateBatch, type Batch, type BatchTransaction } from './batch.ts';
-import { addCosts, readBatchItems, totalsOf, type Outcome } from './report.ts';
+import { addCosts, readBatchItems, totalsOf, type Outcome, type StoredOutcome } from './report.ts';
 
 type ItemRow = Schema['batch_items'];
 
@@ -85,7 +85,7 @@ async function noteEnded(tx: BatchTransaction, refusals: Map<number, TurnError>)
     const cost = batch.pass.deliver ? undefined : turn?.sampling.usage.costUsd;
     if (outcome) {
       batch.costUsd = addCosts(batch.costUsd, cost);
-      await endItem(tx, row, outcome, turn?.delivery.delivered ?? null);
+      await endItem(tx, row, outcome, turn?.delivery.delivered ?? null, refusal);
     } else {
       runningCost += cost ?? 0;
       active.push(activeItem(row, !turn || row.phase === 'starting' || turn.lifecycle.pendingStart !== null));
@@ -102,13 +102,27 @@ function outcomeOf({ pass }: Batch, { phase }: ItemRow, turn: Turn): Outcome | u
   return { status: deliveryError ? 'failed' : 'completed', error: deliveryError };
 }
 
-async function endItem(tx: BatchTransaction, row: ItemRow, outcome: Outcome, delivery: Delivery | null): Promise<void> {
+async function endItem(
+  tx: BatchTransaction,
+  row: ItemRow,
+  outcome: Outcome,
+  delivery: Delivery | null,
+  refusal: TurnError | undefined,
+): Promise<void> {
   const { counts, pass } = tx.batch;
-  await setItem(tx, row.position, { phase: 'ended', ...(!pass.deliver && { outcome: tx.encode(outcome) }) });
+  const turnId = row.turn_id ?? '';
+  // A delivery leaves the outcome of the item's turn as it is.
+  const stored: Partial<StoredOutcome> = pass.deliver
+    ? {
+        ...(JSON.parse(row.outcome ?? '{}') as Partial<Outcome>),
+        refusedDelivery: refusal && { turnId, error: refusal, delivered: delivery },
+      }
+    : outcome;
+  await setItem(tx, row.position, { phase: 'ended', outcome: tx.encode(stored) });
   counts.running--;
   counts[outcome.status]++;
   if (outcome.status === 'failed') pass.failures++;
-  tx.emit({ type: 'BatchItemEnded', name: nameOf(row), turnId: row.turn_id ?? '', ...outcome, delivery });
+  tx.emit({ type: 'BatchItemEnded', name: nameOf(row), turnId, ...outcome, delivery });
 }
 
 /** How many more items may start now. A guard that trips skips all that are waiting. */

@@ -1,6 +1,8 @@
 // An item is a thread, so all that is said of it is read from its turns.
 
+import { isDeepStrictEqual } from 'node:util';
 import { noCounts, type BatchReport, type Counts, type ItemReport } from '../../protocol/batch.ts';
+import type { Delivery } from '../../protocol/delivery.ts';
 import type { TurnError } from '../../protocol/errors.ts';
 import type { TurnStatus } from '../../protocol/operations.ts';
 import type { Schema } from '../../store/index.ts';
@@ -11,6 +13,11 @@ import { batchSummaryOf, type Batch } from './batch.ts';
 export interface Outcome {
   status: TurnStatus;
   error: TurnError | null;
+}
+
+/** An item's `outcome`. A delivery that was refused before it started has left nothing on its turn, so it is noted here. */
+export interface StoredOutcome extends Outcome {
+  refusedDelivery?: { turnId: string; error: TurnError; delivered: Delivery | null };
 }
 
 /** What is read of a turn's `state`. Building whole turns would take most of a second for a large batch. */
@@ -41,6 +48,7 @@ export async function readBatchItems({ db }: Readable, { id, pass }: Batch): Pro
 
   const items: Item[] = [];
   for (const { position, name, phase, outcome, id: turnId, status, state, changed_files: files, digest } of rows) {
+    const { refusedDelivery: refused, ...ended } = JSON.parse(outcome ?? '{}') as Partial<StoredOutcome>;
     const item = (items[position] ??= {
       position,
       phase,
@@ -48,7 +56,7 @@ export async function readBatchItems({ db }: Readable, { id, pass }: Batch): Pro
       turnId: null,
       status: phase === 'running' ? phase : 'skipped',
       error: null,
-      ...(outcome && !turnId && (JSON.parse(outcome) as Outcome)),
+      ...(!turnId && ended),
       changedFiles: [],
       costUsd: null,
       delivery: null,
@@ -59,7 +67,9 @@ export async function readBatchItems({ db }: Readable, { id, pass }: Batch): Pro
     if (turnId && status && state) {
       const { error = null, usage, delivered, deliveryError, pullState } = JSON.parse(state) as TurnFields;
       Object.assign(item, { turnId, status, error, costUsd: addCosts(item.costUsd, usage?.costUsd) });
-      item.deliveryError = deliveryError ?? undefined;
+      // A refusal holds until the turn is delivered in another way.
+      const isRefused = refused?.turnId === turnId && isDeepStrictEqual(refused.delivered, delivered ?? null);
+      item.deliveryError = isRefused ? refused.error : (deliveryError ?? undefined);
       if (delivered) Object.assign(item, { delivery: delivered, pullRequest: pullState ?? null, pullTurnId: turnId });
       if (files)
         Object.assign(item, {

@@ -139,6 +139,21 @@ describe('a retry', () => {
   });
 });
 
+test('a delivery that is refused before it starts is in the report, until the item goes on', async () => {
+  const lab = await batchLab();
+  const batch = await lab.batch('ok');
+  await batch.result();
+  const turn = await lab.begin({ resume: `${batch.id}~1`, prompt: '@hold' });
+  await batch.deliver({ items: ['task 1'] });
+  const refused = { code: 'BadRequest', message: expect.stringContaining('is still running') };
+  expect((await batch.result()).items).toMatchObject([{ turnId: turn.id, deliveryError: refused }]);
+  lab.isMended = true;
+  await turn.ended;
+  expect((await batch.report()).items).toMatchObject([{ status: 'completed', deliveryError: refused }]);
+  await lab.run({ resume: turn.id, prompt: 'More.' });
+  expect((await batch.report()).items[0].deliveryError).toBeUndefined();
+});
+
 test('turns have a fairness key and wait an hour; prune takes only a batch that has ended', async () => {
   const lab = await batchLab();
   const [ended, running] = [await lab.batch('ok'), await lab.batch('ok hold', { concurrency: 1 })];
