@@ -99,6 +99,7 @@ export function addBatchRoutes(app: App, streams: EventStreams): void {
       const last = c.req.valid('header')['last-event-id'];
       const after = last ? Number(last) : undefined;
       await streams.serve(c.env.outgoing, {
+        token: c.var.caller.name,
         isAllowed: c.var.isStillValid,
         find: () => c.var.gateway.batches.summary(id),
         events: (options) => c.var.gateway.batches.events(id, { ...options, after }),

@@ -5,7 +5,7 @@ import { isLastEvent } from '../client/http-protocol.ts';
 import { ApiError } from './errors.ts';
 
 interface StreamLimits {
-  /** How many may be open. */
+  /** How many may be open. A named token gets half of them at most. */
   streams: number;
   keepAliveMs: number;
   /** How long a reader may take to make room for its next event. */
@@ -14,6 +14,8 @@ interface StreamLimits {
 
 /** `find` throws if there is nothing to follow. */
 interface Source {
+  /** The name of the reader's token, if it has one. */
+  token: string | null;
   find: () => Promise<unknown>;
   /** The stream ends once this is false. */
   isAllowed: () => Promise<boolean>;
@@ -27,7 +29,7 @@ const frame = (data: unknown, field?: string) => `${field ? `${field}\n` : ''}da
 /** The open event streams. They write to Node's response itself, which tells when its reader is behind. */
 export class EventStreams {
   readonly #limits: StreamLimits;
-  readonly #open = new Set<AbortController>();
+  readonly #open = new Map<AbortController, Source['token']>();
 
   constructor(limits: StreamLimits) {
     this.#limits = limits;
@@ -43,8 +45,16 @@ export class EventStreams {
     if (this.#open.size >= streams) {
       throw new ApiError('tooManyStreams', `The server has ${streams} event streams open, which is its limit.`, 5);
     }
+    const { token } = source;
+    const share = Math.ceil(streams / 2);
+    if (token && [...this.#open.values()].filter((holder) => holder === token).length >= share)
+      throw new ApiError(
+        'tooManyStreams',
+        `The token ${token} has ${share} event streams open, which is its limit.`,
+        5,
+      );
     const stop = new AbortController();
-    this.#open.add(stop);
+    this.#open.set(stop, token);
     response.once('close', () => stop.abort());
     // While the store is away, no event can be read either.
     const recheck = () =>
@@ -66,7 +76,7 @@ export class EventStreams {
 
   /** Their readers resume elsewhere, or later. */
   endAll(): void {
-    for (const stop of this.#open) stop.abort();
+    for (const stop of this.#open.keys()) stop.abort();
   }
 
   async #send(response: ServerResponse, source: Source, signal: AbortSignal): Promise<void> {

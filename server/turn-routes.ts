@@ -113,6 +113,7 @@ export function addTurnRoutes(app: App, streams: EventStreams): void {
       const after = Number(c.req.valid('header')['last-event-id'] ?? 0);
       const { id } = c.req.valid('param');
       await streams.serve(c.env.outgoing, {
+        token: c.var.caller.name,
         isAllowed: c.var.isStillValid,
         find: () => getTurn(c.var.gateway, id),
         events: (options) => c.var.gateway.events(id, { ...options, after }),

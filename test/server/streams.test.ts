@@ -38,6 +38,20 @@ test('a quiet stream is kept alive, and holds a place until its reader leaves', 
   expect(lab.complaints).toEqual([]);
 });
 
+test('a named token gets half of the streams, and a place back when one of its own closes', async () => {
+  const lab = await ApiLab.idle({ limits: { streams: 4 } });
+  const path = `/v1/turns/${(await lab.client.start(lab.job())).id}/events`;
+  const as = async (name) => ({
+    headers: { authorization: `Bearer ${await lab.remote.tokens.create({ name, roles: ['viewer'] })}` },
+  });
+  const [greedy, other] = [await as('greedy'), await as('other')];
+  const held = [await open(lab, path, greedy), await open(lab, path, greedy)];
+  expect(await lab.outcome(path, greedy)).toBe('429 tooManyStreams');
+  expect([...held, await open(lab, path, other)].map(({ statusCode }) => statusCode)).toEqual([200, 200, 200]);
+  held[0].destroy();
+  await until('a place', async () => (await open(lab, path, greedy)).statusCode === 200);
+});
+
 test('a reader that does not read holds up its events, and is then dropped', async () => {
   const lab = await ApiLab.idle();
   const seen = { events: 0, isOver: false };
