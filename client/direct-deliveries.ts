@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import {
   deliveryStatusOf,
   endWatch,
@@ -11,7 +12,7 @@ import {
   type Reconciler,
   type Turn,
 } from '../ledger/index.ts';
-import { deliverSchema, watchOptionsSchema } from '../protocol/delivery.ts';
+import { deliverSchema, watchIdOf, watchOptionsSchema } from '../protocol/delivery.ts';
 import { UsageError } from '../protocol/errors.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import type { Deliveries } from './deliveries.ts';
@@ -24,13 +25,19 @@ interface DeliveriesParts {
   taskQueueAfter: (turn: Turn) => string;
 }
 
-/** How long a workflow that should be running is taken to be, before a look starts it again. */
+/** How long a workflow that should be running is taken to be, before a poll starts it again. */
 const RESTART_MS = 10_000;
 
 export function directDeliveries({ ledger, reconciler, turnOf, taskQueueAfter }: DeliveriesParts): Deliveries {
-  let restartedAt = performance.now();
-  const isTimeToRestart = () =>
-    performance.now() - restartedAt > RESTART_MS && Boolean((restartedAt = performance.now()));
+  const openedAt = performance.now();
+  const restartedAt = new LRUCache<string, number>({ max: 10_000 });
+
+  function isTimeToRestart(workflowId: string): boolean {
+    const now = performance.now();
+    if (now - (restartedAt.get(workflowId) ?? openedAt) <= RESTART_MS) return false;
+    restartedAt.set(workflowId, now);
+    return true;
+  }
 
   async function watchOf(turnId: string) {
     const { threadId } = await turnOf(turnId);
@@ -53,8 +60,10 @@ export function directDeliveries({ ledger, reconciler, turnOf, taskQueueAfter }:
     },
     async status(turnId) {
       const turn = await turnOf(turnId);
-      if (isTimeToRestart()) await startDelivery(reconciler, turn).catch(() => {});
-      return deliveryStatusOf(turn);
+      const status = deliveryStatusOf(turn);
+      if (status.workflowId && isTimeToRestart(status.workflowId))
+        await startDelivery(reconciler, turn).catch(() => {});
+      return status;
     },
     async watch(turnId, given, { taskQueue } = {}) {
       const options = parseOrRefuse(watchOptionsSchema, given, 'options');
@@ -68,7 +77,8 @@ export function directDeliveries({ ledger, reconciler, turnOf, taskQueueAfter }:
     },
     async watchOf(turnId) {
       const watch = await watchOf(turnId);
-      if (watch.status === 'watching' && isTimeToRestart()) await keepWatching(reconciler, watch).catch(() => {});
+      if (watch.status === 'watching' && isTimeToRestart(watchIdOf(watch.threadId)))
+        await keepWatching(reconciler, watch).catch(() => {});
       return watchSummaryOf(watch);
     },
     unwatch: async (turnId) => watchSummaryOf(await endWatch(ledger, (await watchOf(turnId)).threadId, 'stopped')),
