@@ -1,3 +1,5 @@
+// The one path of every kind of tool: validate, PreToolUse, approval, attempt, escalation, PostToolUse.
+
 import {
   rejected,
   type CallOutcome,
@@ -11,7 +13,6 @@ import { describeError, turnError } from '../protocol/errors.ts';
 import { inputOf } from '../protocol/items.ts';
 import { oneLine } from '../protocol/text.ts';
 import { describeIssues } from '../protocol/validation.ts';
-// The one path of every kind of tool: validate, PreToolUse, approval, attempt, escalation, PostToolUse.
 import { monotonicMs, startFolderOf, type Lease } from '../sandbox/index.ts';
 import {
   afterAttempt,
@@ -89,8 +90,7 @@ export async function runCall(toolbox: Toolbox, given: Job): Promise<CallOutcome
   const tool = tools.find(({ name }) => name === job.call.tool);
   if (tool) return job.suspended ? resume(toolbox, job, tool, job.suspended) : begin(toolbox, job, tool);
   if (job.signal.aborted) return ended(NOT_STARTED);
-  const names = oneLine(tools.map(({ name }) => name).join(', '), 2000);
-  return reject(`there is no tool "${oneLine(job.call.tool, 100)}". The tools are: ${names}.`);
+  return reject(`there is no tool "${oneLine(job.call.tool, 100)}". The tools are: ${toolbox.describeOffer(tools)}.`);
 }
 
 /** The first claim. What comes before the attempt happens once, however long the call then waits. */

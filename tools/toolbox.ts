@@ -1,11 +1,12 @@
 import path from 'node:path';
-import type { Config } from '../protocol/config.ts';
+import type { Config, EditTools } from '../protocol/config.ts';
 import { UsageError } from '../protocol/errors.ts';
 import type { HookFunctions } from '../protocol/hooks.ts';
 import type { Limits } from '../protocol/hosts.ts';
 import type { ToolSpec } from '../protocol/items.ts';
 import { refuseAbove, type SandboxMode } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
+import { oneLine } from '../protocol/text.ts';
 import { startFolderOf, type Lease, type Sandbox } from '../sandbox/index.ts';
 import { applyRules } from './approval-policy.ts';
 import { ShellRules } from './approval-rules.ts';
@@ -110,12 +111,21 @@ export class Toolbox {
   }
 
   /** What a model is offered of a turn's tools. Where a custom tool has the name of one that writes, it gets patches. */
-  offer(tools: Tool[], wanted: 'patch' | 'replace'): { editTools: 'patch' | 'replace'; specs: ToolSpec[] } {
+  offer(tools: Tool[], wanted: EditTools): { editTools: EditTools; specs: ToolSpec[] } {
     const canReplace = REPLACE_TOOLS.every(({ name, readOnly }) => readOnly || this.#isBuiltIn(name));
     const editTools = canReplace ? wanted : 'patch';
     const withheld = (editTools === 'patch' ? REPLACE_TOOLS : [applyPatch]).map(({ name }) => name);
     const offered = tools.filter(({ name }) => !this.#isBuiltIn(name) || !withheld.includes(name));
     return { editTools, specs: offered.map(specOf) };
+  }
+
+  /** For a model that called a tool that is not there. Which edit tools it has depends on the model, so they are not named. */
+  describeOffer(tools: Tool[]): string {
+    const namesWith = (editTools: EditTools) => this.offer(tools, editTools).specs.map(({ name }) => name);
+    const [withPatch, withReplace] = [namesWith('patch'), namesWith('replace')];
+    const always = withPatch.filter((name) => withReplace.includes(name));
+    const rest = always.length < withPatch.length ? ', and those for editing files that you were offered' : '';
+    return oneLine(always.join(', '), 2000) + rest;
   }
 
   /** Whether a list that a thread was offered has the same custom and MCP tools as `tools`, whichever version wrote it. */

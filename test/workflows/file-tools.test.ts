@@ -71,6 +71,17 @@ test('rules and hooks see through an alias, and a hook on apply_patch guards eve
   ]);
 });
 
+test.each(['gpt-5', 'claude-sonnet-4-5'])(
+  'an unknown tool tells %s of no tool that it was not offered',
+  async (model) => {
+    const lab = await Lab.start([reply(callTool('c1', 'no_such_tool', {})), done]);
+    const [, list] = (await lab.run({ model })).end('c1').output.split('The tools are: ');
+    const named = list.match(/\w+_\w+/g);
+    expect(named).toContain('exec_command');
+    expect(lab.requests[0].body.tools.map(({ name }) => name)).toEqual(expect.arrayContaining(named));
+  },
+);
+
 test('a read needs no approval, and a denied write is escalated once', async () => {
   const calls = [
     callTool('read', 'read_file', { path: 'f' }),
