@@ -3,6 +3,7 @@
 import type { Grant, Resolution } from '../../protocol/approvals.ts';
 import type { Delivery } from '../../protocol/delivery.ts';
 import { formatDuration } from '../../protocol/duration.ts';
+import type { TurnError } from '../../protocol/errors.ts';
 import { describeWorkspace, formatCost, type EventOf, type Usage } from '../../protocol/events.ts';
 import type { TurnSummary } from '../../protocol/operations.ts';
 import { pawlCommand } from '../../protocol/text.ts';
@@ -90,3 +91,10 @@ export const resumeAdvice = ({ parentTurnId, error }: TurnSummary) => {
   if (parentTurnId) return 'This is a sub-agent. To go on, start from its parent:';
   return error?.code === 'Fatal' ? FATAL_ADVICE : 'To continue:';
 };
+
+/** A lost call's message also names the call, its host and what to do, which a page shows by themselves. */
+export function causeOf({ message, lost }: TurnError): string {
+  const rest = lost && message.split(`${lost.summary}) on host ${lost.host}: `)[1];
+  const cause = rest?.replace(/ Look at the workspace, then: .*$/, '');
+  return cause ? cause.charAt(0).toUpperCase() + cause.slice(1) : message;
+}

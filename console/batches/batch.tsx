@@ -15,7 +15,11 @@ import { Progress } from './progress.tsx';
 export function BatchPage({ id, query }: Pick<Route, 'id' | 'query'>) {
   const summary = useResource<BatchSummary>(batchPath(id, '/summary'));
   useTitle(id);
-  return <Loaded resource={summary}>{(batch) => <Batch batch={batch} tab={query.tab} />}</Loaded>;
+  return (
+    <Loaded resource={summary} back={<a href="#/batches">All batches</a>}>
+      {(batch) => <Batch batch={batch} tab={query.tab} />}
+    </Loaded>
+  );
 }
 
 function Batch({ batch, tab }: { batch: BatchSummary; tab?: string }) {

@@ -1,12 +1,12 @@
 import { visible } from '../../client/report/markup.ts';
-import { counted, resumeAdvice, resumeCommand } from '../../client/report/words.ts';
+import { causeOf, counted, resumeAdvice, resumeCommand } from '../../client/report/words.ts';
 import type { TurnError } from '../../protocol/errors.ts';
 import type { TurnSummary } from '../../protocol/operations.ts';
 import { turnLink } from '../route.ts';
 import { DescriptionList, Output, Prose, Time } from '../ui/parts.tsx';
 
 export function Failure({ turn, error }: { turn: TurnSummary; error: TurnError }) {
-  const { code, message, lost, httpStatus, requestId, retryAt } = error;
+  const { code, lost, httpStatus, requestId, retryAt } = error;
   const changed = turn.changedFiles?.length;
   return (
     <section class="card callout failed" aria-label="Failure">
@@ -17,7 +17,7 @@ export function Failure({ turn, error }: { turn: TurnSummary; error: TurnError }
       <DescriptionList
         rows={{
           Call: lost && <pre>{visible(`${lost.tool}: ${lost.summary}`)}</pre>,
-          Cause: <Prose text={message} />,
+          Cause: <Prose text={causeOf(error)} />,
           Host: lost?.host,
           'Last output': lost?.output && <Output text={lost.output} />,
           'HTTP status': httpStatus,

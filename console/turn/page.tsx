@@ -6,7 +6,7 @@ import { useFeed } from '../api/follow.ts';
 import { turnPath } from '../api/http.ts';
 import { useResource } from '../api/resource.ts';
 import { has, useMe } from '../caller.ts';
-import { turnLink, useTitle, type Route } from '../route.ts';
+import { turnLink, turnsLink, useTitle, type Route } from '../route.ts';
 import { durationOf, TurnStatus } from '../turns/rows.tsx';
 import { costOf, ExternalLink, Tabs, TemporalLink, Time } from '../ui/parts.tsx';
 import { Loaded } from '../ui/states.tsx';
@@ -21,7 +21,11 @@ import { Waterfall } from './waterfall.tsx';
 export function TurnPage({ id, query }: Pick<Route, 'id' | 'query'>) {
   const summary = useResource<TurnSummary>(turnPath(id), { everyMs: 1500 });
   useTitle(id);
-  return <Loaded resource={summary}>{(turn) => <Turn turn={turn} query={query} />}</Loaded>;
+  return (
+    <Loaded resource={summary} back={<a href={turnsLink()}>All turns</a>}>
+      {(turn) => <Turn turn={turn} query={query} />}
+    </Loaded>
+  );
 }
 
 interface TurnProps {

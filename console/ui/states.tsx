@@ -7,15 +7,17 @@ export const Empty = ({ children }: { children: ComponentChildren }) => <div cla
 
 interface LoadedProps<Data> {
   resource: Resource<Data>;
+  /** The way back, if there is no such thing. */
+  back?: ComponentChildren;
   children: (data: Data) => ComponentChildren;
 }
 
-export function Loaded<Data>({ resource: { data, error }, children }: LoadedProps<Data>) {
+export function Loaded<Data>({ resource: { data, error }, back, children }: LoadedProps<Data>) {
   return (
     <>
       {error && (
         <p class={data === undefined ? 'card empty bad' : 'outage'} role="alert">
-          {error.message} {error.isPassing && 'Trying again…'}
+          {error.message} {error.isPassing ? 'Trying again…' : back}
         </p>
       )}
       {data === undefined && !error && (

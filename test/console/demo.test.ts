@@ -17,6 +17,9 @@ test('the demo has a finished turn, an approval, a Fatal and a batch, and needs 
   expect(await page.region('Failure').textContent()).toMatch(
     /^Fatal: a call was lost.*publish: .*Look at the workspace.*pawl resume publish$/s,
   );
+  const failure = await page.region('Failure').textContent();
+  expect(failure).toContain('CauseIts handler crashed');
+  expect(failure.match(/publish: |Look at the workspace|pawl resume/g)).toHaveLength(3);
   await page.goBack();
   await page.link('Fix the failing test').click();
   await page.sees('transport retry');

@@ -120,3 +120,16 @@ test('a message shows while it is being written, and the turn links to Temporal'
   expect(turn.all('AgentMessage')).toEqual([]);
   expect(await page.link('Temporal').getAttribute('href')).toBe('http://127.0.0.1:1/workflows/ci%2F7');
 });
+
+test('an unknown turn or batch has a link back to its list', async () => {
+  const lab = await ConsoleLab.idle();
+  for (const section of ['turns', 'batches']) {
+    const page = await lab.open(`/${section}/typo`);
+    await page
+      .getByRole('alert')
+      .getByRole('link', { name: `All ${section}` })
+      .click();
+    await page.sees(`No ${section} yet.`);
+    expect(new URL(page.url()).hash).toBe(`#/${section}`);
+  }
+});
