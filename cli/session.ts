@@ -7,7 +7,8 @@ import { isEnvelope, type Envelope, type TurnEvent } from '../protocol/events.ts
 import type { TurnSummary } from '../protocol/operations.ts';
 import { pawlCommand } from '../protocol/text.ts';
 import { DEFAULT_TASK_QUEUE, isLocalQueue } from '../protocol/workflow.ts';
-import { LocalMode, localQueueOf } from '../workers/local/mode.ts';
+import { findOffer } from '../workers/local/dev-offer.ts';
+import type { LocalMode } from '../workers/local/mode.ts';
 import { secrets, stopSignal } from './terminal.ts';
 import { createView } from './view/index.ts';
 import type { View } from './view/view.ts';
@@ -36,29 +37,44 @@ export async function withSession<Result>(
   use: (session: Session) => Promise<Result>,
   env = process.env,
 ): Promise<Result> {
-  const view = createView({ json: flags.json ?? false, stdout: process.stdout, stderr: process.stderr, env });
-  const local =
-    env.PAWL_URL || env.TEMPORAL_ADDRESS
-      ? undefined
-      : new LocalMode({
-          env,
-          secrets,
-          config: flags.config,
-          amend: flags.amend,
-          progress: (text) => view.notice(text),
-        });
-  if (!local && flags.config)
+  const view = viewFor(flags, env);
+  const isLocal = isLocalMode(env);
+  if (!isLocal && flags.config)
     view.notice("--config has no effect on a cluster, where the workers' own configuration applies.");
-  const access = () =>
-    local
-      ? { isShared: false, temporal: local.temporal, taskQueueFor: localQueueOf, close: () => local.close() }
-      : clusterAccess(env);
-  const gateway = (await openRemote(env, secrets)) ?? (await openGateway(env, access(), secrets));
+  const remote = await openRemote(env, secrets);
+  if (remote) return using({ gateway: remote, view, local: undefined }, use);
+  if (!isLocal)
+    return using({ gateway: await openGateway(env, clusterAccess(env), secrets), view, local: undefined }, use);
+
+  const { LocalMode, localQueueOf } = await import('../workers/local/mode.ts');
+  const { config, amend } = flags;
+  const local = new LocalMode({ env, secrets, config, amend, progress: (text) => view.notice(text) });
+  const access = { isShared: false, temporal: local.temporal, taskQueueFor: localQueueOf, close: () => local.close() };
+  return using({ gateway: await openGateway(env, access, secrets), view, local }, use);
+}
+
+const isLocalMode = (env: NodeJS.ProcessEnv) => !env.PAWL_URL && !env.TEMPORAL_ADDRESS;
+
+const viewFor = ({ json = false }: CommonFlags, env: NodeJS.ProcessEnv) =>
+  createView({ json, stdout: process.stdout, stderr: process.stderr, env });
+
+/** In local mode, a session with `pawl dev`, if that is set up as this command is and has a slot free. */
+export async function sessionWithDev(flags: CommonFlags, env: NodeJS.ProcessEnv): Promise<Session | undefined> {
+  const offer = isLocalMode(env) && findOffer(env, flags.config);
+  const gateway = offer && (await openRemote({ ...env, PAWL_URL: offer.url }, secrets));
+  if (!gateway) return undefined;
+  const running = await gateway.list({ status: 'running', limit: Math.min(offer.slots, 1000) }).catch(() => undefined);
+  if (running && running.length < offer.slots) return { gateway, view: viewFor(flags, env), local: undefined };
+  await gateway.close();
+  return undefined;
+}
+
+export async function using<Result>(session: Session, use: (session: Session) => Promise<Result>): Promise<Result> {
   try {
-    return await use({ gateway, view, local });
+    return await use(session);
   } finally {
-    view.close();
-    await gateway.close();
+    session.view.close();
+    await session.gateway.close();
   }
 }
 

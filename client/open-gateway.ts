@@ -3,7 +3,7 @@ import type { Client } from '@temporalio/client';
 import { cannotReach, channelArgsFor, clusterFromEnv } from '../protocol/cluster.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { DEFAULT_TASK_QUEUE } from '../protocol/workflow.ts';
-import { DirectGateway, type TemporalAccess } from './direct.ts';
+import type { DirectGateway, TemporalAccess } from './direct.ts';
 import type { Gateway } from './gateway.ts';
 
 /** Undefined without `PAWL_URL`. */
@@ -17,9 +17,14 @@ export async function openRemote(
   return new HttpGateway(env, secrets, taskQueue);
 }
 
-export function openGateway(env: NodeJS.ProcessEnv, access: TemporalAccess, secrets: Secrets): Promise<DirectGateway> {
+export async function openGateway(
+  env: NodeJS.ProcessEnv,
+  access: TemporalAccess,
+  secrets: Secrets,
+): Promise<DirectGateway> {
   secrets.add(env.TEMPORAL_API_KEY);
-  return DirectGateway.open(env, access, secrets);
+  // Loaded here, since a client of the API needs none of the store's code.
+  return (await import('./direct.ts')).DirectGateway.open(env, access, secrets);
 }
 
 /** The cluster that the `TEMPORAL_*` variables name. */

@@ -9,8 +9,8 @@ import type { TurnOptions } from '../protocol/request.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 import { parseOrRefuse } from '../protocol/validation.ts';
 import { runCredentialCommand, Sandbox } from '../sandbox/index.ts';
-import { xdgFolder } from '../store/index.ts';
 import { Environments } from '../workspace/index.ts';
+import { configFileOf } from './config-file.ts';
 import { readReceivers, type Receivers } from './outbox/index.ts';
 import { findProgram, type FindOptions } from './programs.ts';
 
@@ -22,9 +22,9 @@ interface LoadedConfig {
   file: string | undefined;
 }
 
-/** Reads the file that was named, else the user's own if there is one. Never one that is found in the workspace. */
+/** Only a file that was named has to exist. */
 export async function loadConfig(env: NodeJS.ProcessEnv, named = env.PAWL_CONFIG): Promise<LoadedConfig> {
-  const file = path.resolve(named || path.join(xdgFolder(env.XDG_CONFIG_HOME, '.config'), 'config.toml'));
+  const file = configFileOf(env, named);
   let bytes: Buffer;
   try {
     bytes = await readFile(file);

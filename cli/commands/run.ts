@@ -9,15 +9,40 @@ import { pawlCommand } from '../../protocol/text.ts';
 import type { LocalMode } from '../../workers/local/mode.ts';
 import { ApprovalPrompt } from '../approval-prompt.ts';
 import { readPrompt, startFrom, workspaceFrom, type TurnFlags } from '../request.ts';
-import { abortTurn, followTurn, localModeOf, queueOfDev, withSession, type Session } from '../session.ts';
-import { print, printJson, setUpUnlessStopped, stopSignal } from '../terminal.ts';
+import {
+  abortTurn,
+  followTurn,
+  localModeOf,
+  queueOfDev,
+  sessionWithDev,
+  using,
+  withSession,
+  type Session,
+} from '../session.ts';
+import { print, printJson, secrets, setUpUnlessStopped, stopSignal } from '../terminal.ts';
 import type { View } from '../view/view.ts';
 import { followWatch } from './deliver.ts';
 
 export async function run(prompt: string | undefined, flags: TurnFlags, env = process.env): Promise<number> {
   const workspace = workspaceFrom(flags) ?? defaultWorkspace(env);
   const start = await startFrom(flags, { prompt: await readPrompt(prompt), workspace });
-  return withSession(flags, (session) => startAndFollow(session, flags, start), env);
+  const follow = (session: Session) => startAndFollow(session, flags, start);
+  // An id may be that of a turn which an earlier command left open, and which only a command can go on with.
+  const withDev = !flags.id && !flags.detach && !flags.taskQueue && (await sessionWithDev(flags, env));
+  if (!withDev) return withSession(flags, follow, env);
+  return using(withDev, async (session) => (await checkForDev(flags, start, env), follow(session)));
+}
+
+/** Refuses what local mode would. `pawl dev` has already checked its default model and its sandbox. */
+async function checkForDev(
+  { config, provider, model, maxCost }: TurnFlags,
+  { request }: Start,
+  env: NodeJS.ProcessEnv,
+) {
+  checkFolder(request.workspace);
+  if ((provider ?? model ?? maxCost) === undefined) return;
+  const { checkSetup, loadSetup } = await import('../../workers/config.ts');
+  await checkSetup(await loadSetup({ env, secrets, config }), optionsOf(request));
 }
 
 function defaultWorkspace(env: NodeJS.ProcessEnv): Workspace {

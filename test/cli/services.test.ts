@@ -1,4 +1,4 @@
-import { exec, reply, say } from '../../testing/index.ts';
+import { exec, fault, reply, say } from '../../testing/index.ts';
 import { freePort } from '../../workers/local/dev-server.ts';
 import { Shell } from '../support/cli.ts';
 import { ClusterShell, printed } from '../support/cluster-shell.ts';
@@ -36,21 +36,42 @@ test('without a cluster or pawl dev, worker and --detach exit 2', async () => {
   expect((await shell.run('--detach').exit(2)).stderr).toContain('pawl dev');
 });
 
+async function startDev(shell, ...flags) {
+  const [port, uiPort, apiPort] = await Promise.all([freePort(), freePort(), freePort()]);
+  const ports = { '--port': apiPort, '--temporal-port': port, '--ui-port': uiPort };
+  const dev = shell.pawl(['dev', ...Object.entries(ports).flat().map(String), ...flags]);
+  await printed(dev, `127.0.0.1:${uiPort}`);
+  return { dev, uiPort, apiPort };
+}
+
+test('pawl dev works on a run that is set up as it is, while it has room, and on no other', async () => {
+  const shell = await Shell.create((request) =>
+    request.text.includes('Hang.') ? fault.silence() : reply(say('Done.')),
+  );
+  const { dev } = await startDev(shell, '--concurrency', '1');
+  async function workerOfRun(env) {
+    const { last } = await shell.pawl(['run', '--json', 'Go.'], env).exit(0);
+    const { taskQueue } = JSON.parse((await shell.pawl(['status', '--json', last.turnId]).exit(0)).stdout);
+    return taskQueue === 'pawl' ? 'dev' : 'its own';
+  }
+  expect(await workerOfRun({ TERM_SESSION_ID: 'another terminal' })).toBe('dev');
+  expect(await workerOfRun({ JAVA_HOME: '/another/java' })).toBe('its own');
+  expect((await shell.pawl(['run', '--provider', 'none', 'Go.']).exit(2)).stderr).toContain('none');
+  await shell.pawl(['run', '--cd', 'missing', 'Go.']).exit(2);
+
+  const hanging = shell.pawl(['run', 'Hang.']);
+  await until('its request', () => shell.requests[2]);
+  expect(await workerOfRun()).toBe('its own');
+  await hanging.signalGroup('SIGINT').exit(130);
+  dev.child.kill('SIGKILL');
+  expect([await workerOfRun(), shell.requests.length]).toEqual(['its own', 5]);
+});
+
 test('pawl dev serves its UI, and works on a detached turn in a clone', async () => {
   const shell = await Shell.create([reply(exec('c1', 'echo x > new')), reply(say('Done.')), reply(say('Again.'))]);
   shell.env.PAWL_TASK_QUEUE = 'own';
   shell.commit();
-  const [port, uiPort, apiPort] = await Promise.all([freePort(), freePort(), freePort()]);
-  const dev = shell.pawl([
-    'dev',
-    '--port',
-    String(apiPort),
-    '--temporal-port',
-    String(port),
-    '--ui-port',
-    String(uiPort),
-  ]);
-  await printed(dev, `127.0.0.1:${uiPort}`);
+  const { dev, uiPort, apiPort } = await startDev(shell);
   expect(await statusOf(uiPort, '/')).toBe(200);
   const id = (await shell.pawl(['run', '--detach', '--repo', '.', '--ref', 'main', 'Go.']).exit(0)).stdout.trim();
   const { last } = await shell.pawl(['attach', id, '--json']).exit(0);

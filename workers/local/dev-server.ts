@@ -4,6 +4,7 @@ import { connect, createServer, type AddressInfo } from 'node:net';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { tryLock } from '../../sandbox/index.ts';
+import { pawlHome } from '../../store/index.ts';
 
 /** The files through which the commands of one PAWL_HOME share a server. */
 export function serverFiles(home: string) {
@@ -17,6 +18,7 @@ export function serverFiles(home: string) {
     startLock: inFolder('start.lock'),
     /** Held by `pawl dev`. */
     devLock: inFolder('dev.lock'),
+    devOffer: inFolder('dev.json'),
     state: inFolder('server.json'),
     database: inFolder('temporal.db'),
     log: inFolder('temporal.log'),
@@ -33,6 +35,12 @@ export interface ServerState {
 }
 
 export type ServerFiles = ReturnType<typeof serverFiles>;
+
+export function isDevRunning(env: NodeJS.ProcessEnv): boolean {
+  const lock = tryLock(serverFiles(pawlHome(env)).devLock, 'shared');
+  lock?.release();
+  return !lock;
+}
 
 export function runningServer(files: ServerFiles): ServerState | undefined {
   const unheld = tryLock(files.supervisorLock);

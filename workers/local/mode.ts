@@ -10,8 +10,9 @@ import { LOCAL_QUEUE_PREFIX } from '../../protocol/workflow.ts';
 import { tryLock } from '../../sandbox/index.ts';
 import { pawlHome } from '../../store/index.ts';
 import { checkSetup, loadSetup, type SetupOptions } from '../config.ts';
+import { isDevRunning } from './dev-server.ts';
 import { removePromiseHook } from './promise-hook.ts';
-import { isDevRunning, joinLocalServer } from './server.ts';
+import { joinLocalServer } from './server.ts';
 
 const DETACH_GRACE_MS = 30_000;
 const WORKFLOW_END_MS = 2000;

@@ -43,18 +43,14 @@ export async function startDevServer(
   const files = serverFiles(pawlHome(options.env));
   const lock = tryLock(files.devLock);
   if (!lock) throw new UsageError('pawl dev is already running for this PAWL_HOME.');
+  // A `pawl dev` that was killed has left its own.
+  rmSync(files.devOffer, { force: true });
   const server = await joinLocalServer(options, [port, uiPort]);
   if (server.address.endsWith(`:${port}`) && runningServer(files)?.uiPort === uiPort) {
     return { ...server, leave: () => (lock.release(), server.leave()) };
   }
   await server.leave();
   throw new UsageError('Other pawl commands are using the local server. Start pawl dev when they have ended.');
-}
-
-export function isDevRunning(env: NodeJS.ProcessEnv): boolean {
-  const lock = tryLock(serverFiles(pawlHome(env)).devLock, 'shared');
-  lock?.release();
-  return !lock;
 }
 
 /** Waits for a start that is under way. No lock is held across a wait, where Ctrl-Z could stop this command. */

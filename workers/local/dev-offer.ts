@@ -1,0 +1,47 @@
+// `pawl dev` has a warm worker, and a run that would set up the very same one can use it, and load none of its own.
+import { createHash } from 'node:crypto';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { pawlHome } from '../../store/index.ts';
+import { configFileOf } from '../config-file.ts';
+import { isDevRunning, serverFiles } from './dev-server.ts';
+
+export interface DevOffer {
+  /** Of its API. */
+  url: string;
+  slots: number;
+  fingerprint: string;
+}
+
+/** What differs between two terminals of one user, and has no part in a turn. */
+const OF_THE_TERMINAL =
+  /^(_|(OLD)?PWD|INIT_CWD|SHLVL|LINES|COLUMNS|TRACEPARENT|(NO_|FORCE_)?COLOR(TERM)?|WINDOWID|STY|GPG_TTY|SSH_(TTY|CLIENT|CONNECTION)|XDG_SESSION_ID|(TERM|TMUX|ITERM|KITTY|WEZTERM|KONSOLE|GNOME_TERMINAL|WT_|VSCODE_).*)$/;
+
+function readIfThere(file: string): string | undefined {
+  try {
+    return readFileSync(file, 'utf8');
+  } catch {
+    return undefined;
+  }
+}
+
+/** Of all that a worker is made from: this installation of pawl, the configuration file and the environment. */
+export function fingerprintOfSetup(env: NodeJS.ProcessEnv, config: string | undefined): string {
+  const file = configFileOf(env, config);
+  const variables = Object.keys(env).filter((name) => !OF_THE_TERMINAL.test(name));
+  const setup = [import.meta.url, file, readIfThere(file), variables.sort().map((name) => [name, env[name]])];
+  return createHash('sha256').update(JSON.stringify(setup)).digest('hex');
+}
+
+/** Returns a function that withdraws it. */
+export function makeOffer(env: NodeJS.ProcessEnv, offer: DevOffer): () => void {
+  const { devOffer } = serverFiles(pawlHome(env));
+  writeFileSync(devOffer, JSON.stringify(offer), { mode: 0o600 });
+  return () => rmSync(devOffer, { force: true });
+}
+
+/** That of a running `pawl dev`, if its worker is set up as this command's would be. */
+export function findOffer(env: NodeJS.ProcessEnv, config: string | undefined): DevOffer | undefined {
+  const text = readIfThere(serverFiles(pawlHome(env)).devOffer);
+  const offer = text && isDevRunning(env) ? (JSON.parse(text) as DevOffer) : undefined;
+  return offer?.fingerprint === fingerprintOfSetup(env, config) ? offer : undefined;
+}
