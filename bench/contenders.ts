@@ -45,6 +45,17 @@ export function localPawl(model: Model): Agent {
   };
 }
 
+/** `pawl run` beside a `pawl dev` of the same user. */
+export async function pawlWithDev(model: Model): Promise<Agent> {
+  const env = newPawlHost(model);
+  const ports = [];
+  for (const flag of ['--port', '--temporal-port', '--ui-port']) ports.push(flag, String(await freePort()));
+  const dev = startProcess(process.execPath, [PAWL, 'dev', ...ports], { env });
+  await dev.whileAlive(untilReady(dev.stdout));
+  return ({ prompt, workspace }) =>
+    timeRun([PAWL, 'run', '--sandbox', 'workspace-write', prompt], { env, cwd: workspace });
+}
+
 export const CODEX = path.join(PACKAGE, 'bench/codex/node_modules/.bin/codex');
 
 /** The environment of a new user of Codex, who has this one provider. */
@@ -77,30 +88,38 @@ export function codex(model: Model, { loginShell = true } = {}): Agent {
     timeRun([CODEX, 'exec', '--sandbox', 'workspace-write', prompt], { env, cwd: workspace });
 }
 
-async function startTemporal() {
+async function startTemporal(moreArgs: string[] = []) {
   const env = newUser();
   const port = await freePort();
-  const server = startProcess('temporal', devServerArgs(port, path.join(env.HOME, 'temporal.db')), { env });
+  const server = startProcess('temporal', [...devServerArgs(port, path.join(env.HOME, 'temporal.db')), ...moreArgs], {
+    env,
+  });
   await server.whileAlive(once(server.stdout, 'data'));
-  return { address: `127.0.0.1:${port}`, stop: server.kill };
+  return { address: `127.0.0.1:${port}`, pid: server.pid, stop: server.kill };
 }
 
 async function startWorker(env: NodeJS.ProcessEnv, concurrency: number) {
   const worker = startProcess(process.execPath, [PAWL, 'worker', '--concurrency', String(concurrency)], { env });
-  const ready = new Promise<string>((resolve) => {
-    createInterface(worker.stdout).on('line', (line) => {
+  return { ...worker, hostId: await worker.whileAlive(untilReady(worker.stdout)) };
+}
+
+/** Gives the host's id, from a worker's log. */
+const untilReady = (log: NodeJS.ReadableStream) =>
+  new Promise<string>((resolve) => {
+    createInterface(log).on('line', (line) => {
       const hostId = readyHostId(line);
       if (hostId) resolve(hostId);
     });
   });
-  return { ...worker, hostId: await worker.whileAlive(ready) };
-}
 
 export type Cluster = Awaited<ReturnType<typeof startCluster>>;
 
 /** A new Temporal server, with a client in this process and one `pawl worker` process. The store is by default a new SQLite file. */
-export async function startCluster(model: Model, { concurrency = 16, config = '', store = '' } = {}) {
-  const server = await startTemporal();
+export async function startCluster(
+  model: Model,
+  { concurrency = 16, config = '', store = '', serverArgs = [] as string[] } = {},
+) {
+  const server = await startTemporal(serverArgs);
   const PAWL_STORE = store || path.join(newFolder('store'), 'store.db');
   const newHost = () => ({ ...newPawlHost(model, config), PAWL_STORE, TEMPORAL_ADDRESS: server.address });
   const worker = await startWorker(newHost(), concurrency);
@@ -123,7 +142,19 @@ export async function startCluster(model: Model, { concurrency = 16, config = ''
     return handle;
   }
 
-  return { address: server.address, client, worker, workers, addWorker, newHost, start, run, stop };
+  return {
+    address: server.address,
+    serverPid: server.pid,
+    store: PAWL_STORE,
+    client,
+    worker,
+    workers,
+    addWorker,
+    newHost,
+    start,
+    run,
+    stop,
+  };
 }
 
 /** A bare workflow's own server and worker. */
@@ -141,5 +172,5 @@ export async function startFloor(concurrency = 1) {
     return timings;
   }
 
-  return { address: server.address, run, stop: () => worker.kill().then(server.stop) };
+  return { address: server.address, serverPid: server.pid, worker, run, stop: () => worker.kill().then(server.stop) };
 }

@@ -10,11 +10,14 @@ import { createPostgres } from './chaos/servers.ts';
 import type { Row } from './contenders.ts';
 import { startModel } from './model.ts';
 import { formatLine, HEADER } from './report.ts';
+import { actions } from './rows/actions.ts';
 import { batch, show } from './rows/batches.ts';
 import { cold, long, repository, step } from './rows/latency.ts';
-import { history, level, memory, throughput } from './rows/load.ts';
+import { history, level, memory } from './rows/load.ts';
 import { setup } from './rows/setup.ts';
 import { abort, killed } from './rows/stopping.ts';
+import { thread } from './rows/thread.ts';
+import { throughput } from './rows/throughput.ts';
 import { cleanUp } from './scratch.ts';
 import { withTimeout } from './shared/async.ts';
 import { findProgram, PACKAGE } from './shared/programs.ts';
@@ -24,10 +27,12 @@ const ROWS: Record<string, Row> = {
   step,
   cold,
   long,
+  thread,
   repository,
   setup,
   throughput,
   history,
+  actions,
   abort,
   killed,
   memory,
@@ -35,7 +40,7 @@ const ROWS: Record<string, Row> = {
   batch,
   show,
 };
-const ON_POSTGRES = ['batch', 'show'];
+const ON_POSTGRES = ['throughput', 'batch', 'show'];
 const CODEX = 'bench/codex/node_modules/@openai/codex';
 
 function manifestOf(folder: string): { version?: string; dependencies?: Record<string, string> } {

@@ -24,10 +24,10 @@ export interface Model {
   expectTurn(script: Script): ExpectedTurn;
 }
 
-const MARK = /bench-turn-(\d+)\./;
+const MARK = /bench-turn-(\d+)\./g;
 const MARK_LENGTH = 32;
 
-/** One Responses endpoint for all contenders. It knows a turn by a mark in its prompt. */
+/** One Responses endpoint for all contenders. It knows a turn by the first mark in its request that is of an open turn. */
 export async function startModel(): Promise<Model> {
   const turns = new Map<string, ExpectedTurn & { script: Script }>();
   let lastId = 0;
@@ -41,7 +41,7 @@ export async function startModel(): Promise<Model> {
       chunks.push(chunk);
       if (id) return;
       const text = seam + chunk.toString('latin1');
-      id = MARK.exec(text)?.[1] ?? '';
+      id = Array.from(text.matchAll(MARK), ([, marked = '']) => marked).find((marked) => turns.has(marked)) ?? '';
       seam = text.slice(-MARK_LENGTH);
     });
     await once(request, 'end');

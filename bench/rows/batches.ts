@@ -1,11 +1,11 @@
 // What a large batch costs, on PostgreSQL: to run it, and to show it.
 import assert from 'node:assert/strict';
-import { randomUUID } from 'node:crypto';
 import { text } from 'node:stream/consumers';
 import type { BatchReport } from 'pawl';
-import pg from 'pg';
+import type pg from 'pg';
 import { startCluster, type Cluster, type Row } from '../contenders.ts';
 import { appendingTurn, type Model } from '../model.ts';
+import { newPostgresStore, withDatabase } from '../postgres.ts';
 import { atMost, figure, interleave, median, spread, type Line } from '../report.ts';
 import { repositoryCopier, startProcess } from '../scratch.ts';
 import { inPool } from '../shared/async.ts';
@@ -14,21 +14,6 @@ import { PAWL } from '../shared/programs.ts';
 const AT_ONCE = 16;
 
 type Turn = ReturnType<typeof appendingTurn>;
-
-async function withDatabase(url: string, work: (database: pg.Client) => Promise<unknown>): Promise<void> {
-  const database = new pg.Client(url);
-  await database.connect();
-  await work(database).finally(() => database.end());
-}
-
-/** Gives the URL of an empty database. */
-async function newStore(): Promise<string> {
-  const url = new URL(process.env.BENCH_POSTGRES!);
-  const name = `bench_${randomUUID().replaceAll('-', '')}`;
-  await withDatabase(url.href, (database) => database.query(`create database ${name}`));
-  url.pathname = name;
-  return url.href;
-}
 
 function oneStepTurns(model: Model, count: number): Turn[] {
   const newWorkspace = repositoryCopier();
@@ -71,7 +56,7 @@ export const batch: Row = async (model, isQuick) => {
   const { items, span, warmUp } = isQuick
     ? { items: 24, span: 10, warmUp: 4 }
     : { items: 2000, span: 100, warmUp: 100 };
-  const cluster = await startCluster(model, { concurrency: AT_ONCE, store: await newStore() });
+  const cluster = await startCluster(model, { concurrency: AT_ONCE, store: await newPostgresStore() });
   await cluster.addWorker();
   // Cold workers would slow the first items, and so hide a slowdown of the last.
   await runDirectly(cluster, oneStepTurns(model, warmUp));
@@ -116,7 +101,7 @@ async function multiplyItems(database: pg.Client, real: number, times: number): 
 
 export const show: Row = async (model, isQuick) => {
   const { real, items, rounds } = isQuick ? { real: 4, items: 200, rounds: 1 } : { real: 20, items: 10_000, rounds: 9 };
-  const store = await newStore();
+  const store = await newPostgresStore();
   const cluster = await startCluster(model, { concurrency: AT_ONCE, store });
   const { id } = await runAsBatch(cluster, oneStepTurns(model, real));
   await withDatabase(store, (database) => multiplyItems(database, real, items / real));

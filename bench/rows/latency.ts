@@ -2,10 +2,11 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { request, type IncomingMessage } from 'node:http';
-import { codex, localPawl, startCluster, startFloor, type Agent, type Row } from '../contenders.ts';
+import { codex, localPawl, pawlWithDev, startCluster, startFloor, type Agent, type Row } from '../contenders.ts';
 import { appendingTurn, type Model } from '../model.ts';
 import { atMost, compare, figure, gaps, interleave, mean, median, type Target } from '../report.ts';
-import { newRepository } from '../scratch.ts';
+import { newRepository, newUser, timeRun } from '../scratch.ts';
+import { PACKAGE } from '../shared/programs.ts';
 
 /** Steps that are not counted, while a new process warms up. */
 const WARM_UP_STEPS = 5;
@@ -35,7 +36,7 @@ export const step: Row = async (model, isQuick) => {
   });
   const against = (name: string, peer: number[], target?: Target) => compare(times.pawl, name, peer, 'ms', target);
   return [
-    { measure: 'A sandboxed step that appends to a file, local mode', ...against('Codex', times.codex, atMost(0.8)) },
+    { measure: 'A sandboxed step that appends to a file, local mode', ...against('Codex', times.codex, atMost(0.5)) },
     { measure: 'The same step, against Codex with no login shell', ...against('Codex', times.plainCodex) },
     { measure: 'The same step, against the floor', ...against('floor', times.floor) },
   ];
@@ -50,17 +51,21 @@ export const cold: Row = async (model, isQuick) => {
     return ms;
   }
 
-  const used = { pawl: localPawl(model), codex: codex(model) };
+  const used = { pawl: localPawl(model), withDev: await pawlWithDev(model), codex: codex(model) };
   for (const agent of Object.values(used)) await timeAnswer(agent);
-  const { usedPawl, usedCodex, newPawl, newCodex } = await interleave(isQuick ? 3 : 9, {
+  const { usedPawl, withDev, usedCodex, newPawl, newCodex, sdk } = await interleave(isQuick ? 3 : 9, {
     usedPawl: () => timeAnswer(used.pawl),
+    withDev: () => timeAnswer(used.withDev),
+    sdk: () => timeRun(['--eval', "require('@temporalio/worker')"], { env: newUser(), cwd: PACKAGE }),
     usedCodex: () => timeAnswer(used.codex),
     newPawl: () => timeAnswer(localPawl(model)),
     newCodex: () => timeAnswer(codex(model)),
   });
   return [
-    { measure: 'A whole cold `pawl run` with no tool call', ...compare(usedPawl, 'Codex', usedCodex, 'ms', atMost(5)) },
+    { measure: 'A whole cold `pawl run` with no tool call', ...compare(usedPawl, 'Codex', usedCodex, 'ms', atMost(4)) },
+    { measure: 'The same, while `pawl dev` runs', ...compare(withDev, 'Codex', usedCodex, 'ms', atMost(2)) },
     { measure: 'The same, as the first run in an empty home', ...compare(newPawl, 'Codex', newCodex, 'ms') },
+    { measure: "Node loading Temporal's SDK, and nothing else", ...compare(sdk, 'Codex', usedCodex, 'ms') },
   ];
 };
 

@@ -1,51 +1,17 @@
-// What much work costs one worker: steps a second, bytes of history, and memory.
+// What much work costs one worker: bytes of history and memory.
 import assert from 'node:assert/strict';
 import { rm } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ResumeOptions, TurnHandle } from 'pawl';
 import { startCluster, startFloor, type Cluster, type Row } from '../contenders.ts';
-import type { Load } from '../floor/worker.ts';
 import { appendingTurn, type ExpectedTurn, type Model, type Script } from '../model.ts';
-import { atLeast, atMost, compare, figure, interleave, median, spread, sum } from '../report.ts';
+import { atMost, compare, figure, median, spread, sum } from '../report.ts';
 import { newRepository, repositoryCopier } from '../scratch.ts';
-import { barrier, inPool, until } from '../shared/async.ts';
+import { inPool, until } from '../shared/async.ts';
 import { residentMegabytes } from '../shared/proc.ts';
 import { historySizes } from '../shared/programs.ts';
 
 const AT_ONCE = 16;
-
-export const throughput: Row = async (model, isQuick) => {
-  const { rounds, ...load } = isQuick ? { rounds: 1, turns: 20, steps: 5 } : { rounds: 3, turns: 200, steps: 10 };
-  const { pawl, floor } = await interleave(rounds, {
-    pawl: () => runAtOnce(model, load),
-    floor: () => startFloor(load.turns).then(({ run, stop }) => run(load).finally(stop)),
-  });
-  const rate = (ms: number) => (load.turns * load.steps * 1000) / ms;
-  const stepping = (runs: typeof pawl) =>
-    runs.map(({ turns, openedAt }) => rate(Math.max(...turns.flatMap(({ arrivals }) => arrivals)) - openedAt));
-  const whole = (runs: typeof pawl) => runs.map(({ wholeMs }) => rate(wholeMs));
-  const net = compare(stepping(pawl), 'floor', stepping(floor), 'a second', atLeast(0.6));
-  const gross = compare(whole(pawl), 'floor', whole(floor), 'a second');
-  return [
-    { measure: `Steps a second with ${load.turns} turns at once, one worker, SQLite store`, ...net },
-    { measure: `The same, with the start and end of these ${load.steps}-step turns`, ...gross },
-  ];
-};
-
-async function runAtOnce(model: Model, load: Load) {
-  const cluster = await startCluster(model, { concurrency: load.turns });
-  const newWorkspace = repositoryCopier();
-  const firstStep = barrier(load.turns);
-  const turns = Array.from({ length: load.turns }, () =>
-    appendingTurn(model, newWorkspace(), load.steps, (step) => step === 1 && firstStep.arrive()),
-  );
-  const startedAt = performance.now();
-  await Promise.all(turns.map(cluster.run));
-  const wholeMs = performance.now() - startedAt;
-  await cluster.stop();
-  for (const turn of turns) turn.finish();
-  return { turns: turns.map(({ arrivals }) => ({ arrivals })), wholeMs, openedAt: await firstStep.opened };
-}
 
 export const history: Row = async (model, isQuick) => {
   const steps = isQuick ? 15 : 300;
@@ -106,7 +72,7 @@ export const memory: Row = async (model, isQuick) => {
   const lines = [];
   for (const wait of WAITS) {
     const { samples, repeats } = await sampleWhileWaiting(model, wait, turns, seconds);
-    const { target, isMet } = atMost(1500, 'MB')(Math.max(...samples));
+    const { target, isMet } = atMost(600, 'MB')(Math.max(...samples));
     lines.push({
       measure: `A worker's memory with ${figure(turns)} turns waiting on ${wait.on}`,
       result: spread(samples, 'MB') + (repeats ? `, but ${repeats} turns had to ask the model again` : ''),

@@ -28,6 +28,23 @@ export const processesNaming = (text: string) =>
     .filter((pid) => read(pid, 'cmdline').includes(text) || read(pid, 'environ').includes(text))
     .map((pid) => ({ pid, command: commandOf(pid).slice(-200) }));
 
+/** Linux counts CPU time in hundredths of a second. */
+const TICK_MS = 10;
+
+/** The CPU time that a process has used itself, and that of all its descendants, ended ones included. */
+export function cpuMsOf(root: number): { own: number; descendants: number } {
+  const all = pids().map((pid) => {
+    // The fields after the program's name, from the state on.
+    const fields = read(pid, 'stat').split(') ').at(-1)!.split(' ').map(Number);
+    const [user = 0, system = 0, endedUser = 0, endedSystem = 0] = fields.slice(11);
+    return { pid, parent: fields[1], own: (user + system) * TICK_MS, ended: (endedUser + endedSystem) * TICK_MS };
+  });
+  const below = ({ pid, ended }: (typeof all)[number]): number =>
+    all.reduce((total, each) => total + (each.parent === pid ? each.own + below(each) : 0), ended);
+  const found = all.find(({ pid }) => pid === root)!;
+  return { own: found.own, descendants: below(found) };
+}
+
 /** The resident memory of a process and all its descendants, in millions of bytes. */
 export function residentMegabytes(root: number): number {
   const all = pids().map((pid) => ({ pid, parent: statusNumber(pid, 'PPid') }));
