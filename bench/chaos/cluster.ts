@@ -1,23 +1,31 @@
-// PostgreSQL, Temporal, three hosts, a repository and a client, all in one folder.
-import { spawn, type ChildProcess } from 'node:child_process';
-import { once } from 'node:events';
+// PostgreSQL, PgBouncer, Temporal, three hosts, a repository and a client, all in one folder.
+import { EventEmitter, once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
-import { createInterface } from 'node:readline';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { connect, type ConfigInput } from 'pawl';
+import { connect, type ConfigInput, type PawlClient } from 'pawl';
 import { stringify } from 'smol-toml';
-import { commitAll, findProgram, isolatedEnv, PAWL, readyHostId } from '../shared/programs.ts';
-import type { Exit } from './checker/evidence.ts';
-import { createPostgres, createTemporal } from './servers.ts';
-import { waitFor } from './timing.ts';
+import { commitAll, condaPackage, findProgram, isolatedEnv, PAWL } from '../shared/programs.ts';
+import { LEASE_MS } from './checker/faults.ts';
+import { startHost, type Version } from './host.ts';
+import { createPgBouncer, findPgBouncer } from './pgbouncer.ts';
+import { findRelease } from './release.ts';
+import { createPostgres, createTemporal, findPostgres } from './servers.ts';
 
+export { LEASE_MS };
 export const MAX_RETRIES = 3;
-/** Shorter than the defaults, so that an outage of a few seconds falls on either side of them. */
-export const LEASE_MS = 3000;
+/** Shorter than the default, so that a host's absence falls on either side of it. */
 const RESTORE_AFTER = '4s';
+const NO_METADATA = { AWS_EC2_METADATA_DISABLED: 'true', METADATA_SERVER_DETECTION: 'none' };
 
-const WORKER = ['--import', path.join(import.meta.dirname, 'preload.js'), PAWL, 'worker', '--grace', '1s'];
+/** The cluster has no network to install anything from, so this comes first. */
+export function installPrograms(): void {
+  findRelease();
+  findProgram('temporal');
+  findProgram('bwrap');
+  findPostgres();
+  findPgBouncer();
+  condaPackage('gitea');
+}
 
 export type Folders = ReturnType<typeof createFolders>;
 
@@ -48,8 +56,6 @@ export async function startCluster(folders: Folders, options: ClusterOptions) {
   const { modelUrl, defeatClaim, atExit } = options;
   const { root, evidence, repository } = folders;
   process.env.TMPDIR = root;
-  // Now, so that no turn waits for it to be installed.
-  findProgram('bwrap');
   fs.writeFileSync(path.join(repository, 'notes'), '');
   commitAll(repository);
 
@@ -57,7 +63,9 @@ export async function startCluster(folders: Folders, options: ClusterOptions) {
   atExit(() => postgres.close('SIGQUIT'));
   const temporal = await createTemporal(root, path.join(evidence, 'temporal.log'));
   atExit(() => temporal.close('SIGKILL'));
-  await Promise.all([postgres.start(), temporal.start()]);
+  const pgbouncer = await createPgBouncer(root, path.join(evidence, 'pgbouncer.log'), postgres.url);
+  atExit(() => pgbouncer.close('SIGKILL'));
+  await Promise.all([postgres.start().then(pgbouncer.start), temporal.start()]);
 
   const config: ConfigInput = {
     model: 'scripted',
@@ -66,25 +74,57 @@ export async function startCluster(folders: Folders, options: ClusterOptions) {
     sandbox: { writable_roots: [folders.marks] },
     worker: { lease_ms: LEASE_MS, restore_after: RESTORE_AFTER },
   };
+  function versionOf(name: string, command: string, tables: Table): Version {
+    const file = path.join(root, `${name}.toml`);
+    fs.writeFileSync(file, stringify(tables));
+    return { command, config: file, store: postgres };
+  }
+  const release = findRelease();
+  const earlier = versionOf('earlier', release.command, config);
+  const current = versionOf('config', PAWL, merged(config, options.config ?? {}));
   const env = {
     ...isolatedEnv(),
+    ...NO_METADATA,
     ...options.env,
-    PAWL_CONFIG: path.join(root, 'config.toml'),
     PAWL_STORE: postgres.url,
     TEMPORAL_ADDRESS: temporal.address,
     CHAOS_TRAPS: folders.traps,
     CHAOS_DEFEAT_CLAIM: defeatClaim ? '1' : '',
   };
-  fs.writeFileSync(env.PAWL_CONFIG, stringify(merged(config, options.config ?? {})));
-  const client = await connect({ env });
+  // The current client would migrate the store, and no worker of the earlier release could then start.
+  let newest = await release.connect({ env: { ...env, PAWL_CONFIG: earlier.config } });
+  const client = forwardingTo(() => newest);
 
-  const hosts = ['host-a', 'host-b', 'host-c'].map((name) => startHost(name, folders, env));
-  for (const host of hosts) atExit(host.close);
+  // The earlier release does not work behind PgBouncer, so its host moves there with the upgrade.
+  const hosts = Object.entries({ 'host-a': postgres, 'host-b': postgres, 'host-c': pgbouncer }).map(
+    ([name, store], number) => {
+      const host = startHost({ name, number, folders, env, earlier, current: { ...current, store } });
+      atExit(host.close);
+      return host;
+    },
+  );
   const ready = () => Promise.all(hosts.map((host) => host.ready()));
   await ready();
+
+  const progress = new EventEmitter<{ upgraded: [] }>();
   /** Until it resolves, turns may use only what the earlier release has. */
-  const upgraded = Promise.resolve();
-  return { ...folders, postgres, temporal, client, hosts, ready, upgraded };
+  const upgraded = once(progress, 'upgraded').then(() => {});
+  /** The last step of the upgrade. The earlier client goes on following the turns that it started. */
+  async function upgradeClient(): Promise<void> {
+    newest = await connect({ env: { ...env, PAWL_CONFIG: current.config } });
+    progress.emit('upgraded');
+  }
+
+  return { ...folders, postgres, pgbouncer, temporal, client, hosts, ready, upgradeClient, upgraded };
+}
+
+function forwardingTo(newest: () => PawlClient): PawlClient {
+  return new Proxy({} as PawlClient, {
+    get(_target, name) {
+      const value: unknown = Reflect.get(newest(), name);
+      return typeof value === 'function' ? value.bind(newest()) : value;
+    },
+  });
 }
 
 type Table = Record<string, unknown>;
@@ -96,72 +136,4 @@ function merged(base: Table, extra: Table): Table {
     return [key, isTable(old) && isTable(value) ? merged(old, value) : value];
   });
   return { ...base, ...Object.fromEntries(entries) };
-}
-
-interface Worker {
-  child: ChildProcess;
-  /** Gives the exit code, or else the signal. */
-  exited: Promise<Exit['end']>;
-  /** Set only while it is up. */
-  hostId?: string;
-  expectedEnd?: Exit['end'];
-}
-
-export type Host = ReturnType<typeof startHost>;
-
-/** A PAWL_HOME and its worker process, which is started again whenever it ends, as a service manager would. */
-function startHost(name: string, { root, evidence }: Folders, shared: NodeJS.ProcessEnv) {
-  const [home, log] = [path.join(root, 'hosts', name), path.join(evidence, `${name}.log`)];
-  const env = { ...shared, PAWL_HOME: home };
-  /** How workers ended that were up, other than as a fault told them to. */
-  const unaskedExits: Exit[] = [];
-  /** The host's id, by process: it changes when the disk is deleted. */
-  const ids = new Map<number | undefined, string>();
-  let worker: Worker;
-  let downtime: Promise<unknown> | undefined;
-  let isClosed = false;
-
-  async function keepRunning(): Promise<void> {
-    while (!isClosed) {
-      const child = spawn(process.execPath, WORKER, { env, stdio: ['ignore', 'pipe', 'pipe'] });
-      worker = { child, exited: once(child, 'exit').then(([code, signal]) => code ?? signal) };
-      for (const input of [child.stdout, child.stderr]) createInterface(input).on('line', (line) => hear(child, line));
-      const end = await worker.exited;
-      // A worker refuses to start while a server is away, so only one that was up counts.
-      if (worker.hostId && end !== worker.expectedEnd) unaskedExits.push({ host: name, pid: child.pid!, end });
-      worker.hostId = undefined;
-      await sleep(200);
-      await downtime;
-    }
-  }
-
-  function hear(child: ChildProcess, line: string): void {
-    if (isClosed) return;
-    fs.appendFileSync(log, `${line}\n`);
-    const hostId = readyHostId(line);
-    if (hostId) ids.set(child.pid, hostId);
-    if (hostId && child.exitCode === null && !child.signalCode) worker.hostId = hostId;
-  }
-
-  /** Ends the worker, and keeps the host down until `whileDown` is done. True if it ended as it was told to. */
-  async function stop(signal: 'SIGTERM' | 'SIGKILL', whileDown?: () => Promise<unknown>): Promise<boolean> {
-    const stopped = Object.assign(worker, { expectedEnd: signal === 'SIGTERM' ? 0 : signal });
-    stopped.child.kill(signal);
-    await (downtime = stopped.exited.then(whileDown));
-    return (await stopped.exited) === stopped.expectedEnd;
-  }
-
-  /** True if the same process was there to be thawed. */
-  async function freeze(ms: number): Promise<boolean> {
-    const { child } = worker;
-    child.kill('SIGSTOP');
-    await sleep(ms);
-    return child.kill('SIGCONT');
-  }
-
-  /** Waits until a worker is up, and gives the host's id. */
-  const ready = () => waitFor(`the worker of ${name} (see ${log})`, () => worker.hostId);
-  const close = () => ((isClosed = true), stop('SIGKILL'));
-  void keepRunning();
-  return { name, home, ids, unaskedExits, ready, stop, freeze, close };
 }

@@ -8,17 +8,21 @@ import { fault as provider, partial, reply, type Reply } from 'pawl/testing';
 import { inPool } from '../shared/async.ts';
 import type { Options } from './checker/evidence.ts';
 import type { Attempt, CrashPoint, Fault, HostFault, ServerFault, StreamFault } from './checker/faults.ts';
-import { LEASE_MS, MAX_RETRIES, type Cluster, type Host } from './cluster.ts';
+import { LEASE_MS, MAX_RETRIES, type Cluster } from './cluster.ts';
+import type { Forge } from './forge.ts';
+import type { Host } from './host.ts';
 import type { Model, Parts } from './model.ts';
 import type { Crash } from './preload.ts';
 import { randomFor, type Random } from './random.ts';
 import { now, PATIENCE_MS, retry, unlessHung, waitFor } from './timing.ts';
 import type { Workload } from './workload.ts';
 
-const FAULTS_AT_ONCE = 2;
+const FAULTS_AT_ONCE = 4;
 const MOST_MISSES = 50;
+const FEWEST_TURNS_A_MIX = 8;
+const SHARE_OF_TURNS_A_MIX = 0.02;
 
-type Targets = { cluster: Cluster; model: Model; workload: Workload };
+type Targets = { cluster: Cluster; model: Model; workload: Workload; forge: Forge };
 type Context = Targets & { random: Random };
 
 /** The attempts that missed are logged too. */
@@ -26,9 +30,12 @@ export type FaultLog = { attempts: Fault[]; underWay: Set<string> };
 
 const INJECTORS: Record<Fault['kind'], (context: Context) => Promise<Attempt>> = {
   kill: onHost('kill', (host, random) => host.stop('SIGKILL', () => downtime(random))),
-  freeze: onHost('freeze', (host, random) => host.freeze(random.pick([0.5, 2, 4]) * LEASE_MS)),
+  freeze: onHost('freeze', (host, random) => host.freeze(random.pick([0.3, 1.5, 2.5]) * LEASE_MS)),
   drain: onHost('drain', (host, random) => host.stop('SIGTERM', () => downtime(random))),
   'delete-disk': onHost('delete-disk', deleteDisk),
+  'fill-disk': onHost('fill-disk', (host, random) => host.disk.fill(random.pick([0.3, 1.5]) * LEASE_MS)),
+  'cut-off-temporal': onHost('cut-off-temporal', (host, random, { temporal }) => cutOff(host, temporal.port, random)),
+  'cut-off-store': onHost('cut-off-store', (host, random) => cutOff(host, host.store.port, random)),
   'crash-before-claim': crashAt('crash-before-claim'),
   'crash-after-claim': crashAt('crash-after-claim'),
   'crash-after-effect': crashAt('crash-after-effect'),
@@ -36,25 +43,50 @@ const INJECTORS: Record<Fault['kind'], (context: Context) => Promise<Attempt>> =
   // The first signal shuts the server down in order, and the second is a crash.
   'restart-temporal': restart('restart-temporal', 'temporal', ['SIGINT', 'SIGKILL']),
   'restart-postgres': restart('restart-postgres', 'postgres', ['SIGINT', 'SIGQUIT']),
+  'restart-pgbouncer': restartPgBouncer,
   'cut-stream': onStream('cut-stream', cutShort),
   'slow-stream': onStream('slow-stream', (parts) => ({ ...reply(...parts), paceMs: 150 })),
   'throttle-429': onStream('throttle-429', tooMany),
   'throttle-5xx': onStream('throttle-5xx', serverError),
   'provider-down': onStream('provider-down', anyFailure),
+  'lose-answer': loseAnswer,
   abort,
   terminate,
   reset,
 };
 const KINDS = Object.keys(INJECTORS) as Fault['kind'][];
 
-/** Spreads the faults over the turns: round after round of every kind, each round in an order of its own. */
+/** These restart no process and hold up no host, so a long run has more of them. */
+const CHEAP: Fault['kind'][] = [
+  'cut-stream',
+  'slow-stream',
+  'throttle-429',
+  'throttle-5xx',
+  'abort',
+  'terminate',
+  'reset',
+];
+
+/** Round after round of every kind, each in an order of its own. After the first, a round has the cheap ones thrice. */
+function schedule(seed: number, count: number): Fault['kind'][] {
+  const kinds: Fault['kind'][] = [];
+  for (let round = 0; kinds.length < count; round++) {
+    kinds.push(...randomFor(seed, `round-${round}`).shuffled(round ? [...KINDS, ...CHEAP, ...CHEAP] : KINDS));
+  }
+  return kinds;
+}
+
+/** Upgrades the cluster, and then spreads the faults over the turns. */
 export async function injectFaults({ seed, turns, faults }: Options, targets: Targets, log: FaultLog): Promise<void> {
+  await upgrade(turns, targets, log);
+  const kinds = schedule(seed, faults);
+  const before = Math.min(targets.workload.turns.size, turns);
   await inPool(faults, FAULTS_AT_ONCE, async (number) => {
-    const round = randomFor(seed, `round-${Math.floor(number / KINDS.length)}`).shuffled(KINDS);
-    const kind = round[number % KINDS.length]!;
+    const kind = kinds[number]!;
     const name = `fault ${number} (${kind})`;
     const random = randomFor(seed, `fault-${number}`);
-    await waitFor(`the turns before ${name}`, () => targets.workload.turns.size >= (number * turns) / faults);
+    const due = before + (number * (turns - before)) / faults;
+    await waitFor(`the turns before ${name}`, () => targets.workload.turns.size >= due);
     log.underWay.add(name);
     for (let misses = 0; misses < MOST_MISSES; misses++) {
       await sleep(random.between(200, 1500));
@@ -66,6 +98,25 @@ export async function injectFaults({ seed, turns, faults }: Options, targets: Ta
   });
 }
 
+/**
+ * Replaces one worker after another, with turns running on every mix of the two versions. No other fault comes
+ * meanwhile, because a worker of the earlier release cannot start again once the store is migrated.
+ */
+async function upgrade(turns: number, { cluster, workload }: Targets, log: FaultLog): Promise<void> {
+  const ended = () => [...workload.turns.values()].filter((turn) => turn.envelope ?? turn.trouble).length;
+  log.underWay.add('the upgrade');
+  for (const host of cluster.hosts) {
+    const due = ended() + Math.max(FEWEST_TURNS_A_MIX, turns * SHARE_OF_TURNS_A_MIX);
+    await waitFor(`the turns before the upgrade of ${host.name}`, () => ended() >= due);
+    const [hostId, at] = [await host.ready(), now()];
+    const tookPlace = await unlessHung(`the upgrade of ${host.name}`, host.upgrade());
+    log.attempts.push({ kind: 'drain', isUpgrade: true, hostId, at, until: now(), tookPlace });
+    await host.ready();
+  }
+  await cluster.upgradeClient();
+  log.underWay.delete('the upgrade');
+}
+
 const locks = new Map<string, Promise<unknown>>();
 
 /** Faults may overlap, but not two on the same thing. */
@@ -75,25 +126,29 @@ function exclusively(thing: string, inject: () => Promise<Attempt>): Promise<Att
   return attempt;
 }
 
-function onHost(kind: HostFault, harm: (host: Host, random: Random) => Promise<boolean>) {
+function onHost(kind: HostFault, harm: (host: Host, random: Random, cluster: Cluster) => Promise<boolean>) {
   return ({ cluster, random }: Context) => {
     const host = random.pick(cluster.hosts);
     return exclusively(host.name, async () => {
       const hostId = await host.ready();
       const at = now();
-      return { kind, at, hostId, tookPlace: await unlessHung(`${kind} of ${host.name}`, harm(host, random)) };
+      return { kind, at, hostId, tookPlace: await unlessHung(`${kind} of ${host.name}`, harm(host, random, cluster)) };
     });
   };
 }
 
 /** Mostly the worker is back at once. Otherwise it stays away until its clones are restored elsewhere. */
 function downtime(random: Random) {
-  return sleep(random.pick([0, 0, 4 * LEASE_MS]));
+  return sleep(random.pick([0, 0, 2.5 * LEASE_MS]));
 }
 
 async function deleteDisk(host: Host): Promise<boolean> {
   await host.stop('SIGKILL', () => fs.promises.rm(host.home, { recursive: true, maxRetries: 10 }));
   return true;
+}
+
+function cutOff({ link }: Host, port: number, random: Random): Promise<boolean> {
+  return link.cutOff(port, () => sleep(random.pick([0.25, 1.5, 2.5]) * LEASE_MS));
 }
 
 /** Arms a trap of `preload.ts`, and waits until a worker has died in it. */
@@ -111,14 +166,32 @@ function crashAt(kind: CrashPoint) {
 }
 
 function restart(kind: ServerFault, name: 'temporal' | 'postgres', signals: NodeJS.Signals[]) {
-  return ({ cluster, random }: Context) =>
+  return (context: Context) =>
     exclusively(name, async () => {
-      const [at, signal] = [now(), random.pick(signals)];
-      await unlessHung(`${name} to stop`, cluster[name].stop(signal));
-      await sleep(random.pick([0, 0.3, 2]) * LEASE_MS);
-      await cluster[name].start();
+      const [at, signal] = [now(), context.random.pick(signals)];
+      await bounce(name, signal, context);
       return { kind, at, signal, tookPlace: true };
     });
+}
+
+/** It is a fault of the one host behind it. In session mode it never shuts down in order, so it is killed. */
+function restartPgBouncer(context: Context): Promise<Attempt> {
+  const host = context.cluster.hosts.find(({ store }) => store === context.cluster.pgbouncer)!;
+  return exclusively(host.name, async () => {
+    const [hostId, at] = [await host.ready(), now()];
+    await bounce('pgbouncer', 'SIGKILL', context);
+    return { kind: 'restart-pgbouncer', at, hostId, tookPlace: true };
+  });
+}
+
+async function bounce(
+  name: 'temporal' | 'postgres' | 'pgbouncer',
+  signal: NodeJS.Signals,
+  { cluster, random }: Context,
+) {
+  await unlessHung(`${name} to stop`, cluster[name].stop(signal));
+  await sleep(random.pick([0, 0.2, 1.5]) * LEASE_MS);
+  await cluster[name].start();
 }
 
 /** Replaces the next answers of whichever turn asks next. */
@@ -157,6 +230,11 @@ function serverError(_parts: Parts, random: Random): Reply {
 
 function anyFailure(parts: Parts, random: Random): Reply {
   return random.pick([cutShort, serverError, tooMany])(parts, random);
+}
+
+async function loseAnswer({ forge }: Context): Promise<Attempt> {
+  const lost = await unlessHung('a write to the forge', forge.loseNextAnswer());
+  return { kind: 'lose-answer', at: now(), ...lost, tookPlace: true };
 }
 
 const WHILE_RUNNING = ['request', 'TurnStarted', 'ToolCallBegin', 'ToolCallBegin'] as const;

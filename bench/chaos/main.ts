@@ -7,13 +7,14 @@ import { check } from './checker/check.ts';
 import { appendTo, readEvidence, type Options, type Run } from './checker/evidence.ts';
 import { isCrash } from './checker/faults.ts';
 import { isAnnounced } from './checker/webhooks.ts';
-import { createFolders, MAX_RETRIES, startCluster } from './cluster.ts';
+import { createFolders, installPrograms, MAX_RETRIES, startCluster } from './cluster.ts';
 import { collect } from './collect.ts';
 import { configure } from './config.ts';
 import { injectFaults, type FaultLog } from './faults.ts';
 import { startForge } from './forge.ts';
 import { startGitea } from './gitea.ts';
 import { startModel } from './model.ts';
+import { enterNamespaces } from './namespaces.ts';
 import { report } from './report.ts';
 import { waitFor } from './timing.ts';
 import { startReceiver } from './webhooks.ts';
@@ -36,6 +37,7 @@ const options = new Command('npm run chaos --')
   .parse()
   .opts<Options>();
 
+await enterNamespaces(installPrograms);
 const folders = createFolders();
 const closers: (() => Promise<unknown>)[] = [];
 let isExiting = false;

@@ -1,9 +1,10 @@
 // Loaded into each worker with --import. pawl has no hook for a crash, so this listens to its PostgreSQL driver, and
 // knows a call's claim and its record by what their transactions write to the table `events`.
 import fs from 'node:fs';
+import { createRequire } from 'node:module';
 import path from 'node:path';
 import type { EventOf, TurnEvent } from 'pawl';
-import pg from 'pg';
+import type pg from 'pg';
 import type { CrashPoint } from './checker/faults.ts';
 
 /** What a worker leaves in a trap. */
@@ -45,7 +46,9 @@ function claimAndRecordIn(values: unknown[]) {
   };
 }
 
-const driver = pg.Client.prototype as unknown as { query: Query };
+// The earlier release has a copy of its own.
+const { Client } = createRequire(process.argv[1]!)('pg') as typeof pg;
+const driver = Client.prototype as unknown as { query: Query };
 const { query } = driver;
 const uncommitted = new WeakMap<pg.Client, unknown[]>();
 

@@ -10,10 +10,10 @@ import which from 'which';
 import { CACHE, devServerArgs, findProgram, freePort } from '../shared/programs.ts';
 import { waitFor } from './timing.ts';
 
-/** The address on which every server listens that workers must reach. */
-export const HOST: string = '127.0.0.1';
+/** Where every server listens. It is the loopback of the run's own network, which `network.ts` routes the hosts to. */
+export const HOST = '127.0.0.1';
 
-function restartable(
+export function restartable(
   log: string,
   launch: (stdio: SpawnOptions['stdio']) => ChildProcess,
   ping: () => Promise<unknown>,
@@ -41,18 +41,18 @@ function restartable(
 export async function createTemporal(root: string, log: string) {
   const program = findProgram('temporal');
   const port = await freePort();
-  const address = `127.0.0.1:${port}`;
+  const address = `${HOST}:${port}`;
   const args = devServerArgs(port, path.join(root, 'temporal.db'));
   // Short waits between attempts to connect, so that a restart is noticed at once.
   const connection = Connection.lazy({ address, channelArgs: { 'grpc.max_reconnect_backoff_ms': 500 } });
   const client = new Client({ connection });
   const ping = () =>
     client.withDeadline(Date.now() + 1000, () => client.workflowService.describeNamespace({ namespace: 'default' }));
-  return { address, client, ...restartable(log, (stdio) => spawn(program, args, { stdio }), ping) };
+  return { address, port, client, ...restartable(log, (stdio) => spawn(program, args, { stdio }), ping) };
 }
 
 /** PostgreSQL refuses to run as root. */
-const user = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : undefined;
+export const user = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : undefined;
 
 /** With `isByFile` it also has a Unix socket, which `url` names, for clients in another network namespace. */
 export async function createPostgres(root: string, log: string, { isByFile = false } = {}) {
@@ -65,22 +65,26 @@ export async function createPostgres(root: string, log: string, { isByFile = fal
   const options = { ...user, cwd: folder, env: { LC_ALL: 'C', TZ: 'GMT0' } };
   const access = ['--username=postgres', '--pwfile=password', '--auth=scram-sha-256'];
   execFileSync(path.join(bin, 'initdb'), ['--pgdata=data', '--encoding=UTF8', '--no-sync', ...access], options);
+  // For the hosts of `network.ts`.
+  fs.appendFileSync(path.join(folder, 'data/pg_hba.conf'), 'host all all 10.0.0.0/16 scram-sha-256\n');
 
   const port = await freePort();
-  const url = `postgres://postgres:${password}@127.0.0.1:${port}/postgres${isByFile ? `?host=${encodeURIComponent(folder)}` : ''}`;
+  const url = `postgres://postgres:${password}@${HOST}:${port}/postgres${isByFile ? `?host=${encodeURIComponent(folder)}` : ''}`;
   const sockets = `unix_socket_directories=${isByFile ? folder : ''}`;
-  const settings = ['listen_addresses=127.0.0.1', sockets, 'max_connections=300', 'fsync=off'];
+  const settings = [`listen_addresses=${HOST}`, sockets, 'max_connections=300', 'fsync=off'];
   const args = ['-D', 'data', '-p', String(port), ...settings.flatMap((setting) => ['-c', setting])];
-  async function ping() {
-    const client = new pg.Client(url).on('error', () => {});
-    await client.connect().finally(() => client.end());
-    return true;
-  }
-  return { url, ...restartable(log, (stdio) => spawn(path.join(bin, 'postgres'), args, { ...options, stdio }), ping) };
+  const launch = (stdio: SpawnOptions['stdio']) => spawn(path.join(bin, 'postgres'), args, { ...options, stdio });
+  return { url, port, ...restartable(log, launch, () => pingPostgres(url)) };
+}
+
+export async function pingPostgres(url: string): Promise<boolean> {
+  const client = new pg.Client(url).on('error', () => {});
+  await client.connect().finally(() => client.end());
+  return true;
 }
 
 /** The folder of its programs: on PATH, Debian's, or else conda-forge's, in the place where the tests install it. */
-function findPostgres(): string {
+export function findPostgres(): string {
   const debian = '/usr/lib/postgresql';
   const versions = fs.existsSync(debian) ? fs.readdirSync(debian).sort((a, b) => Number(b) - Number(a)) : [];
   const folders = [process.env.PATH, ...versions.map((version) => path.join(debian, version, 'bin'))];
