@@ -41,6 +41,8 @@ export interface Backend {
   forUpdate: RawBuilder<unknown>;
   /** Makes transactions that give the same name run one after another. */
   serialize(db: Kysely<Schema>, name: string): Promise<void>;
+  /** Keeps everyone else out of these tables until the transaction is over, and deadlocks with nobody. */
+  lockTables(db: Kysely<Schema>, names: string[]): Promise<void>;
   hasTable(db: Kysely<Schema>, name: string): Promise<boolean>;
   /** Whether the same operation may succeed once the database is back. */
   isOutage: (error: unknown) => boolean;

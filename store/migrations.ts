@@ -164,12 +164,22 @@ async function versionOf(backend: Backend, db: Kysely<Schema>): Promise<number> 
   return version;
 }
 
+/** `turns` comes first, as in most transactions, so that those which have begun can finish. */
+function tablesAt(version: number, { types }: Backend): string[] {
+  const statements = migrations.slice(0, version).flatMap((migration) => migration(types));
+  return [
+    ...new Set(['turns', ...statements.flatMap((statement) => /^create table (\w+)/.exec(statement)?.[1] ?? [])]),
+  ];
+}
+
 /** Brings the store up to date, whole or not at all. Safe when several processes start together. */
 export async function migrate(backend: Backend): Promise<void> {
   if ((await versionOf(backend, backend.db)) === migrations.length) return;
   await backend.db.transaction().execute(async (db) => {
     await backend.serialize(db, 'migrations');
     let version = await versionOf(backend, db);
+    // Workers of the version before may be in the middle of their turns.
+    if (version > 0 && version < migrations.length) await backend.lockTables(db, tablesAt(version, backend));
     await sql`create table if not exists pawl_migrations (version integer primary key)`.execute(db);
     for (const migration of migrations.slice(version)) {
       for (const statement of migration(backend.types)) await sql.raw(statement).execute(db);

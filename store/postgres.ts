@@ -12,6 +12,8 @@ const SILENCE_MS = 60_000;
 /** What a write gets from a primary that a failover has demoted. */
 const READ_ONLY = '25006';
 const DISK_FULL = '53100';
+const TIMED_OUT = '57014';
+const LOCK_TRIES = 30;
 /** PgBouncer gives nearly all of its errors this code, whatever their cause. */
 const PROTOCOL_VIOLATION = '08P01';
 
@@ -60,6 +62,7 @@ export async function openPostgres(url: string, watchers: Watchers): Promise<Bac
     serialize: async (on, name) => {
       await sql`select pg_advisory_xact_lock(hashtextextended(${`pawl:${name}`}, 0))`.execute(on);
     },
+    lockTables,
     announce: (on, change) => notifications.announce(on, change),
     // A query, unlike to_regclass, also sees a table that was made while this transaction waited for a lock.
     hasTable: async (on, name) =>
@@ -69,6 +72,29 @@ export async function openPostgres(url: string, watchers: Watchers): Promise<Bac
     fullDisk: () => fullDiskOf(db),
     close: () => (notifications.close(), db.destroy()),
   };
+}
+
+/**
+ * Others lock these tables in any order. So each try gives way before the server's `deadlock_timeout` of 1 s is up,
+ * which would have it end one of the two transactions.
+ */
+async function lockTables(db: Kysely<Schema>, names: string[]): Promise<void> {
+  const run = (statements: string) => sql.raw(statements).execute(db);
+  await run('savepoint unlocked');
+  for (let tries = 0; tries < LOCK_TRIES; tries++) {
+    try {
+      await run('set local statement_timeout = 800');
+      await run(`lock table ${names.join(', ')}`);
+      await run('set local statement_timeout = default');
+      return;
+    } catch (error) {
+      if (errorCodeOf(error) !== TIMED_OUT) throw error;
+      await run('rollback to unlocked; select pg_sleep(0.5)');
+    }
+  }
+  throw new Error(
+    'It must be migrated, but a long transaction, such as a backup, is using its tables. Try again later.',
+  );
 }
 
 /** The server does not say how much room it has, but a new table needs some. */

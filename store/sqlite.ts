@@ -82,6 +82,7 @@ export async function openSqlite(file: string, watchers: Watchers): Promise<Back
     forUpdate: sql``,
     // The write lock is the whole file's, and other processes poll.
     serialize: async () => {},
+    lockTables: async () => {},
     announce: async () => {},
     hasTable: async (on, name) =>
       (await sql`select 1 from sqlite_master where name = ${name}`.execute(on)).rows.length > 0,

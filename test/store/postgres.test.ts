@@ -1,5 +1,7 @@
+import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { sql } from 'kysely';
+import pg from 'pg';
 import { admit } from '../../ledger/lifecycle/admission.ts';
 import { stopTurn } from '../../ledger/lifecycle/closing.ts';
 import { Watchers } from '../../store/backend.ts';
@@ -51,6 +53,25 @@ test('big integers, counts and sums are numbers, and the clock moves within a tr
     await sleep(5);
     expect(await read()).toBeGreaterThan(first);
   });
+});
+
+test.each([
+  ['turns', 'diffs'],
+  ['diffs', 'turns'],
+  ['hosts', 'threads'],
+])('a migration does not deadlock with a running worker that writes %s and then %s', async (first, second) => {
+  const url = await emptyDatabase();
+  await query(url, fs.readFileSync(new URL('../fixtures/stores/0.1.sql', import.meta.url), 'utf8'));
+  const worker = new pg.Client(url).on('error', () => {});
+  await worker.connect();
+  afterTest(() => worker.end());
+  await worker.query(`begin; delete from ${first} where false`);
+
+  const opening = openLedger(url);
+  const waiting = `select 1 ${others} and wait_event_type = 'Lock'`;
+  await until('the migration to wait', async () => (await query(url, waiting)).length);
+  await Promise.all([opening, worker.query(`delete from ${second} where false; commit`)]);
+  expect(await query(url, 'select count(*)::int from outbox')).toEqual([{ count: 0 }]);
 });
 
 describe('outages', () => {
