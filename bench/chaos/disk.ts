@@ -17,9 +17,9 @@ export function createDisk(folder: string) {
   fs.mkdirSync(folder, { recursive: true });
   mount(`size=${SIZE},mode=755`);
 
-  function takeAllRoom(): void {
+  function takeAllRoom(file: number): void {
     try {
-      for (;;) fs.appendFileSync(ballast, BLOCK);
+      for (;;) fs.writeSync(file, BLOCK);
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code !== 'ENOSPC') throw error;
     }
@@ -29,7 +29,10 @@ export function createDisk(folder: string) {
   async function fill(ms: number): Promise<boolean> {
     const { blocks, bfree, bsize } = fs.statfsSync(folder);
     resize((blocks - bfree) * bsize + SLACK);
-    for (const end = performance.now() + ms; performance.now() < end; await sleep(50)) takeAllRoom();
+    // Opened once: if the run ends meanwhile and unmounts the disk, this path is on the machine's own.
+    const file = fs.openSync(ballast, 'w');
+    for (const end = performance.now() + ms; performance.now() < end; await sleep(50)) takeAllRoom(file);
+    fs.closeSync(file);
     fs.rmSync(ballast);
     resize(SIZE);
     return true;
