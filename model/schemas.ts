@@ -1,16 +1,13 @@
 // Anthropic and OpenAI refuse a whole request over one tool whose schema has a union at its root or an odd property name.
 
 import { parseJsonObject, type ModelItem, type PromptItem, type ToolSpec } from '../protocol/items.ts';
+import { isObject, listOf } from '../protocol/json.ts';
 import { fitted } from './wires/history.ts';
 import type { Prompt } from './wires/wire.ts';
 
 type Schema = Record<string, unknown>;
 
 const PROPERTY_NAME = /^[\w.-]{1,64}$/;
-
-const isObject = (value: unknown): value is Schema =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
-const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 
 /** The prompt as the provider can take it, and the way back for the calls of its response. */
 export function withPlainSchemas(prompt: Prompt): { prompt: Prompt; restore: (item: ModelItem) => ModelItem } {

@@ -4,24 +4,20 @@ import { forgeSchema } from './forges.ts';
 import { hooksSchema } from './hooks.ts';
 import { parseHostPattern } from './network.ts';
 import { dollarsSchema, durationSchema, reasoningEfforts, sandboxModes } from './request.ts';
+import { httpUrlSchema, variableSchema } from './validation.ts';
 import { webhookSchema } from './webhooks.ts';
 
-// The message never quotes the value: people paste the key itself here.
-const variable = z.string().regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable');
 const timeout = z.int().min(1).max(3_600_000);
 
 const mcpServerSchema = z
   .strictObject({
     command: z.string().min(1).optional(),
     args: z.array(z.string()).default([]),
-    env: z.record(variable, z.string()).default({}),
+    env: z.record(variableSchema, z.string()).default({}),
     /** Variables of the worker that the server gets. Their values are treated as keys. */
-    secret_env: z.array(variable).default([]),
-    url: z
-      .url({ protocol: /^https?$/, error: 'must be an http or https URL' })
-      .refine((url) => !/^\w+:\/\/[^/]*@/.test(url), 'must not hold credentials; use bearer_token_env')
-      .optional(),
-    bearer_token_env: variable.optional(),
+    secret_env: z.array(variableSchema).default([]),
+    url: httpUrlSchema('must not hold credentials; use bearer_token_env').optional(),
+    bearer_token_env: variableSchema.optional(),
     start_timeout_ms: timeout.default(30_000),
     call_timeout_ms: timeout.default(600_000),
     read_only_tools: z.array(z.string()).default([]),
@@ -45,9 +41,7 @@ const sandboxPath = name
   .refine((path) => !/^~[^/]/.test(path), 'may start with ~/, but not with ~user')
   .refine((path) => !/[*\0]/.test(path), 'must name one file or folder: patterns are not expanded');
 
-export const baseUrlSchema = z
-  .url({ protocol: /^https?$/, error: 'must be an http or https URL' })
-  .refine((url) => !/^\w+:\/\/[^/]*@/.test(url), 'must not hold credentials; use api_key_env');
+export const baseUrlSchema = httpUrlSchema('must not hold credentials; use api_key_env');
 
 const headerName = z.string().regex(/^[\w-]+$/, 'must be the name of a header');
 const price = z.number().min(0);
@@ -104,13 +98,13 @@ const providerSchema = z.strictObject({
   region: name.optional(),
   project: name.optional(),
   profile: name.optional(),
-  api_key_env: variable.optional(),
+  api_key_env: variableSchema.optional(),
   api_key_command: name.optional(),
   /** For a provider that wants the bare key in a header of its own, as Azure does in `api-key`. */
   api_key_header: headerName.optional(),
   headers: z.record(headerName, z.string().regex(/^[ -~]*$/, 'must be printable ASCII')).optional(),
   /** Header names, each with the variable that holds its value. The values are treated as keys. */
-  env_headers: z.record(headerName, variable).optional(),
+  env_headers: z.record(headerName, variableSchema).optional(),
   query: z.record(name, z.string()).optional(),
   /** The model to use where a request picks this provider and names none. */
   model: name.optional(),
@@ -139,7 +133,7 @@ const size = z
 /** What `[sandbox]` sets for every turn, and an environment for its own. Where one is unset, pawl chooses. */
 const sandboxKeys = z
   .strictObject({
-    pass_env: z.array(variable),
+    pass_env: z.array(variableSchema),
     allow_hosts: z.array(hostPattern),
     writable_roots: z.array(sandboxPath),
     hidden_paths: z.array(sandboxPath),
@@ -162,10 +156,10 @@ const environmentSchema = sandboxKeys.extend({
   repos: z.array(name).optional(),
   setup: name.optional(),
   setup_hosts: z.array(hostPattern).default([]),
-  setup_env: z.array(variable).default([]),
+  setup_env: z.array(variableSchema).default([]),
   cache_key: z.array(name).optional(),
   /** Plain values, which the model can read. */
-  env: z.record(variable, z.string().regex(/^[^\0]*$/, 'must not hold a NUL')).optional(),
+  env: z.record(variableSchema, z.string().regex(/^[^\0]*$/, 'must not hold a NUL')).optional(),
   start: name.optional(),
   check: name.optional(),
 });

@@ -1,14 +1,11 @@
 import { z } from 'zod';
 import { parseDuration } from './duration.ts';
 import { durationSchema } from './request.ts';
+import { httpUrlSchema, variableSchema } from './validation.ts';
 
-// The message never quotes the value: people paste the token itself here.
-const variable = z.string().regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable');
 const text = z.string().trim().min(1, 'must not be empty');
 
-const webUrl = z
-  .url({ protocol: /^https?$/, error: 'must be an http or https URL' })
-  .refine((url) => !/^\w+:\/\/[^/]*@/.test(url), 'must not hold credentials; use token_env')
+const webUrl = httpUrlSchema('must not hold credentials; use token_env')
   .refine((url) => !/[?#]/.test(url), 'must not have a query or a fragment')
   .transform((url) => url.replace(/\/+$/, ''));
 
@@ -19,11 +16,11 @@ export const forgeSchema = z
     /** The forge serves the repositories below this. */
     url: webUrl,
     api_url: webUrl.optional(),
-    token_env: variable.optional(),
+    token_env: variableSchema.optional(),
     token_command: text.optional(),
     /** A GitHub App's number, or its client ID. */
     app_id: z.union([z.int().min(1), text]).optional(),
-    private_key_env: variable.optional(),
+    private_key_env: variableSchema.optional(),
     protected_paths: z.array(text).optional(),
     poll_interval: durationSchema
       .transform((duration) => parseDuration(duration) ?? 0)

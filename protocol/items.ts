@@ -1,4 +1,5 @@
 import type { Image } from './images.ts';
+import { isObject } from './json.ts';
 
 /** Fields that only the provider and model that wrote them understand, kept to be sent back untouched. */
 export interface Native {
@@ -164,8 +165,7 @@ export function parseJsonObject(text: string): Record<string, unknown> | undefin
   } catch {
     return undefined;
   }
-  const isObject = typeof value === 'object' && value !== null && !Array.isArray(value);
-  return isObject && !isTooDeep(value) ? (value as Record<string, unknown>) : undefined;
+  return isObject(value) && !isTooDeep(value) ? value : undefined;
 }
 
 /** A call's arguments as an object, or undefined where they are not one. Models send none at all as ''. */

@@ -24,3 +24,12 @@ export function parseOrRefuse<Output>(schema: z.ZodType<Output>, value: unknown,
 
 /** What the HTTP API promises of a `TurnError`. */
 export const errorSchema = z.object({ code: z.string(), kind: z.string(), message: z.string() });
+
+/** The message never quotes the value: people paste the key itself here. */
+export const variableSchema = z.string().regex(/^[A-Za-z_]\w*$/, 'must be the name of an environment variable');
+
+/** `withoutCredentials` is the message for a URL that has some. */
+export const httpUrlSchema = (withoutCredentials: string) =>
+  z
+    .url({ protocol: /^https?$/, error: 'must be an http or https URL' })
+    .refine((url) => !/^\w+:\/\/[^/]*@/.test(url), withoutCredentials);

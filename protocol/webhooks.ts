@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { EventBody } from './events.ts';
+import { httpUrlSchema } from './validation.ts';
 
 /** A turn's lasting events, and the end of a batch. */
 const webhookEvents = [
@@ -28,9 +29,7 @@ const webhookEvents = [
 
 // No message quotes a value: the URL may be a secret, and people paste the secret itself.
 export const webhookSchema = z.strictObject({
-  url: z
-    .url({ protocol: /^https?$/, error: 'must be an http or https URL' })
-    .refine((url) => !/^\w+:\/\/[^/]*@/.test(url), 'must not hold a user name or a password'),
+  url: httpUrlSchema('must not hold a user name or a password'),
   secret_env: z.string().regex(/^(?!whsec_)[A-Za-z_]\w*$/, 'must be the name of an environment variable'),
   events: z.array(z.enum(webhookEvents)).min(1).default(['TurnComplete', 'TurnAborted', 'ApprovalRequested']),
 });

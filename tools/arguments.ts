@@ -1,12 +1,10 @@
 // Arguments as models really write them. A value is changed only where its JSON Schema leaves one meaning for it.
 import { isTooDeep } from '../protocol/items.ts';
+import { isObject, listOf } from '../protocol/json.ts';
 import { shellQuoted } from '../protocol/text.ts';
 
 type Fields = Record<string, unknown>;
 
-const isObject = (value: unknown): value is Fields =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
-const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 const fieldsOf = (value: unknown): Fields => (isObject(value) ? value : {});
 
 const COMMAND_NAMES = ['cmd', 'command'];

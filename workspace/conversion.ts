@@ -3,9 +3,10 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { git, GitError, gitPaths, joinPaths, toBytePath, type BytePath, type GitOptions } from './git.ts';
 import { gitFoldersOf, readMetadata } from './repository.ts';
-import { configFor, prefixOf, type ShadowRepository } from './shadow-repository.ts';
+import { configFor, prefixOf, writeGitDir, type ShadowRepository } from './shadow-repository.ts';
 import {
   changesBetween,
+  isFile,
   listEntries,
   readBlobs,
   scratchIndex,
@@ -18,8 +19,6 @@ import {
 const ENDING_ATTRIBUTES = ['text', 'eol', 'crlf'];
 const CONTENT_ATTRIBUTES = ['ident', 'working-tree-encoding'];
 const MOST_INSPECTED_BYTES = 64 * 1024 * 1024;
-
-const isRegular = ({ mode }: Entry) => mode.startsWith('100');
 
 /** Both trees, with the files that differ between them as `git add` would store them on top of `baseCommit`. */
 export async function convertTrees(
@@ -61,15 +60,12 @@ async function openConverter(shadow: ShadowRepository): Promise<Converter | unde
   const convertsAllEndings = /^(?:|true|yes|on|1|input)$/i.test(autocrlf ?? 'false');
 
   const gitDir = path.join(shadow.gitDir, 'converter');
-  await Promise.all(['refs', 'info'].map((name) => fs.mkdir(path.join(gitDir, name), { recursive: true })));
-  const objects = path.join(gitDir, 'objects');
-  if (!(await fs.lstat(objects).catch(() => undefined))) await fs.symlink('../objects', objects);
-  const files = {
-    HEAD: 'ref: refs/heads/unused\n',
+  await writeGitDir(gitDir, ['info'], {
     config: `${configFor(shadow.objectFormat)}[core]\nsafecrlf = false\nautocrlf = ${convertsAllEndings}\n`,
     'info/attributes': await readMetadata(path.join(source.common, 'info/attributes')),
-  };
-  await Promise.all(Object.entries(files).map(([name, text]) => fs.writeFile(path.join(gitDir, name), text)));
+  });
+  const objects = path.join(gitDir, 'objects');
+  if (!(await fs.lstat(objects).catch(() => undefined))) await fs.symlink('../objects', objects);
   return { gitDir, convertsAllEndings };
 }
 
@@ -88,7 +84,7 @@ async function convertible(shadow: ShadowRepository, converter: Converter, chang
     if (value === 'unspecified' || value === 'unset') continue;
     (ENDING_ATTRIBUTES.includes(attribute) ? byEndings : byContent).add(file.slice(prefix.length));
   }
-  const idsOf = ({ from, to }: FileChange) => [from, to].filter(isRegular).map(({ id }) => id);
+  const idsOf = ({ from, to }: FileChange) => [from, to].filter(isFile).map(({ id }) => id);
   const texts = changes.filter(({ file }) => converter.convertsAllEndings || byEndings.has(file));
   const blobs = await readBlobs(shadow, texts.flatMap(idsOf), MOST_INSPECTED_BYTES);
   const withReturns = new Set(
@@ -107,7 +103,7 @@ async function convert(
 ): Promise<string> {
   const prefix = toBytePath(prefixOf(shadow));
   // What was committed unconverted stays so, as it does in the repository's index.
-  const wanted = entries.filter(([file, entry]) => isRegular(entry) && committed.get(prefix + file)?.id !== entry.id);
+  const wanted = entries.filter(([file, entry]) => isFile(entry) && committed.get(prefix + file)?.id !== entry.id);
   if (wanted.length === 0) return tree;
   const names = wanted.map(([file]) => prefix + file);
   const workTree = path.join(converter.gitDir, 'files');

@@ -23,6 +23,12 @@ export function parsePointer(text: string): Pointer | undefined {
   return pointer && textOfPointer(pointer) === text ? pointer : undefined;
 }
 
+/** Undefined for content that git-lfs leaves as it is: an empty file, or a pointer. */
+export function pointerToBytes(bytes: Buffer): Pointer | undefined {
+  if (!bytes.length || bytes.toString('latin1', 0, POINTER_START.length) === POINTER_START) return undefined;
+  return { oid: createHash('sha256').update(bytes).digest('hex'), size: bytes.length };
+}
+
 /** Where a git directory keeps the content. */
 export const objectFile = (gitDir: string, { oid }: Pointer) =>
   path.join(gitDir, 'lfs/objects', oid.slice(0, 2), oid.slice(2, 4), oid);

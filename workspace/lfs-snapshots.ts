@@ -13,15 +13,15 @@ import {
   LFS_FILES,
   objectFile,
   parsePointer,
-  POINTER_START,
   pointerTo,
+  pointerToBytes,
   readStart,
   textOfPointer,
   type Pointer,
 } from './lfs-pointers.ts';
 import { gitFoldersOf, objectFormatOf, repositoryRoot } from './repository.ts';
-import { configFor, prefixOf, statsOf, type ShadowRepository } from './shadow-repository.ts';
-import { changesBetween, listEntries, readBlobs, treeWith, type Entry } from './trees.ts';
+import { configFor, prefixOf, statsOf, writeGitDir, type ShadowRepository } from './shadow-repository.ts';
+import { changesBetween, isFile, listEntries, readBlobs, treeWith, type Entry } from './trees.ts';
 
 /** A changed file over this fits in no patch, so it is not copied either. */
 const LARGEST_CHANGED_BYTES = 32 * 1024 * 1024;
@@ -80,9 +80,7 @@ export async function findLfsFiles(shadow: ShadowRepository, files: BytePath[]):
 /** An empty git directory in which attributes count. It defines no filter, so none can start a program. */
 async function attributeReader(shadow: ShadowRepository): Promise<string> {
   const gitDir = path.join(shadow.gitDir, 'attribute-reader');
-  await Promise.all(['refs', 'objects'].map((name) => fs.mkdir(path.join(gitDir, name), { recursive: true })));
-  await fs.writeFile(path.join(gitDir, 'HEAD'), 'ref: refs/heads/unused\n');
-  await fs.writeFile(path.join(gitDir, 'config'), configFor(shadow.objectFormat));
+  await writeGitDir(gitDir, ['objects'], { config: configFor(shadow.objectFormat) });
   return gitDir;
 }
 
@@ -136,7 +134,7 @@ async function storePointer(shadow: ShadowRepository, pointer: Pointer): Promise
 export async function withOldPointers(shadow: ShadowRepository, from: string, to: string): Promise<string> {
   const folders = await gitFoldersOf(shadow.root);
   if (!folders || !existsSync(path.join(folders.common, 'lfs'))) return from;
-  const changes = (await changesBetween(shadow, from, to)).filter((change) => change.from.mode.startsWith('100'));
+  const changes = (await changesBetween(shadow, from, to)).filter((change) => isFile(change.from));
   if (changes.length === 0) return from;
   const fields = await gitPaths(['check-attr', '-z', '--stdin', 'filter'], {
     gitDir: await attributeReader(shadow),
@@ -146,9 +144,8 @@ export async function withOldPointers(shadow: ShadowRepository, from: string, to
   const entries: [BytePath, Entry][] = [];
   for (const { file, from: old } of changes.filter((_, index) => fields[index * 3 + 2] === 'lfs')) {
     const bytes = (await readBlobs(shadow, [old.id], 2 * LARGEST_CHANGED_BYTES)).get(old.id)?.bytes;
-    if (!bytes?.length || bytes.toString('latin1', 0, POINTER_START.length) === POINTER_START) continue;
-    const pointer = { oid: createHash('sha256').update(bytes).digest('hex'), size: bytes.length };
-    entries.push([file, { ...old, id: await storePointer(shadow, pointer) }]);
+    const pointer = bytes && pointerToBytes(bytes);
+    if (pointer) entries.push([file, { ...old, id: await storePointer(shadow, pointer) }]);
   }
   return treeWith(shadow, from, entries);
 }

@@ -73,20 +73,25 @@ export async function openShadowRepository(
   return shadow;
 }
 
-/** What `git init` would make, without the process and its templates. */
+/** What `git init` would make, without the process and its templates. It has `refs` and a HEAD beside what is given. */
+export async function writeGitDir(
+  gitDir: string,
+  folders: string[],
+  files: Record<string, string | Buffer>,
+): Promise<void> {
+  await Promise.all(['refs', ...folders].map((name) => fs.mkdir(path.join(gitDir, name), { recursive: true })));
+  const entries = Object.entries({ HEAD: 'ref: refs/heads/unused\n', ...files });
+  await Promise.all(entries.map(([name, text]) => fs.writeFile(path.join(gitDir, name), text)));
+}
+
 async function initialize(gitDir: string, source: GitFolders | undefined, isClone: boolean): Promise<void> {
   await fs.mkdir(gitDir, { recursive: true, mode: 0o700 });
-  await Promise.all(
-    ['objects/info', 'refs', 'info'].map((name) => fs.mkdir(path.join(gitDir, name), { recursive: true })),
-  );
   const borrowed = source && (isClone ? await keepPacks(source, gitDir) : path.join(source.common, 'objects'));
-  const files = {
-    HEAD: 'ref: refs/heads/unused\n',
+  await writeGitDir(gitDir, ['objects/info', 'info'], {
     config: configFor(source ? await objectFormatOf(source) : 'sha1'),
     'info/attributes': RAW_ATTRIBUTES,
     'objects/info/alternates': borrowed ? `${JSON.stringify(borrowed)}\n` : '',
-  };
-  await Promise.all(Object.entries(files).map(([name, text]) => fs.writeFile(path.join(gitDir, name), text)));
+  });
 }
 
 /** Commands may prune a clone's objects, or remove its `.git`. Links to the packs that it came with outlast that. */

@@ -9,6 +9,9 @@ export interface Entry {
   id: string;
 }
 
+/** A regular file, executable or not. */
+export const isFile = ({ mode }: Entry) => mode.startsWith('100');
+
 /** The mode of a submodule's entry. */
 export const GITLINK_MODE = '160000';
 

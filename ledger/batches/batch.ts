@@ -65,6 +65,9 @@ const batchFromRow = ({ state, ...columns }: Omit<Batch, keyof BatchState> & { s
   ...columns,
 });
 
+/** An item's first turn is called after its place in the list. */
+export const firstTurnIdOf = (batchId: string, position: number) => `${batchId}~${position + 1}`;
+
 export async function readBatch({ db }: Readable, id: string): Promise<Batch | undefined> {
   const row = await selectBatches(db).where('id', '=', id).executeTakeFirst();
   return row && batchFromRow(row);

@@ -20,7 +20,7 @@ import type { Database } from '../../store/index.ts';
 import type { Ledger } from '../ledger.ts';
 import { fingerprintOf } from '../lifecycle/admission.ts';
 import { refuseKeysIn } from '../redaction.ts';
-import { updateBatch, type Batch, type BatchState, type BatchTransaction, type Pass } from './batch.ts';
+import { firstTurnIdOf, updateBatch, type Batch, type BatchState, type BatchTransaction, type Pass } from './batch.ts';
 import { readBatchItems, totalsOf, type Item } from './report.ts';
 
 const ROWS_A_STATEMENT = 2000;
@@ -178,7 +178,7 @@ export function deliverBatch(ledger: Ledger, id: string, options: BatchDeliverOp
     refuseRunning(batch);
     const items = await readBatchItems(tx, batch);
     // Its first turn's id still names an item that has been retried.
-    const namesOf = ({ name, turnId, position }: Item) => (turnId ? [name, turnId, `${id}~${position + 1}`] : []);
+    const namesOf = ({ name, turnId, position }: Item) => (turnId ? [name, turnId, firstTurnIdOf(id, position)] : []);
     const known = new Set(items.flatMap(namesOf));
     const unknown = names?.find((name) => !known.has(name));
     if (unknown) throw new UsageError(`Batch ${id} has no item ${oneLine(unknown, 200)} that has run.`, 'notFound');

@@ -11,7 +11,7 @@ import type { Schema } from '../../store/index.ts';
 import type { Ledger } from '../ledger.ts';
 import { turnsOf } from '../queries.ts';
 import { isRunning, turnFromRow, type Turn } from '../turn.ts';
-import { updateBatch, type Batch, type BatchTransaction } from './batch.ts';
+import { firstTurnIdOf, updateBatch, type Batch, type BatchTransaction } from './batch.ts';
 import { addCosts, readBatchItems, totalsOf, type Outcome, type StoredOutcome } from './report.ts';
 
 type ItemRow = Schema['batch_items'];
@@ -60,8 +60,7 @@ const setItem = ({ db, batch }: BatchTransaction, position: number, fields: Part
 
 const nameOf = ({ name }: ItemRow) => JSON.parse(name) as string;
 
-/** A batch's first turn of an item is called after its place in the list. */
-const firstTurnId = ({ batch_id: id, position }: ItemRow) => `${id}~${position + 1}`;
+const firstTurnId = ({ batch_id, position }: ItemRow) => firstTurnIdOf(batch_id, position);
 
 function activeItem(row: ItemRow, isDue: boolean): ActiveItem {
   const turnId = row.turn_id ?? '';

@@ -8,6 +8,7 @@ import {
   type PromptItem,
   type ToolCall,
 } from '../../protocol/items.ts';
+import { isObject } from '../../protocol/json.ts';
 import type { JsonSchema } from '../../protocol/output-schema.ts';
 import type { ReasoningEffort } from '../../protocol/request.ts';
 import { describeIssues } from '../../protocol/validation.ts';
@@ -68,12 +69,10 @@ export const bearer: Wire['headers'] = (key): Record<string, string> => (key ? {
 
 type Fields = Record<string, unknown>;
 
-const isTable = (value: unknown): value is Fields => typeof value === 'object' && !!value && !Array.isArray(value);
-
 function merged(base: Fields, extra: Fields): Fields {
   const fields = Object.entries(extra).map(([name, value]) => {
     const own = base[name];
-    return [name, isTable(own) && isTable(value) ? merged(own, value) : value] as const;
+    return [name, isObject(own) && isObject(value) ? merged(own, value) : value] as const;
   });
   return { ...base, ...Object.fromEntries(fields) };
 }
@@ -84,7 +83,7 @@ export function finished<Body extends Fields>(body: Body, omits: Optional[] = []
     Object.fromEntries(
       Object.entries(fields)
         .filter(([name, value]) => value !== undefined && !omits.includes(`${path}${name}` as Optional))
-        .map(([name, value]) => [name, !path && isTable(value) ? present(value, `${name}.`) : value]),
+        .map(([name, value]) => [name, !path && isObject(value) ? present(value, `${name}.`) : value]),
     );
   return merged(present(body, ''), extraBody) as Body;
 }

@@ -4,7 +4,7 @@ import { REDACTED, type Secrets } from '../../protocol/secrets.ts';
 import { inMib, limits, PatchError } from '../patch/errors.ts';
 import type { Rewritten } from '../patch/plan.ts';
 import { describeNearest } from './nearest.ts';
-import { textOf, withLf } from './text.ts';
+import { bomOf, textOf, withLf } from './text.ts';
 
 interface Replacement {
   oldText: string;
@@ -12,13 +12,10 @@ interface Replacement {
   all: boolean;
 }
 
-const BOM = Buffer.from('\uFEFF');
 const [LF, CR] = [0x0a, 0x0d];
 const UNREADABLE = '\uFFFD';
 const MOST_PLACES = 100_000;
 const LINES_NAMED = 10;
-
-const bomOf = (content: Buffer) => content.subarray(0, content.subarray(0, BOM.length).equals(BOM) ? BOM.length : 0);
 
 /** `content` with the replacement made. Throws a PatchError unless it is clear where. */
 export function replaceText(path: string, content: Buffer, given: Replacement, secrets: Secrets): Rewritten {

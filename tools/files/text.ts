@@ -12,3 +12,9 @@ export const linesOf = (text: string): string[] => (text ? text.replace(/\n$/, '
 /** One line in the layout of `cat -n`, which models know. `index` counts from 0. */
 export const numbered = (line: string, index: number, bytes = LINE_BYTES): string =>
   `${index + 1}\t${showNul(cutMiddle(line, bytes))}`;
+
+const BOM = Buffer.from('\uFEFF');
+
+/** Empty if the file has none. */
+export const bomOf = (content: Buffer): Buffer =>
+  content.subarray(0, content.subarray(0, BOM.length).equals(BOM) ? BOM.length : 0);

@@ -1,3 +1,4 @@
+import { bomOf } from '../files/text.ts';
 import { limits, PatchError } from './errors.ts';
 import type { Chunk } from './parse.ts';
 import { placeChunks } from './place-chunks.ts';
@@ -65,7 +66,6 @@ class Output {
   }
 }
 
-const BOM = Buffer.from('\uFEFF');
 const [LF, CR] = [0x0a, 0x0d];
 
 /** A file as lines to compare and bytes to keep. The decoded lines are never written back. */
@@ -79,7 +79,7 @@ class TextFile {
   readonly #starts = [0];
 
   constructor(path: string, content: Buffer) {
-    this.bom = content.subarray(0, content.subarray(0, BOM.length).equals(BOM) ? BOM.length : 0);
+    this.bom = bomOf(content);
     this.#body = content.subarray(this.bom.length);
     this.lacksLastNewline = this.#body.length > 0 && this.#body.at(-1) !== LF;
     for (let end = this.#body.indexOf(LF); end !== -1; end = this.#body.indexOf(LF, end + 1)) {

@@ -1,8 +1,8 @@
 import { failure, TurnFailure } from '../../protocol/errors.ts';
 import type { Clones, Fetched } from '../clones.ts';
-import { listEntries, readBlobs } from '../trees.ts';
+import { isFile, listEntries, readBlobs } from '../trees.ts';
 import { pushChange, type PushRequest } from './push.ts';
-import { isFile, Staging } from './staging.ts';
+import { Staging } from './staging.ts';
 import { mergeNewCommits, type UpdateRequest } from './update.ts';
 
 export { defaultBranchOf, trailersOf } from './history.ts';

@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { failure } from '../../protocol/errors.ts';
@@ -6,12 +5,13 @@ import { runProgram } from '../../sandbox/index.ts';
 import type { Fetched } from '../clones.ts';
 import { isolatedEnvironment } from '../git-environment.ts';
 import { bytesOf, git, GitError, gitPaths, joinPaths, type BytePath } from '../git.ts';
-import { POINTER_START, textOfPointer, type Pointer } from '../lfs-pointers.ts';
+import { pointerToBytes, textOfPointer, type Pointer } from '../lfs-pointers.ts';
 import { objectFormatOf } from '../repository.ts';
-import { configFor, RAW_ATTRIBUTES } from '../shadow-repository.ts';
+import { configFor, RAW_ATTRIBUTES, writeGitDir } from '../shadow-repository.ts';
 import {
   changesBetween,
   GITLINK_MODE,
+  isFile,
   listEntries,
   readBlobs,
   scratchIndex,
@@ -19,8 +19,6 @@ import {
   writeTree,
   type Entry,
 } from '../trees.ts';
-
-export const isFile = ({ mode }: Entry) => mode.startsWith('100');
 
 export const displayName = (file: BytePath) => bytesOf(file).toString();
 
@@ -50,15 +48,10 @@ export class Staging {
     const gitDir = path.join(cache, 'pawl-staging');
     const remove = () => fs.rm(gitDir, { recursive: true, force: true });
     await remove();
-    await Promise.all(
-      ['objects/info', 'refs', 'info'].map((name) => fs.mkdir(path.join(gitDir, name), { recursive: true })),
-    );
-    const files = {
-      HEAD: 'ref: refs/heads/unused\n',
+    await writeGitDir(gitDir, ['objects/info', 'info'], {
       config: configFor(await objectFormatOf({ own: cache, common: cache })),
       'objects/info/alternates': '../../objects\n',
-    };
-    await Promise.all(Object.entries(files).map(([name, text]) => fs.writeFile(path.join(gitDir, name), text)));
+    });
     await fs.copyFile(path.join(cache, 'shallow'), path.join(gitDir, 'shallow')).catch(() => {});
     return work(new Staging(gitDir, cache)).finally(remove);
   }
@@ -188,8 +181,8 @@ export class Staging {
 
   async #pointerTo(blob: string): Promise<string> {
     const bytes = (await readBlobs(this, [blob])).get(blob)?.bytes;
-    if (!bytes?.length || bytes.toString('latin1', 0, POINTER_START.length) === POINTER_START) return blob;
-    const pointer = { oid: createHash('sha256').update(bytes).digest('hex'), size: bytes.length };
+    const pointer = bytes && pointerToBytes(bytes);
+    if (!pointer) return blob;
     const id = await this.#store(Buffer.from(textOfPointer(pointer)));
     this.lfsObjects.set(id, { ...pointer, bytes });
     return id;
