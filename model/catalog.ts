@@ -72,14 +72,14 @@ export function configuredFor({ models = {}, ...provider }: ProviderConfig, mode
 }
 
 /** The model's row of the catalog, if it has one. */
-export function rowOf(provider: ProviderConfig, model: string): Partial<ModelTraits> | undefined {
+export function catalogRowOf(provider: ProviderConfig, model: string): Partial<ModelTraits> | undefined {
   const name = plainName(configuredFor(provider, model).like ?? model);
   return catalog.find(([pattern]) => pattern.test(name))?.[1];
 }
 
 export function traitsOfModel(provider: ProviderConfig, model: string): ModelTraits {
   const own = configuredFor(provider, model);
-  const known = { ...unknown, ...rowOf(provider, model) };
+  const known = { ...unknown, ...catalogRowOf(provider, model) };
   return {
     ...known,
     contextWindow: own.context_window ?? known.contextWindow,

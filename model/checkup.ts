@@ -6,7 +6,7 @@ import { parseJsonObject, type Optional, type ToolSpec } from '../protocol/items
 import type { Check } from '../protocol/operations.ts';
 import type { TurnSettings } from '../protocol/request.ts';
 import { cutMiddle } from '../protocol/text.ts';
-import { configuredFor, rowOf, traitsOfModel } from './catalog.ts';
+import { configuredFor, catalogRowOf, traitsOfModel } from './catalog.ts';
 import type { ModelClient, Reply } from './client.ts';
 import type { ApiError } from './errors.ts';
 import { fittedTo } from './prompt.ts';
@@ -158,7 +158,7 @@ function checkWindow(provider: Provider, model: string): Check {
   const { contextWindow } = traitsOfModel(provider, model);
   const tokens = `${contextWindow.toLocaleString('en')} tokens`;
   if (configuredFor(provider, model).context_window) return { name, detail: `${tokens}, as configured` };
-  if (rowOf(provider, model)) return { name, detail: `${tokens}, from pawl's table of models` };
+  if (catalogRowOf(provider, model)) return { name, detail: `${tokens}, from pawl's table of models` };
   const warning = `pawl does not know this model. Set providers.${provider.name}.context_window.`;
   return { name, detail: `${tokens}, a guess`, warning };
 }

@@ -74,7 +74,7 @@ export function compact(conversation: Conversation, summary: string, contextWind
     (message) => !unread.includes(message) && (message === environment || !message.note || message.note === 'task'),
   );
   const items = [
-    ...fitted(earlier, contextWindow * MESSAGES_SHARE),
+    ...cutToFit(earlier, contextWindow * MESSAGES_SHARE),
     runtimeNote(
       `<summary>\nThe conversation so far was replaced by this summary, which you wrote. Go on from it.\n\n${summary}\n</summary>`,
     ),
@@ -85,7 +85,7 @@ export function compact(conversation: Conversation, summary: string, contextWind
   return { items, carried: conversation.carried, tokensBefore: conversation.tokens, tokensAfter };
 }
 
-function fitted(messages: UserMessage[], limit: number): UserMessage[] {
+function cutToFit(messages: UserMessage[], limit: number): UserMessage[] {
   const latest = messages.findLast(({ note }) => !note);
   let tokens = estimateTokens(...messages);
   return messages.map((message) => {

@@ -9,7 +9,7 @@ import { cutMiddle } from '../protocol/text.ts';
 import type { ModelClient, Reply } from './client.ts';
 import { estimateTokens, type Conversation } from './conversation.ts';
 import { fittedTo, refuserOf } from './prompt.ts';
-import { judge } from './retry.ts';
+import { judgeFailure } from './retry.ts';
 import { countTokens } from './usage.ts';
 import type { Prompt } from './wires/wire.ts';
 
@@ -73,7 +73,7 @@ export async function askGuardian(models: ModelClient, review: ReviewRequest): P
   const promptTokens = estimateTokens({ type: 'user', text: GUARDIAN_INSTRUCTIONS + text });
   const tokens = countTokens({ reply, provider, settings, promptTokens, durationMs });
   if (reply.type === 'failed') {
-    const { error, delayMs } = judge(reply.error, attempt.number, attempt.maxRetries);
+    const { error, delayMs } = judgeFailure(reply.error, attempt.number, attempt.maxRetries);
     if (delayMs !== undefined) return { type: 'retry', error, delayMs, tokens };
   }
   return { type: 'resolved', resolution: resolutionOf(reply), tokens };

@@ -105,7 +105,9 @@ function imagesToDrop({ items, model, tools }: Prompt, error: ApiError, words: s
   const names = [model, ...tools.map(({ name }) => name)].filter((name) => /[-_]/.test(name));
   const rest = names.reduce((text, name) => text.replaceAll(name, ''), words);
   if (!isTooLarge && error.kind !== 'InvalidImageRequest' && !ABOUT_IMAGES.test(rest)) return undefined;
-  const lastImage = items.findLastIndex((item) => 'images' in item && item.images?.length);
+  const lastImage = items.findLastIndex(
+    (item) => (item.type === 'user' || item.type === 'output') && item.images?.length,
+  );
   if (lastImage < 0) return undefined;
   const isUnseen = items.slice(lastImage).every(({ type }) => type === 'user' || type === 'output');
   return isUnseen && !isTooLarge ? 'unseen' : 'all';

@@ -32,7 +32,7 @@ const advice: Partial<Record<ErrorKind, string>> = {
 export const adviceFor = (api: ApiError): string | undefined => api.advice ?? advice[api.kind];
 
 /** The recovery policy of sampling: whether failed attempt number `attempt` gets another, and when. */
-export function judge(api: ApiError, attempt: number, maxRetries: number): Verdict {
+export function judgeFailure(api: ApiError, attempt: number, maxRetries: number): Verdict {
   const end = (kind: ErrorKind, aside = '', details = api.details) => ({
     error: turnError(
       kind,

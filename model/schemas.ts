@@ -2,7 +2,7 @@
 
 import { parseJsonObject, type ModelItem, type PromptItem, type ToolSpec } from '../protocol/items.ts';
 import { isObject, listOf } from '../protocol/json.ts';
-import { fitted } from './wires/history.ts';
+import { portableName } from './wires/history.ts';
 import type { Prompt } from './wires/wire.ts';
 
 type Schema = Record<string, unknown>;
@@ -79,7 +79,7 @@ function withAliases(node: unknown, aliases: Map<string, string>): unknown {
   if (!isObject(node)) return node;
   const aliasOf = (name: unknown) => {
     if (typeof name !== 'string' || PROPERTY_NAME.test(name)) return name;
-    aliases.set(name, fitted(name, 64));
+    aliases.set(name, portableName(name, 64));
     return aliases.get(name);
   };
   const rewrite = (keyword: string, value: unknown) => {

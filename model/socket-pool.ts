@@ -15,7 +15,7 @@ const terminalEvent = z.object({ response: z.object({ id: z.string().min(1) }) }
 
 type Target = Omit<ModelRequest, 'body' | 'onHeaders'>;
 
-interface Line {
+interface PooledSocket {
   turnId: string;
   /** The URL and headers, the key included, that the socket was opened with. */
   identity: string;
@@ -27,8 +27,8 @@ interface Line {
 
 /** Responses over WebSocket. A turn's socket is kept after a completed response, and closed after any other. */
 export class TurnSockets {
-  readonly #idle = new Map<string, Line>();
-  readonly #busy = new Set<Line>();
+  readonly #idle = new Map<string, PooledSocket>();
+  readonly #busy = new Set<PooledSocket>();
 
   async ask(turnId: string, target: Target, prompt: Prompt, reading: Reading): Promise<Completion> {
     const identity = JSON.stringify([target.url, target.headers]);
@@ -51,7 +51,7 @@ export class TurnSockets {
   /** A response in progress is left to finish. */
   release(turnId: string): void {
     this.#remove(turnId)?.socket.close();
-    for (const line of this.#busy) if (line.turnId === turnId) line.isReleased = true;
+    for (const pooled of this.#busy) if (pooled.turnId === turnId) pooled.isReleased = true;
   }
 
   close(): void {
@@ -59,45 +59,45 @@ export class TurnSockets {
     for (const { socket } of this.#busy) socket.close();
   }
 
-  async #request(line: Line, target: Target, prompt: Prompt, reading: Reading): Promise<Completion> {
+  async #request(pooled: PooledSocket, target: Target, prompt: Prompt, reading: Reading): Promise<Completion> {
     const whole = responsesBody(prompt);
-    const body = line.continuation?.shorten(prompt, whole) ?? whole;
-    reading.headers = line.socket.headers;
-    this.#busy.add(line);
+    const body = pooled.continuation?.shorten(prompt, whole) ?? whole;
+    reading.headers = pooled.socket.headers;
+    this.#busy.add(pooled);
     try {
-      const completion = await reading.read(line.socket.stream({ ...target, body }));
+      const completion = await reading.read(pooled.socket.stream({ ...target, body }));
       const id = terminalEvent.safeParse(parseJsonObject(reading.lastFrame?.data ?? '')).data?.response.id;
       // The provider remembers a cut response as it was cut, not as it is sent back.
-      line.continuation = id && !completion.cut ? new Continuation(prompt, whole, id, reading.items) : undefined;
-      this.#keep(line);
+      pooled.continuation = id && !completion.cut ? new Continuation(prompt, whole, id, reading.items) : undefined;
+      this.#keep(pooled);
       return completion;
     } catch (error) {
-      line.socket.close();
+      pooled.socket.close();
       throw error;
     } finally {
-      this.#busy.delete(line);
+      this.#busy.delete(pooled);
     }
   }
 
-  #take(turnId: string, identity: string): Line | undefined {
-    const line = this.#remove(turnId);
-    if (line?.identity === identity && line.socket.isOpen && !line.socket.isAged) return line;
-    line?.socket.close();
+  #take(turnId: string, identity: string): PooledSocket | undefined {
+    const pooled = this.#remove(turnId);
+    if (pooled?.identity === identity && pooled.socket.isOpen && !pooled.socket.isAged) return pooled;
+    pooled?.socket.close();
     return undefined;
   }
 
-  #keep(line: Line): void {
-    if (line.isReleased) return line.socket.close();
-    this.#remove(line.turnId)?.socket.close();
-    line.idleTimer = setTimeout(() => this.#remove(line.turnId)?.socket.close(), IDLE_MS).unref();
-    this.#idle.set(line.turnId, line);
+  #keep(pooled: PooledSocket): void {
+    if (pooled.isReleased) return pooled.socket.close();
+    this.#remove(pooled.turnId)?.socket.close();
+    pooled.idleTimer = setTimeout(() => this.#remove(pooled.turnId)?.socket.close(), IDLE_MS).unref();
+    this.#idle.set(pooled.turnId, pooled);
   }
 
-  #remove(turnId: string): Line | undefined {
-    const line = this.#idle.get(turnId);
+  #remove(turnId: string): PooledSocket | undefined {
+    const pooled = this.#idle.get(turnId);
     this.#idle.delete(turnId);
-    clearTimeout(line?.idleTimer);
-    return line;
+    clearTimeout(pooled?.idleTimer);
+    return pooled;
   }
 }
 

@@ -10,8 +10,8 @@ import { outputOf } from './output.ts';
 import { refuserOf, viewOf } from './prompt.ts';
 import type { Provider } from './providers.ts';
 import { cureFor, isOverSize } from './refusals.ts';
-import { judge, needsFallback } from './retry.ts';
-import { countTokens, tokenReport, type Exchanged } from './usage.ts';
+import { judgeFailure, needsFallback } from './retry.ts';
+import { countTokens, tokenReport, type AnsweredRequest } from './usage.ts';
 import { wires } from './wires/index.ts';
 import type { Completion, Prompt } from './wires/wire.ts';
 import { isPromptCut, limitBelowRequest } from './wordings.ts';
@@ -41,7 +41,7 @@ interface StepRequest {
 }
 
 /** A request, and the reply that it got. */
-interface Asked extends StepRequest, Omit<Exchanged, 'settings'> {
+interface Asked extends StepRequest, Omit<AnsweredRequest, 'settings'> {
   prompt: Prompt;
   contextWindow: number;
   transport: Transport;
@@ -136,7 +136,7 @@ function readFailure(asked: Asked, api: ApiError): StepOutcome {
   }
   const cure = cureFor({ wire: wires[provider.api], prompt, refuser: refuserOf(provider, settings), error: api });
   if (cure) return { type: 'dropped', ...cure };
-  const { error, delayMs } = judge(api, attempt.number, attempt.maxRetries);
+  const { error, delayMs } = judgeFailure(api, attempt.number, attempt.maxRetries);
   if (api.kind === 'ContextWindowExceeded' || (isOverSize(api) && asked.conversation.hasSteps))
     return readOverflow(asked, error);
 

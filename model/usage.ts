@@ -11,7 +11,7 @@ import type { Provider } from './providers.ts';
 const CACHE_WRITE_SHARE = { short: 1.25, long: 2 };
 
 /** One request, for counting what it used. */
-export interface Exchanged {
+export interface AnsweredRequest {
   reply: Reply;
   provider: Provider;
   settings: Pick<TurnSettings, 'model' | 'tokenBudget' | 'maxCost'>;
@@ -21,7 +21,7 @@ export interface Exchanged {
 }
 
 /** A response that broke counts as far as the provider reported it. */
-export function countTokens(request: Exchanged): TokenReport | undefined {
+export function countTokens(request: AnsweredRequest): TokenReport | undefined {
   const { reply, provider, settings, promptTokens = 0 } = request;
   const usage = reply.type === 'completed' ? reply.completion.usage : (reply.usage ?? noUsage);
   const isReported = usage.inputTokens > 0 || usage.outputTokens > 0;
@@ -35,7 +35,7 @@ export function countTokens(request: Exchanged): TokenReport | undefined {
 }
 
 export function tokenReport(
-  { reply, provider, settings, durationMs }: Exchanged,
+  { reply, provider, settings, durationMs }: AnsweredRequest,
   basis: TokenReport['basis'],
   usage: Usage,
 ): TokenReport {

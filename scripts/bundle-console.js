@@ -1,7 +1,7 @@
 // Builds the console ahead, so that Preact is not installed with the package.
 import { copyFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
-import { STYLE } from '../dist/client/report/markup.js';
+import { STYLE } from '../dist/client/report/style.js';
 
 const outdir = 'dist/console';
 

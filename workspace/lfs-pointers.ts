@@ -45,7 +45,7 @@ async function withFile<T>(file: string | Buffer, read: (handle: fs.FileHandle) 
 }
 
 /** As much of a file as a pointer can take up. */
-export const readStart = (file: string | Buffer) =>
+export const readPointerText = (file: string | Buffer) =>
   withFile(file, async (handle) => {
     const { buffer, bytesRead } = await handle.read(Buffer.alloc(LONGEST_POINTER_BYTES));
     return buffer.toString('latin1', 0, bytesRead);

@@ -15,7 +15,7 @@ import {
   parsePointer,
   pointerTo,
   pointerToBytes,
-  readStart,
+  readPointerText,
   textOfPointer,
   type Pointer,
 } from './lfs-pointers.ts';
@@ -171,7 +171,7 @@ export async function asPointers(
   } finally {
     for (const file of files.filter((each) => records.has(each) && isPlain(each))) {
       const target = absolute(shadow, file).toString();
-      const pointer = parsePointer((await readStart(target)) ?? '');
+      const pointer = parsePointer((await readPointerText(target)) ?? '');
       if (pointer && blobOf(shadow, pointer).id === records.get(file)?.id) await restoreContent(target, pointer);
     }
   }

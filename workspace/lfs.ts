@@ -14,7 +14,7 @@ import {
   parsePointer,
   POINTER_START,
   pointerTo,
-  readStart,
+  readPointerText,
   type Pointer,
 } from './lfs-pointers.ts';
 import { checkLinkedUrl, readSettings, refusal, resolveUrl, transportOf } from './linked-urls.ts';
@@ -45,7 +45,7 @@ export async function addLfsFiles(checkout: Checkout, options: LfsOptions): Prom
   const pointers = new Map<BytePath, Pointer>();
   const unsupported: LeftOut[] = [];
   for (const file of await gitPaths(['ls-files', '-z', '--', LFS_FILES], optionsIn(checkout))) {
-    const text = (await readStart(absolute(file))) ?? '';
+    const text = (await readPointerText(absolute(file))) ?? '';
     const pointer = parsePointer(text);
     if (pointer) pointers.set(file, pointer);
     else if (text.startsWith(POINTER_START)) unsupported.push(leave(file, 'They are not in the standard form.'));
@@ -76,7 +76,7 @@ export async function addLfsFiles(checkout: Checkout, options: LfsOptions): Prom
 /** Copies to the clone as many objects as can be had. Returns why a fetch failed, if one did. */
 async function fetchObjects(checkout: Checkout, pointers: Pointer[], options: LfsOptions): Promise<string | undefined> {
   if (!hasGitLfs()) throw refusal('git-lfs is not installed on the worker.');
-  const { url, endpoint } = await serverOf(checkout, options.host);
+  const { url, endpoint } = await lfsServerOf(checkout, options.host);
   if (transportOf(url) === 'file') {
     // git-lfs would run git in the source, and so obey its configuration.
     await copyObjects(await localGitDir(fileURLToPath(url)), checkout.gitDir, pointers, options.signal);
@@ -99,7 +99,7 @@ async function fetchObjects(checkout: Checkout, pointers: Pointer[], options: Lf
 export const lfsEndpointOf = (url: string) =>
   /^https?:/.test(url) ? `${url.replace(/(\.git)?\/*$/, '')}.git/info/lfs` : url;
 
-async function serverOf(checkout: Checkout, host: Host): Promise<Server> {
+async function lfsServerOf(checkout: Checkout, host: Host): Promise<Server> {
   const hasSettings = await fs.lstat(path.join(checkout.folder, '.lfsconfig')).catch(() => undefined);
   if (hasSettings && !hasSettings.isFile()) throw refusal('.lfsconfig is not a regular file.');
   const settings = await (hasSettings && readSettings('.lfsconfig', optionsIn(checkout)))?.catch((error: unknown) => {

@@ -8,7 +8,7 @@ import { portableItems, roundsOf } from './history.ts';
 import {
   cacheMark,
   expectShape,
-  finished,
+  finalBody,
   jsonArguments,
   parseEvent,
   type Completion,
@@ -42,7 +42,7 @@ export function anthropicBody(prompt: Prompt) {
     tool_choice: tools.length && forbidsCalls ? { type: 'none' as const } : undefined,
     messages: messagesOf(prompt),
   };
-  return finished(
+  return finalBody(
     body,
     omits.filter((name) => name !== 'max_tokens'),
     prompt.extraBody,

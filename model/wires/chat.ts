@@ -16,7 +16,7 @@ import {
   bearer,
   cacheMark,
   expectShape,
-  finished,
+  finalBody,
   jsonArguments,
   parseEvent,
   type Completion,
@@ -61,7 +61,7 @@ export function chatBody(prompt: Prompt) {
     tool_choice: tools.length && forbidsCalls ? ('none' as const) : undefined,
     messages: traits?.family === 'claude' ? withCacheMarks(messages, prompt) : messages,
   };
-  return finished(body, omits, prompt.extraBody);
+  return finalBody(body, omits, prompt.extraBody);
 }
 
 /** Behind OpenRouter or LiteLLM, Claude caches up to a marked part. The first mark is shared between threads. */

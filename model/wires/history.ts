@@ -6,7 +6,7 @@ import type { Prompt } from './wire.ts';
 const MAX_NAME_LENGTH = 64;
 
 /** The same name always gives the same result, so a prompt's prefix never changes. */
-export function fitted(name: string, maxLength: number): string {
+export function portableName(name: string, maxLength: number): string {
   if (name.length <= maxLength && /^[\w-]+$/.test(name)) return name;
   const hash = createHash('sha256').update(name).digest('hex').slice(0, 12);
   return `${name.replace(/[^\w-]/g, '_').slice(0, maxLength - hash.length - 1)}_${hash}`;
@@ -18,9 +18,9 @@ export function portableItems({ items, tools }: Prompt, maxIdLength: number): Pr
   const listed = new Set(tools.map(({ name }) => name));
   return items.map((item) => {
     if (item.type !== 'call' && item.type !== 'output') return item;
-    const callId = ownIds.has(item.callId) ? item.callId : fitted(item.callId, maxIdLength);
+    const callId = ownIds.has(item.callId) ? item.callId : portableName(item.callId, maxIdLength);
     if (item.type === 'output' || listed.has(item.tool)) return { ...item, callId };
-    return { ...item, callId, tool: fitted(item.tool, MAX_NAME_LENGTH) };
+    return { ...item, callId, tool: portableName(item.tool, MAX_NAME_LENGTH) };
   });
 }
 

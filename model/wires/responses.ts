@@ -7,7 +7,7 @@ import { dataUrl, portableItems } from './history.ts';
 import {
   bearer,
   expectShape,
-  finished,
+  finalBody,
   jsonArguments,
   parseEvent,
   type Completion,
@@ -48,11 +48,11 @@ export function responsesBody(prompt: Prompt) {
         : undefined,
     input: items.flatMap((item) => inputItem(item, usedIds) ?? []),
   };
-  return finished(body, prompt.omits, prompt.extraBody);
+  return finalBody(body, prompt.omits, prompt.extraBody);
 }
 
 function asFunction(item: PromptItem): PromptItem {
-  if (!('payload' in item) || item.payload === 'function') return item;
+  if ((item.type !== 'call' && item.type !== 'output') || item.payload === 'function') return item;
   if (item.type === 'output') return { ...item, payload: 'function' };
   return { ...item, payload: 'function', arguments: jsonArguments(item), native: undefined };
 }

@@ -78,7 +78,7 @@ function merged(base: Fields, extra: Fields): Fields {
 }
 
 /** A wire's body less the fields that were refused, and with the operator's `extra_body`. */
-export function finished<Body extends Fields>(body: Body, omits: Optional[] = [], extraBody: Fields = {}): Body {
+export function finalBody<Body extends Fields>(body: Body, omits: Optional[] = [], extraBody: Fields = {}): Body {
   const present = (fields: Fields, path: string): Fields =>
     Object.fromEntries(
       Object.entries(fields)

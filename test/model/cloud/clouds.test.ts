@@ -2,7 +2,7 @@ import { AnthropicBedrock } from '@anthropic-ai/bedrock-sdk';
 import { AnthropicVertex } from '@anthropic-ai/vertex-sdk';
 import { traitsOfModel } from '../../../model/catalog.ts';
 import { ModelClient } from '../../../model/client.ts';
-import { judge } from '../../../model/retry.ts';
+import { judgeFailure } from '../../../model/retry.ts';
 import { Secrets } from '../../../protocol/secrets.ts';
 import { loadSetup } from '../../../workers/config.ts';
 import { afterTest, Scratch } from '../../support/scratch.ts';
@@ -141,7 +141,7 @@ describe('Bedrock', () => {
     [500, 'InternalServerException', 'Oops', 'InternalServerError', /later/],
   ])('%d %s: %s', async (status, name, message, kind, advice) => {
     const cloud = await serve(awsError(status, name, message));
-    const { error } = judge((await (await onBedrock(cloud)).ask()).error, 1, 0);
+    const { error } = judgeFailure((await (await onBedrock(cloud)).ask()).error, 1, 0);
     expect(error).toMatchObject({ kind, requestId: 'r-1', message: expect.stringMatching(advice) });
     expect(cloud.requests).toHaveLength(1);
   });
@@ -263,7 +263,7 @@ describe('Vertex', () => {
     [403, 'PERMISSION_DENIED', 'Permission denied', 'Unauthorized', /aiplatform\.user/, 2],
   ])('%d %s: %s', async (code, status, message, kind, advice, requests) => {
     const cloud = await serve(googleError(code, status, message));
-    const { error } = judge((await (await onVertex(cloud, await serve(googleToken))).ask()).error, 1, 0);
+    const { error } = judgeFailure((await (await onVertex(cloud, await serve(googleToken))).ask()).error, 1, 0);
     expect(error).toMatchObject({ kind, message: expect.stringMatching(advice) });
     expect(cloud.requests).toHaveLength(requests);
   });
