@@ -61,7 +61,8 @@ export class CloneCache {
     if (!name && !/^[\da-f]{4,64}$/i.test(wanted ?? '')) throw missing();
 
     const anyId = [...listing.refs.values()][0] ?? wanted ?? '';
-    if (!existsSync(this.#gitDir)) await this.#git('/', 'init', '--bare', '--template=', formatOf(anyId), this.#gitDir);
+    if (!existsSync(this.#gitDir))
+      await this.#git('/', 'init', '--bare', '--template=', '--initial-branch=main', formatOf(anyId), this.#gitDir);
     const isOther = name !== undefined && !/^refs\/(heads|tags)\//.test(name);
     await remote.fetch(this.#gitDir, ['+refs/heads/*:refs/heads/*', TAGS, ...(isOther ? [`+${name}:${OTHER}`] : [])]);
     const revision = wanted ?? (isOther ? OTHER : (name ?? ''));

@@ -1,5 +1,6 @@
 import { describeFiles } from '../protocol/diffs.ts';
 import type { Checkpoint, CheckpointPatches } from '../protocol/hosts.ts';
+import { GitError } from './git.ts';
 import type { Snapshots } from './snapshots.ts';
 
 /** A clone at the thread's base commit. */
@@ -46,6 +47,15 @@ export async function restore(target: RestoreTarget, checkpoint: Checkpoint): Pr
   return { startTree: target.baseTree, restored: 0 };
 }
 
+/** Git exits as it does for a patch that does not fit, so only its words tell. It runs in the C locale. */
+const FAILING_DISK = /(No space left on device|Out of diskspace|quota exceeded|Input\/output error)$/im;
+
+/** A failing disk or a git that was killed says nothing about the patch, and the next attempt may restore it. */
+function isFaultOfHost(error: unknown): boolean {
+  if (error instanceof GitError) return error.exitCode === undefined || FAILING_DISK.test(error.message);
+  return error instanceof Error && 'syscall' in error;
+}
+
 /** Undefined if a patch does not fit. The files may then hold the other patch. */
 async function apply(target: RestoreTarget, ownTurnId: string, { earlier, own }: CheckpointPatches) {
   const snapshots = target.snapshots();
@@ -53,8 +63,7 @@ async function apply(target: RestoreTarget, ownTurnId: string, { earlier, own }:
     snapshots.apply(patch).then(
       () => true,
       (error: unknown) => {
-        // A failing disk says nothing about the patch, and the next attempt may restore it.
-        if (error instanceof Error && 'syscall' in error) throw error;
+        if (isFaultOfHost(error)) throw error;
         target.onMisfit(error);
         return false;
       },
