@@ -3,6 +3,7 @@ import { absenceOf, beginWaitForHost, lastPlacement, type Ledger, type Turn } fr
 import type { Config } from '../protocol/config.ts';
 import { formatDuration } from '../protocol/duration.ts';
 import { turnError, TurnStopped } from '../protocol/errors.ts';
+import { isClone } from '../protocol/events.ts';
 import { hostQueueOf, intakeQueueOf, type Route } from '../protocol/workflow.ts';
 import { activityFailure } from './failures.ts';
 import type { HostLease } from './host/leases.ts';
@@ -65,10 +66,10 @@ export class HostRouter {
     if (absence === 0) return { queue, isPinned: true };
 
     const awayMs = Math.min(absence, uptimeMs);
-    const isClone = 'git' in turn.workspace;
-    if (awayMs < (isClone ? this.#patience.restore_after : this.#patience.wait_for_host)) return undefined;
+    const canMove = isClone(turn.workspace);
+    if (awayMs < (canMove ? this.#patience.restore_after : this.#patience.wait_for_host)) return undefined;
     // A sub-agent fails instead, and its parent restores the files.
-    if (isClone && !turn.parent) return anyHost;
+    if (canMove && !turn.parent) return anyHost;
     const message = `The workspace is on host ${last.hostName}, which has been away for ${formatDuration(absence)}. Start its worker, then resume the turn.`;
     throw activityFailure(turnError('WorkspaceUnavailable', message), { retry: false });
   }

@@ -1,3 +1,4 @@
+// Each activity joins the ledger and an engine: it claims the right to act, acts, and records what came of it.
 import { activityInfo } from '@temporalio/activity';
 import { closeApproval, concludeTurn, failDelivery, pauseTurn, steerTurn, stopTurn } from '../ledger/index.ts';
 import { decisionSchema, type Decision } from '../protocol/approvals.ts';
@@ -20,7 +21,6 @@ import { createOpeningActivities, type OpeningParts } from './open-turn.ts';
 import { createReviewCall } from './review-call.ts';
 import { createRunTool, createSettleCall, type ToolParts } from './run-tool.ts';
 import { createSampleModel, type SamplingParts } from './sample-model.ts';
-// Each activity joins the ledger and an engine: it claims the right to act, acts, and records what came of it.
 
 /** What each activity, or close group of them, works with. */
 interface PartsByActivity {

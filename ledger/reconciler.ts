@@ -1,3 +1,5 @@
+// The store and Temporal cannot change in one transaction. So a change is stored first, and `reconcile` then does what
+// the turn's row calls for. Whoever made the change tries at once. Followers and workers try again until it is done.
 import { randomUUID } from 'node:crypto';
 import type { Client } from '@temporalio/client';
 import type { Decision } from '../protocol/approvals.ts';
@@ -8,8 +10,6 @@ import type { Scheduling } from '../protocol/request.ts';
 import { asCodeSpan, pawlCommand } from '../protocol/text.ts';
 import { DECIDED_SIGNAL, type Ending, type TurnInput } from '../protocol/workflow.ts';
 import { confirmSignalled, decideApproval } from './approvals.ts';
-// The store and Temporal cannot change in one transaction. So a change is stored first, and `reconcile` then does what
-// the turn's row calls for. Whoever made the change tries at once. Followers and workers try again until it is done.
 import type { Ledger } from './ledger.ts';
 import { admit, confirmStart, ThreadBusy, withdrawTurn, type Admission } from './lifecycle/admission.ts';
 import { closeTurn, stopTurn } from './lifecycle/closing.ts';

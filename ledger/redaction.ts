@@ -1,6 +1,6 @@
+// No key is stored, so what holds one is stored altered. These rules keep an altered request from being acted on.
 import { failure, UsageError } from '../protocol/errors.ts';
 import { describeWorkspace } from '../protocol/events.ts';
-// No key is stored, so what holds one is stored altered. These rules keep an altered request from being acted on.
 import { titleOf, type TurnOptions, type TurnRequest } from '../protocol/request.ts';
 import { REDACTED, type Secrets } from '../protocol/secrets.ts';
 import type { Ledger, TurnTransaction } from './ledger.ts';

@@ -1,8 +1,8 @@
+// Whether the sandbox made a command fail, what it denied, and which setting would allow it. The kernel tells nobody
+// but the command, so this reads what the command printed.
 import { constants } from 'node:os';
 import { resolve } from 'node:path';
 import { isLoopbackAddress, parseHostPattern } from '../protocol/network.ts';
-// Whether the sandbox made a command fail, what it denied, and which setting would allow it. The kernel tells nobody
-// but the command, so this reads what the command printed.
 import { oneLine } from '../protocol/text.ts';
 import { NO_NETWORK, plain } from './clues.ts';
 import { isWithin, realPaths } from './paths.ts';

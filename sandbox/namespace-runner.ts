@@ -1,3 +1,4 @@
+// A turn's processes under bubblewrap, as the supervisor process holds them.
 import { spawn, type ChildProcess, type StdioOptions } from 'node:child_process';
 import { closeSync, existsSync, openSync, readFileSync } from 'node:fs';
 import type { Server } from 'node:net';
@@ -5,7 +6,6 @@ import { createInterface } from 'node:readline';
 import type { Readable, Writable } from 'node:stream';
 import type { Runner, Spawned } from './command.ts';
 import { ExecLoop } from './exec-loop.ts';
-// A turn's processes under bubblewrap, as the supervisor process holds them.
 import {
   CONTROL_FOLDER,
   INIT_FD,

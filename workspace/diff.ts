@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { BoundedDiff, TreeDiff } from '../protocol/hosts.ts';
-import { bytesOf, git, gitPaths, type BytePath } from './git.ts';
+import { bytesOf, git, type BytePath } from './git.ts';
 import { STUB_MODE } from './large-files.ts';
 import { prefixOf, type ShadowRepository } from './shadow-repository.ts';
 import { changesBetween, readBlobs, sizesOf, treeWith, type FileChange } from './trees.ts';
@@ -31,7 +31,7 @@ export async function boundedDiff(
       to,
       undone.map((change) => [change.file, change.from]),
     );
-    return { tree, ...(await diffTrees(shadow, from, tree, maxBytes)) };
+    return { tree, ...(await patchBetween(shadow, from, tree, maxBytes)) };
   };
   let diff = await diffWithout([]);
   for (const ratio of PATCH_RATIOS) {
@@ -78,30 +78,20 @@ function opaqueIds(patch: Buffer): string[] {
   return [...new Set(ids)].filter((id) => /[^0]/.test(id));
 }
 
-export async function diffTrees(
+/** With paths relative to the repository's root. */
+export async function patchBetween(
   shadow: ShadowRepository,
   from: string,
   to: string,
   maxBytes: number,
-): Promise<TreeDiff> {
-  if (from === to) return { patch: Buffer.alloc(0), truncated: false, changedFiles: [] };
+): Promise<Pick<TreeDiff, 'patch' | 'truncated'>> {
+  if (from === to) return { patch: Buffer.alloc(0), truncated: false };
   const prefix = prefixOf(shadow);
-  const diff = (...format: string[]) => ['diff-tree', '-r', '--no-renames', ...format, '--end-of-options', from, to];
-  const options = { gitDir: shadow.gitDir };
-  const [names, patch] = await Promise.all([
-    gitPaths(diff('-z', '--name-only'), options),
-    git(
-      diff('--patch', '--binary', `--src-prefix=a/${prefix}`, `--dst-prefix=b/${prefix}`),
-      options,
-      maxBytes + LOOKAHEAD_BYTES,
-    ),
-  ]);
+  const format = ['--patch', '--binary', `--src-prefix=a/${prefix}`, `--dst-prefix=b/${prefix}`];
+  const args = ['diff-tree', '-r', '--no-renames', ...format, '--end-of-options', from, to];
+  const patch = await git(args, { gitDir: shadow.gitDir }, maxBytes + LOOKAHEAD_BYTES);
   const truncated = patch.length > maxBytes;
-  return {
-    patch: truncated ? patch.subarray(0, cutPoint(patch, maxBytes)) : patch,
-    truncated,
-    changedFiles: names.map((name) => prefix + bytesOf(name).toString()),
-  };
+  return { patch: truncated ? patch.subarray(0, cutPoint(patch, maxBytes)) : patch, truncated };
 }
 
 /** After the last whole file that fits, or else after the last whole line. */

@@ -2,10 +2,10 @@ import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import type { BoundedDiff, TreeDiff } from '../protocol/hosts.ts';
+import type { BoundedDiff } from '../protocol/hosts.ts';
 import { isWithin, realPathOr } from '../sandbox/index.ts';
 import { convertTrees } from './conversion.ts';
-import { boundedDiff, diffTrees, nameOf } from './diff.ts';
+import { boundedDiff, nameOf } from './diff.ts';
 import { bytesOf, git, GitError, gitPaths, joinPaths, toBytePath, type BytePath, type GitOptions } from './git.ts';
 import { STUB_MODE, stubsFor } from './large-files.ts';
 import { asPointers, findLfsFiles, lfsEntriesFor, withOldPointers } from './lfs-snapshots.ts';
@@ -60,12 +60,7 @@ export class Snapshots {
     });
   }
 
-  /** The change between two results of `take`, with paths relative to the repository's root. */
-  diff(from: string, to: string, maxBytes: number): Promise<TreeDiff> {
-    return this.#enqueue((shadow) => diffTrees(shadow, from, to, maxBytes));
-  }
-
-  /** The change of the working bytes, without the files that are too large. `tree` is what it leads to. */
+  /** The change of the working bytes between two results of `take`, without the files that are too large. `tree` is what it leads to. */
   rawDiff(from: string, to: string, maxBytes: number): Promise<BoundedDiff & { tree: string }> {
     return this.#enqueue((shadow) => boundedDiff(shadow, from, to, maxBytes));
   }
@@ -108,7 +103,7 @@ export class Snapshots {
     await git(['repack', '-a', '-d', '-l', '-n', '-q', '--keep-unreachable', '--threads=1'], { gitDir });
   }
 
-  /** Applies a whole result of `diff` to the working files, or throws and leaves them as they were. */
+  /** Applies a whole result of `rawDiff` to the working files, or throws and leaves them as they were. */
   async apply(patch: Buffer): Promise<void> {
     if (patch.length === 0) return;
     await this.#enqueue(async (shadow) => applyDiff(shadow, patch, await this.#excludedFrom(shadow)));
@@ -243,7 +238,7 @@ async function storeFiles(shadow: ShadowRepository, files: BytePath[]): Promise<
 const addToIndex = (files: BytePath[], options: GitOptions) =>
   git(['update-index', '--add', '--replace', '-z', '--stdin'], { ...options, input: joinPaths(files) });
 
-/** Applies a result of `diffTrees` to the working files. `excluded` are real paths inside the workspace. */
+/** Applies a patch to the working files. `excluded` are real paths inside the workspace. */
 async function applyDiff(shadow: ShadowRepository, patch: Buffer, excluded: string[]): Promise<void> {
   const { gitDir, root, workspace } = shadow;
   const apply = ['apply', '--whitespace=nowarn'];

@@ -11,6 +11,7 @@ import {
   type Ledger,
   type Turn,
 } from '../../ledger/index.ts';
+import { isClone } from '../../protocol/events.ts';
 import { isAwaitingSetup, type Placement } from '../../protocol/hosts.ts';
 import type { Toolbox } from '../../tools/index.ts';
 import { sandboxIdOf, type Workspaces } from '../../workspace/index.ts';
@@ -96,7 +97,7 @@ export class HostedTurns {
       const last = turns.findLast(({ placement }) => placement.current);
       if (last?.placement.current?.hostId !== workspaces.host.id)
         return !isAwaitingSetup(last?.placement.current) && !turns.some(({ placement }) => placement.hasLostWork);
-      if (!('git' in last.workspace)) return false;
+      if (!isClone(last.workspace)) return false;
       // Read without this worker's keys, which may have been replaced by the time that it is needed.
       if (!(await workspaces.isRestorable(filesOf(last), await readCheckpoint(ledger, last.threadId)))) return false;
       // That took a while, in which the thread may have been resumed.

@@ -2,7 +2,13 @@ import { statSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { getTurn, newTurnId } from '../../client/gateway.ts';
 import { describeError, exitCodeOf, UsageError } from '../../protocol/errors.ts';
-import { describeWorkspace, exitCodeOfEnvelope, type TurnEvent, type Workspace } from '../../protocol/events.ts';
+import {
+  describeWorkspace,
+  exitCodeOfEnvelope,
+  isClone,
+  type TurnEvent,
+  type Workspace,
+} from '../../protocol/events.ts';
 import type { TurnSummary } from '../../protocol/operations.ts';
 import { inheritOptions, optionsOf, type Start } from '../../protocol/request.ts';
 import { pawlCommand } from '../../protocol/text.ts';
@@ -143,7 +149,7 @@ async function prepareLocally(
 }
 
 function checkFolder(workspace: Workspace | undefined): void {
-  if (!workspace || !('path' in workspace)) return;
+  if (!workspace || isClone(workspace)) return;
   const refuse = (cause: string) => new UsageError(`Cannot work in ${workspace.path}: ${cause}.`);
   let isFolder: boolean | undefined;
   try {

@@ -1,3 +1,4 @@
+// Setups, `--check` and the Stop hooks have effects too, so they are calls with a row and a claim like the model's.
 import { summaryOf } from '../../protocol/call-summary.ts';
 import type { CallResult, RecordedCall } from '../../protocol/calls.ts';
 import { turnError, TurnFailure, type TurnError } from '../../protocol/errors.ts';
@@ -11,7 +12,6 @@ import { isAsGiven } from '../redaction.ts';
 import { withdrawAnswer } from '../sampling/steps.ts';
 import { isLive, type DueCall } from '../turn.ts';
 import { insertCalls, previewOf } from './rows.ts';
-// Setups, `--check` and the Stop hooks have effects too, so they are calls with a row and a claim like the model's.
 
 const MOST_REPAIRS = 3;
 const QUOTED_BYTES = 1200;

@@ -2,6 +2,7 @@ import { createHash, randomUUID } from 'node:crypto';
 import type { Asker } from '../../protocol/callers.ts';
 import { parseDuration } from '../../protocol/duration.ts';
 import { UsageError } from '../../protocol/errors.ts';
+import { isClone } from '../../protocol/events.ts';
 import type { Placement } from '../../protocol/hosts.ts';
 import {
   MOST_LABELS,
@@ -82,7 +83,7 @@ export function admit(
     } = request.resume
       ? await joinThread(db, request.resume, request.ifBusy, agent !== undefined)
       : { ...(await startThread(db, id, request)), team };
-    if (request.update && 'path' in thread.workspace)
+    if (request.update && !isClone(thread.workspace))
       throw new UsageError('update: only a clone can be updated. Merge the base into the folder yourself.');
     const now = await store.now(db);
     const details: TurnDetails = {

@@ -1,3 +1,4 @@
+// A step is claimed as a call is, but the latest attempt wins: asking a model twice is safe, and recording twice is not.
 import { formatDuration } from '../../protocol/duration.ts';
 import { turnError, type TurnError } from '../../protocol/errors.ts';
 import type { Transport } from '../../protocol/events.ts';
@@ -9,7 +10,6 @@ import type { Ledger, TurnTransaction } from '../ledger.ts';
 import { releaseSlot } from '../placement.ts';
 import { assertLive, isRunning, type Turn } from '../turn.ts';
 import { spendStep, timeLeftOf } from './budget.ts';
-// A step is claimed as a call is, but the latest attempt wins: asking a model twice is safe, and recording twice is not.
 
 type StepClaim = { type: 'recorded'; sampled: Sampled } | { type: 'claimed'; turn: Turn; timeLeftMs: number };
 

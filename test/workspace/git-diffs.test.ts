@@ -89,5 +89,5 @@ test('compacting stores the versions of a growing file once, and keeps every sna
   }
   await snapshots.compact();
   expect(Number(sh('shadow', 'find objects -type f -exec cat {} + | wc -c'))).toBeLessThan(1_500_000);
-  expect((await snapshots.diff(from, to, LIMIT)).changedFiles).toEqual(['log']);
+  expect((await snapshots.rawDiff(from, to, LIMIT)).changedFiles).toEqual(['log']);
 });

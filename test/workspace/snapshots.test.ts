@@ -7,7 +7,9 @@ import path from 'node:path';
 import { afterEach, beforeEach } from '@jest/globals';
 import { builtFile } from '../../sandbox/paths.ts';
 import { findProgram } from '../../workers/programs.ts';
+import { patchBetween } from '../../workspace/diff.ts';
 import { repositoryRoot } from '../../workspace/repository.ts';
+import { openShadowRepository } from '../../workspace/shadow-repository.ts';
 import { Snapshots } from '../../workspace/snapshots.ts';
 
 const env = { PATH: process.env.PATH, GIT_CONFIG_GLOBAL: '/dev/null', GIT_CONFIG_NOSYSTEM: '1' };
@@ -22,7 +24,7 @@ const open = (workspace = 'repo', exclude) =>
 async function change(script, snapshots = open(), maxBytes = 1 << 20) {
   const before = await snapshots.take();
   sh(script);
-  return snapshots.diff(before, await snapshots.take(), maxBytes);
+  return snapshots.rawDiff(before, await snapshots.take(), maxBytes);
 }
 const changed = async (...args) => (await change(...args)).changedFiles;
 
@@ -97,7 +99,7 @@ test('a new ignore rule drops new files, and does not show old ones as deleted',
   const first = await snapshots.take();
   await change('touch new.log', snapshots);
   sh(`echo '*.log' > .gitignore`);
-  expect((await snapshots.diff(first, await snapshots.take(), 1000)).changedFiles).toEqual(['.gitignore']);
+  expect((await snapshots.rawDiff(first, await snapshots.take(), 1000)).changedFiles).toEqual(['.gitignore']);
 });
 
 test('files of submodules and nested repositories are ordinary files', async () => {
@@ -135,7 +137,7 @@ test('an unreadable file keeps its last known content', async () => {
   const unprivileged = ['--dev-bind', '/', '/', '--unshare-user', '--cap-drop', 'ALL', process.execPath];
   const after = execFileSync(await findProgram('bwrap'), [...unprivileged, '--input-type=module', '-e', script]);
   sh('chmod 700 d');
-  expect((await open().diff(before, after.toString().trim(), 0)).changedFiles).toEqual(['z']);
+  expect((await open().rawDiff(before, after.toString().trim(), 0)).changedFiles).toEqual(['z']);
 });
 
 test('files may change and vanish during a snapshot', async () => {
@@ -146,7 +148,7 @@ test('files may change and vanish during a snapshot', async () => {
   try {
     sh('touch z');
     const trees = await Promise.all(Array.from({ length: 10 }, () => snapshots.take()));
-    for (const tree of trees) expect((await snapshots.diff(first, tree, 0)).changedFiles).toContain('z');
+    for (const tree of trees) expect((await snapshots.rawDiff(first, tree, 0)).changedFiles).toContain('z');
   } finally {
     writer.kill();
     await once(writer, 'exit');
@@ -177,7 +179,7 @@ test.each(['touch index.lock', 'echo damaged > index'])('a later process carries
   const first = await open().take();
   sh(`touch a; cd ../shadow; ${damage}`);
   const later = open();
-  expect((await later.diff(first, await later.take(), 1000)).changedFiles).toEqual(['a']);
+  expect((await later.rawDiff(first, await later.take(), 1000)).changedFiles).toEqual(['a']);
 });
 
 test('a long patch is cut between files, and the list of files stays whole', async () => {
@@ -186,7 +188,8 @@ test('a long patch is cut between files, and the list of files stays whole', asy
   const before = await snapshots.take();
   sh('seq 100 > a; rm b; ln -s a b; seq 200000 > c');
   const after = await snapshots.take();
-  const whole = (await snapshots.diff(before, after, Infinity)).patch;
+  const shadow = await openShadowRepository(at('shadow'), at('repo'));
+  const whole = (await patchBetween(shadow, before, after, Infinity)).patch;
   const [b, c] = ['b', 'c'].map((name) => whole.indexOf(`diff --git a/${name}`));
   const firstLine = whole.indexOf('\n') + 1;
   for (const [maxBytes, kept] of [
@@ -196,9 +199,12 @@ test('a long patch is cut between files, and the list of files stays whole', asy
     [firstLine + 3, firstLine],
     [0, 0],
   ]) {
-    const { patch, ...rest } = await snapshots.diff(before, after, maxBytes);
+    const { patch, truncated } = await patchBetween(shadow, before, after, maxBytes);
     expect(patch.toString()).toBe(whole.subarray(0, kept).toString());
-    expect(rest).toEqual({ truncated: true, changedFiles: ['a', 'b', 'c'] });
+    expect([truncated, (await snapshots.rawDiff(before, after, maxBytes)).changedFiles]).toEqual([
+      true,
+      ['a', 'b', 'c'],
+    ]);
   }
-  expect((await snapshots.diff(before, after, whole.length)).truncated).toBe(false);
+  expect((await patchBetween(shadow, before, after, whole.length)).truncated).toBe(false);
 });
