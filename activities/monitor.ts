@@ -7,7 +7,7 @@ import { describeError, TurnStopped } from '../protocol/errors.ts';
 import type { Log } from '../protocol/operations.ts';
 
 const HEARTBEAT_MS = 1000;
-const WORKFLOW_POLL_MS = 1000;
+const WORKFLOW_POLL_MS = 2000;
 /** Of the heartbeat timeout, so that one heartbeat may go missing. */
 const RARE_HEARTBEAT_SHARE = 0.375;
 
