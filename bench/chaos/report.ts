@@ -1,5 +1,5 @@
 import { fatalTurns } from './checker/ends.ts';
-import { groupBy, ofType, type Evidence, type Turn } from './checker/evidence.ts';
+import { groupBy, hasSucceeded, ofType, type Evidence, type Turn } from './checker/evidence.ts';
 import type { Fault } from './checker/faults.ts';
 
 const EXAMPLES = 5;
@@ -35,6 +35,9 @@ function tally(title: string, labels: string[]): string[] {
 
 function workloadRows({ threads, turns, events, watches, batches, pulls, webhooks }: Evidence): string[] {
   const [ends, decisions] = [ofType(events, 'ToolCallEnd'), ofType(events, 'ApprovalResolved')];
+  const setUp = new Set(ends.filter(({ tool }) => tool === 'setup').map(({ turnId }) => turnId));
+  const firstTurns = [...groupBy(turns, (turn) => turn.thread).values()].map(([first]) => first);
+  const cached = firstTurns.filter((turn) => turn.kind === 'service' && hasSucceeded(turn) && !setUp.has(turn.id));
   const kindOf = ({ kind, parent, startedBy }: Turn) =>
     parent ? 'run by a sub-agent' : startedBy ? `started by a ${startedBy}` : kind;
   return [
@@ -58,6 +61,7 @@ function workloadRows({ threads, turns, events, watches, batches, pulls, webhook
     '',
     'Also',
     row('Turns that began before the upgrade ended', turns.filter(({ isEarly }) => isEarly).length),
+    row('Environments that came from the setup cache', cached.length),
     row('Batches', batches.length),
     row('Pull requests', pulls.length),
     row('Webhooks', new Set(webhooks.map(({ id }) => id)).size),
