@@ -26,6 +26,8 @@ export interface Session {
   view: View;
   /** Undefined where PAWL_URL or TEMPORAL_ADDRESS names a cluster. */
   local: LocalMode | undefined;
+  /** Whether `gateway` is the API of a `pawl dev` that stands in for local mode. */
+  isWithDev?: boolean;
 }
 
 /** Local mode, if the turn is one that only a command can work on. */
@@ -64,7 +66,8 @@ export async function sessionWithDev(flags: CommonFlags, env: NodeJS.ProcessEnv)
   const gateway = offer && (await openRemote({ ...env, PAWL_URL: offer.url }, secrets));
   if (!gateway) return undefined;
   const running = await gateway.list({ status: 'running', limit: Math.min(offer.slots, 1000) }).catch(() => undefined);
-  if (running && running.length < offer.slots) return { gateway, view: viewFor(flags, env), local: undefined };
+  if (running && running.length < offer.slots)
+    return { gateway, view: viewFor(flags, env), local: undefined, isWithDev: true };
   await gateway.close();
   return undefined;
 }
@@ -76,6 +79,12 @@ export async function using<Result>(session: Session, use: (session: Session) =>
     session.view.close();
     await session.gateway.close();
   }
+}
+
+/** No command works on a turn of `pawl dev`, not even to close it. */
+export function reportIfDevIsStopped({ local, view }: Session, { turnId, taskQueue, status }: TurnSummary): void {
+  if (local && status === 'running' && !isLocalQueue(taskQueue) && !local.hasDevWorker())
+    view.notice(`Turn ${turnId} is waiting for its worker. Start it again with: ${pawlCommand('dev')}`);
 }
 
 const TAKE_OVER_POLL_MS = 500;
@@ -119,6 +128,7 @@ export async function followTurn(
     view.notice(`No command is working on turn ${id} any more. To continue it: ${pawlCommand('attach', id)}`);
   }
 
+  reportIfDevIsStopped(session, turn);
   const local = localModeOf(session, turn);
   const serving =
     local && (serve ? takeOver(local) : reportIfLeftOpen(local)).catch((error: unknown) => over.abort(error));

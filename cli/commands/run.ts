@@ -20,6 +20,7 @@ import {
   followTurn,
   localModeOf,
   queueOfDev,
+  reportIfDevIsStopped,
   sessionWithDev,
   using,
   withSession,
@@ -34,7 +35,9 @@ export async function run(prompt: string | undefined, flags: TurnFlags, env = pr
   const start = await startFrom(flags, { prompt: await readPrompt(prompt), workspace });
   const follow = (session: Session) => startAndFollow(session, flags, start);
   // An id may be that of a turn which an earlier command left open, and which only a command can go on with.
-  const withDev = !flags.id && !flags.detach && !flags.taskQueue && (await sessionWithDev(flags, env));
+  // Images may be more than the API takes.
+  const isPlain = !flags.id && !flags.detach && !flags.taskQueue && !start.request.images?.length;
+  const withDev = isPlain && (await sessionWithDev(flags, env));
   if (!withDev) return withSession(flags, follow, env);
   return using(withDev, async (session) => (await checkForDev(flags, start, env), follow(session)));
 }
@@ -91,8 +94,11 @@ export async function startAndFollow(
   if (!isReady) return 130;
 
   const starting = gateway.start(id, request, scheduling);
+  const devGone = new AbortController();
   const abort = () =>
-    starting.then(() => gateway.abort(id)).catch((error: unknown) => view.notice(describeError(error)));
+    starting
+      .then(() => gateway.abort(id))
+      .catch((error: unknown) => (session.isWithDev ? devGone.abort() : view.notice(describeError(error))));
   stopSignal().addEventListener('abort', () => void abort());
   const turn = await starting;
   if (flags.detach && !stopSignal().aborted) {
@@ -102,10 +108,22 @@ export async function startAndFollow(
   }
   const prompt = process.stdin.isTTY && process.stderr.isTTY ? new ApprovalPrompt(session) : undefined;
   const onEvent = (event: TurnEvent) => (view.event(event), prompt?.event(event));
-  const envelope = await followTurn(session, turn, { serve: true, onEvent });
+  const envelope = await followTurn(session, turn, { serve: true, onEvent, signal: devGone.signal }).catch(
+    (error: unknown) => {
+      if (!devGone.signal.aborted) throw error;
+    },
+  );
+  if (!envelope) return abortWithoutDev(view, flags, id);
   const isWatched =
     followsWatch && request.watch && envelope.type === 'TurnComplete' && !envelope.error && envelope.delivery;
   return isWatched ? followWatch(session, await gateway.deliveries.watchOf(id), flags) : exitCodeOfEnvelope(envelope);
+}
+
+/** Otherwise the turn would go on when `pawl dev` is next started. */
+async function abortWithoutDev(view: View, flags: TurnFlags, id: string): Promise<number> {
+  await withSession(flags, ({ gateway }) => gateway.abort(id));
+  view.notice(`Turn ${id} will not go on. It ends as aborted when pawl dev runs again.`);
+  return 130;
 }
 
 /** An id may name a turn that has ended already. Then nothing was started, and the exit code is that turn's. */
@@ -137,6 +155,7 @@ async function prepareLocally(
   );
 
   for (const turn of thread) {
+    reportIfDevIsStopped(session, turn);
     if (
       turn.status !== 'running' ||
       turn.turnId === id ||

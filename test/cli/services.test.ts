@@ -67,6 +67,24 @@ test('pawl dev works on a run that is set up as it is, while it has room, and on
   expect([await workerOfRun(), shell.requests.length]).toEqual(['its own', 5]);
 });
 
+test('a signal aborts a run whose pawl dev has stopped, and attach says what the turn waits for', async () => {
+  const shell = await Shell.create(fault.silence());
+  const { dev } = await startDev(shell);
+  const hanging = shell.pawl(['run', 'Hang.']);
+  await until('its request', () => shell.requests[0]);
+  await dev.signalGroup('SIGTERM').exit(0);
+  await hanging.signalGroup('SIGINT').exit(130);
+  const requests = shell.requests.length;
+
+  const [{ turnId }] = JSON.parse((await shell.pawl(['ls', '--json']).exit(0)).stdout);
+  const attached = shell.pawl(['attach', turnId]);
+  await printed(attached, 'pawl dev');
+  await attached.signalGroup('SIGINT').exit(130);
+  await startDev(shell);
+  const { last } = await shell.pawl(['attach', turnId, '--json']).exit(130);
+  expect([last.type, shell.requests.length]).toEqual(['TurnAborted', requests]);
+});
+
 test('pawl dev serves its UI, and works on a detached turn in a clone', async () => {
   const shell = await Shell.create([reply(exec('c1', 'echo x > new')), reply(say('Done.')), reply(say('Again.'))]);
   shell.env.PAWL_TASK_QUEUE = 'own';
