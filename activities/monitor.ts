@@ -5,6 +5,7 @@ import { isLive, type Ledger, type Reconciler, type Turn } from '../ledger/index
 import type { StopReason } from '../protocol/calls.ts';
 import { describeError, TurnStopped } from '../protocol/errors.ts';
 import type { Log } from '../protocol/operations.ts';
+import type { HostLease } from './host/leases.ts';
 
 const HEARTBEAT_MS = 1000;
 const WORKFLOW_POLL_MS = 2000;
@@ -12,9 +13,10 @@ const WORKFLOW_POLL_MS = 2000;
 const RARE_HEARTBEAT_SHARE = 0.375;
 
 interface MonitorOptions {
-  heartbeatMs?: number;
-  /** While this says that a lease shows the worker to be alive, heartbeats are rare. See host/lost-hosts.ts. */
-  isLeased?: () => boolean;
+  /** While the host's lease shows the worker to be alive, heartbeats are rare. See host/lost-hosts.ts. */
+  isLeased?: boolean;
+  /** The work has effects, so a terminate must not wait for the next heartbeat. */
+  watchesWorkflow?: boolean;
   /** No other worker can take the work over, so a shutdown gives it time to finish. */
   hasGrace?: boolean;
   /** Whether the work has become pointless, although the turn goes on. */
@@ -25,12 +27,14 @@ interface MonitorOptions {
 export class ActivityMonitor {
   readonly #ledger: Ledger;
   readonly #reconciler: Reconciler;
+  readonly #hostLease: HostLease;
   readonly #log: Log;
   readonly #draining = new AbortController();
   readonly #graceOver = new AbortController();
   readonly #background = new Set<Promise<unknown>>();
 
-  constructor(ledger: Ledger, reconciler: Reconciler, log: Log) {
+  constructor(ledger: Ledger, reconciler: Reconciler, hostLease: HostLease, log: Log) {
+    this.#hostLease = hostLease;
     this.#ledger = ledger;
     this.#reconciler = reconciler;
     this.#log = log;
@@ -44,7 +48,7 @@ export class ActivityMonitor {
   async run<Result>(
     turnId: string,
     work: (signal: AbortSignal) => Promise<Result>,
-    { heartbeatMs, isLeased, hasGrace, isOver }: MonitorOptions = {},
+    { isLeased, watchesWorkflow, hasGrace, isOver }: MonitorOptions = {},
   ): Promise<Result> {
     const ledger = this.#ledger;
     const context = Context.current();
@@ -70,8 +74,9 @@ export class ActivityMonitor {
       }
     };
     let watching: Promise<void> | undefined;
-    // A terminate shows in the answer to a heartbeat. Where those are rare, it has to be asked for.
-    const watchSoon = isLeased && setTimeout(() => void (watching ??= watchWorkflow()), WORKFLOW_POLL_MS);
+    const watchSoon = watchesWorkflow
+      ? setTimeout(() => void (watching ??= watchWorkflow()), WORKFLOW_POLL_MS)
+      : undefined;
 
     const unwatch = ledger.watch({ topic: 'control', turnId }, () => void lookAtTurn().catch(complain));
     const onCancel = () => {
@@ -84,7 +89,11 @@ export class ActivityMonitor {
     drain.addEventListener('abort', onDrain);
     if (drain.aborted) onDrain();
     try {
-      return await withHeartbeat(() => work(controller.signal), heartbeatMs, isLeased);
+      return await withHeartbeat(
+        () => work(controller.signal),
+        HEARTBEAT_MS,
+        () => isLeased === true && this.#hostLease.isFresh,
+      );
     } catch (error) {
       throw controller.signal.reason === 'stopped' ? new TurnStopped() : error;
     } finally {

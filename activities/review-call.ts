@@ -3,7 +3,7 @@ import { readReview, recordReview, settingsOf } from '../ledger/index.ts';
 import { askGuardian } from '../model/index.ts';
 import { activityFailure } from './failures.ts';
 import { withDeadline } from './monitor.ts';
-import { SAMPLING_HEARTBEAT_MS, type SamplingParts } from './sample-model.ts';
+import type { SamplingParts } from './sample-model.ts';
 
 /** One attempt at the guardian's verdict on an approval request. It is retried as a step is. */
 export function createReviewCall({ ledger, monitor, models, conversations }: SamplingParts) {
@@ -30,6 +30,6 @@ export function createReviewCall({ ledger, monitor, models, conversations }: Sam
       if (review.type === 'retry') throw activityFailure(review.error, { retry: true, delayMs: review.delayMs });
     }
 
-    return monitor.run(turnId, reviewAndRecord, { heartbeatMs: SAMPLING_HEARTBEAT_MS });
+    return monitor.run(turnId, reviewAndRecord, { isLeased: true });
   };
 }

@@ -20,7 +20,7 @@ import { runCall, type Job, type Toolbox } from '../tools/index.ts';
 import type { Workspaces } from '../workspace/index.ts';
 import type { CheckWatch } from './host/check-watch.ts';
 import type { DiffSaver } from './host/diff-saver.ts';
-import { CallLease, type HostLease } from './host/leases.ts';
+import { CallLease } from './host/leases.ts';
 import { withDeadline, type ActivityMonitor } from './monitor.ts';
 import { runSetup } from './run-setup.ts';
 
@@ -34,13 +34,11 @@ export interface ToolParts {
   workspaces: Workspaces;
   diffs: DiffSaver;
   checks: CheckWatch;
-  hostLease: HostLease;
   leaseMs: number;
 }
 
 /** Claims a call, takes it as far as it can go, and records that. Null if it is not this handler's to run. */
-export function createRunTool(parts: ToolParts) {
-  const { ledger, monitor, toolbox, sandbox, workspaces, diffs, checks, hostLease, leaseMs } = parts;
+export function createRunTool({ ledger, monitor, toolbox, sandbox, workspaces, diffs, checks, leaseMs }: ToolParts) {
   // A worker that was restarted without the turn's environment must not run its calls under other rules.
   const canRun = (files: TurnFiles) =>
     workspaces.has(files) && workspaces.environments.allows(files.environment, files.workspace);
@@ -95,7 +93,7 @@ export function createRunTool(parts: ToolParts) {
 
   return async (turnId: string, key: CallKey): Promise<CallStatusPayload> => {
     const claim = { turnId, key, owner: randomUUID(), leaseMs: claimLength(leaseMs) };
-    const options = { hasGrace: true, isLeased: () => hostLease.isFresh };
+    const options = { hasGrace: true, isLeased: true, watchesWorkflow: true };
     return encodeCallStatus(await monitor.run(turnId, (signal) => claimRunAndRecord(claim, signal), options));
   };
 }

@@ -1,7 +1,7 @@
-import { randomUUID } from 'node:crypto';
 import { activityInfo } from '@temporalio/activity';
 import {
   claimStep,
+  newSamplerToken,
   ownsStep,
   recordStep,
   recordTextDelta,
@@ -17,7 +17,6 @@ import { traitsOf } from '../tools/index.ts';
 import { activityFailure } from './failures.ts';
 import { withDeadline, type ActivityMonitor } from './monitor.ts';
 
-export const SAMPLING_HEARTBEAT_MS = 2500;
 const FLUSH_MS = 50;
 
 export interface SamplingParts {
@@ -26,6 +25,7 @@ export interface SamplingParts {
   models: ModelClient;
   conversations: Conversations;
   maxRepeats: number;
+  hostId: string;
 }
 
 export interface SampleInput {
@@ -39,11 +39,17 @@ export interface SampleInput {
  * One attempt at one model response. Temporal's retry policy makes the next one. After a broken response that held
  * whole calls the workflow does, with the attempts that are left.
  */
-export function createSampleModel({ ledger, monitor, models, conversations, maxRepeats }: SamplingParts) {
+export function createSampleModel({ ledger, monitor, models, conversations, maxRepeats, hostId }: SamplingParts) {
   const transportOf = (turn: Turn) => transportFor(models.providers.get(settingsOf(turn).provider), turn.sampling);
 
   return (turnId: string, { step, maxRetries, spent = 0 }: SampleInput): Promise<Sampled> => {
-    const attempt: Attempt = { turnId, step, token: randomUUID(), number: spent + activityInfo().attempt, maxRetries };
+    const attempt: Attempt = {
+      turnId,
+      step,
+      token: newSamplerToken(hostId),
+      number: spent + activityInfo().attempt,
+      maxRetries,
+    };
     let isClaimed = false;
 
     async function claimSampleAndRecord(signal: AbortSignal): Promise<Sampled> {
@@ -75,7 +81,7 @@ export function createSampleModel({ ledger, monitor, models, conversations, maxR
     }
 
     const isOver = (turn: Turn) => isClaimed && !ownsStep(turn, attempt);
-    return monitor.run(turnId, claimSampleAndRecord, { heartbeatMs: SAMPLING_HEARTBEAT_MS, isOver });
+    return monitor.run(turnId, claimSampleAndRecord, { isLeased: true, isOver });
   };
 }
 

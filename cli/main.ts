@@ -5,6 +5,7 @@ import { Command, CommanderError, Option } from 'commander';
 import { describeError, TurnFailure, UsageError } from '../protocol/errors.ts';
 import { turnStatuses } from '../protocol/operations.ts';
 import { sandboxModes } from '../protocol/request.ts';
+import { skipWasmOptimizer } from './engine.ts';
 import {
   integer,
   label,
@@ -250,6 +251,7 @@ async function main(): Promise<number> {
   }
 }
 
+skipWasmOptimizer();
 suspendSafely();
 const exitCode = await main();
 await Promise.all([process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write('', done))));

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { sql } from 'kysely';
 import type { Host } from '../protocol/hosts.ts';
 import { hostQueueOf } from '../protocol/workflow.ts';
@@ -57,37 +58,41 @@ export async function countTakenSlots({ db }: Readable, hostId: string): Promise
   return count;
 }
 
-type HostKey = Pick<Host, 'id' | 'queue' | 'taskQueue'>;
+/** Names its host, so that a step can be found when that is lost. */
+export const newSamplerToken = (hostId: string) => `${hostId} ${randomUUID()}`;
 
-/** A turn that waits on anything else has no call on its host. */
-const turnsWithCalls = ({ db }: Readable, taskQueue: string) =>
-  db
+/** The ids of the turns that may have a call on a host, or a step that it is sampling. */
+export async function turnsWorkedOnBy({ db }: Readable, hostId: string, taskQueue: string): Promise<string[]> {
+  const turns = await db
     .selectFrom('turns')
     .select('id')
     .where('status', '=', 'running')
     .where('task_queue', '=', taskQueue)
-    .where('waiting_on', 'in', ['tool', 'host', 'worker']);
-
-/** The ids of the turns that may have a call on this host. */
-export async function turnsAwaitingHost(from: Readable, { id, taskQueue }: HostKey): Promise<string[]> {
-  return (await turnsWithCalls(from, taskQueue).where('host', '=', id).execute()).map((turn) => turn.id);
+    .where(({ eb, or }) =>
+      or([
+        eb('host', '=', hostId).and('waiting_on', 'in', ['tool', 'host', 'worker']),
+        eb('waiting_on', '=', 'model').and('state', 'like', `%"sampler":"${hostId} %`),
+      ]),
+    )
+    .execute();
+  return turns.map(({ id }) => id);
 }
 
-/** The same for the hosts that have been away for so long. Only the first few live hosts get them, so that a fleet does not all ask. */
-export async function turnsOfLostHosts(
+/** The hosts that went away within `sinceMs`. Only the first few live hosts get them, so that a fleet does not all act. */
+export async function newlyLostHosts(
   { store }: Ledger,
-  { queue, taskQueue }: HostKey,
-  away: { fromMs: number; toMs: number },
-): Promise<string[]> {
-  const { db, backend } = store;
-  const hosts = db.selectFrom('hosts').select('queue').where('task_queue', '=', taskQueue);
+  { queue, taskQueue }: Pick<Host, 'queue' | 'taskQueue'>,
+  sinceMs: number,
+): Promise<{ id: string; awayMs: number }[]> {
+  const { now } = store.backend;
+  const hosts = store.db.selectFrom('hosts').select('queue').where('task_queue', '=', taskQueue);
   const lost = await hosts
-    .where('alive_until', '<', sql<number>`${backend.now} - ${away.fromMs}`)
-    .where('alive_until', '>', sql<number>`${backend.now} - ${away.toMs}`)
+    .select(sql<number>`${now} - alive_until`.as('awayMs'))
+    .where('alive_until', '<', now)
+    .where('alive_until', '>', sql<number>`${now} - ${sinceMs}`)
     .execute();
   if (!lost.length) return [];
-  const first = await hosts.where('alive_until', '>', backend.now).orderBy('queue').limit(WATCHING_HOSTS).execute();
+  const first = await hosts.where('alive_until', '>', now).orderBy('queue').limit(WATCHING_HOSTS).execute();
   if (!first.some((host) => host.queue === queue)) return [];
-  const isOnLostHost = sql<boolean>`${hostQueueOf('')} || host in (${sql.join(lost.map((host) => host.queue))})`;
-  return (await turnsWithCalls(store, taskQueue).where(isOnLostHost).execute()).map((turn) => turn.id);
+  return lost.map((host) => ({ id: host.queue.slice(hostQueueOf('').length), awayMs: host.awayMs }));
 }

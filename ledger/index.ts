@@ -40,8 +40,9 @@ export {
   countTakenSlots,
   forgetHost,
   liveHosts,
-  turnsAwaitingHost,
-  turnsOfLostHosts,
+  newlyLostHosts,
+  newSamplerToken,
+  turnsWorkedOnBy,
 } from './hosts.ts';
 export { steerTurn } from './inbox.ts';
 export { Ledger, notInStore } from './ledger.ts';

@@ -191,3 +191,7 @@ export function errorCodeOf(error: unknown): string | undefined {
 export const noSuchTurn = (id: string) => new UsageError(`There is no turn ${id}.`, 'notFound');
 
 export const noSuchBatch = (id: string) => new UsageError(`There is no batch ${id}.`, 'notFound');
+
+/** What the loss of an activity's worker comes to, if it was the last attempt. */
+export const workerLost = () =>
+  turnError('WorkerLost', 'The worker died or fell silent, and no retry is left. Resume the turn.');

@@ -44,8 +44,8 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
   const leaseMs = config.worker.lease_ms;
 
   const reconciler = new Reconciler(ledger, async () => temporal, host);
-  const monitor = new ActivityMonitor(ledger, reconciler, log);
   const hostLease = new HostLease(ledger, host, leaseMs, log);
+  const monitor = new ActivityMonitor(ledger, reconciler, hostLease, log);
   const router = new HostRouter(ledger, hostLease, config.worker);
   const lostHosts = new LostHosts(ledger, temporal, host, leaseMs);
   const slots = new TurnSlots(ledger, host);
@@ -101,8 +101,8 @@ export function wire({ setup, ledger, temporal, host, log, isSearchable, tools, 
   const activities = createActivities({
     opening: { ledger, reconciler, monitor, router, providers, environments, defaults, isSearchable },
     acquiring: { ledger, monitor, slots, workspaces, toolbox, providers, conversations, hostedTurns, diffs, incoming },
-    sampling: { ledger, monitor, models, conversations, maxRepeats: config.max_repeats },
-    tools: { ledger, monitor, toolbox, sandbox, workspaces, diffs, checks, hostLease, leaseMs },
+    sampling: { ledger, monitor, models, conversations, maxRepeats: config.max_repeats, hostId: host.id },
+    tools: { ledger, monitor, toolbox, sandbox, workspaces, diffs, checks, leaseMs },
     closing: { ledger, models, conversations, log },
     delivery,
     batching: { ledger, reconciler, monitor, host, forges, log, checkRequest },

@@ -8,11 +8,14 @@ import {
   type ActivityOptions,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.ts';
-import { describeError, turnError, TurnFailure, type TurnError } from '../protocol/errors.ts';
+import { describeError, turnError, TurnFailure, workerLost, type TurnError } from '../protocol/errors.ts';
 import { TURN_STOPPED, type Route } from '../protocol/workflow.ts';
 
 /** Activities end by their own limits. This one only has to lie beyond them. */
 const NO_LIMIT = '30 days';
+
+/** For the activities that heartbeat rarely, whose loss shows sooner in their host's lease. */
+const BACKSTOP = '20s';
 
 const withOptions = (options: ActivityOptions) =>
   proxyActivities<Activities>({
@@ -43,7 +46,7 @@ export const localActivities = proxyLocalActivities<
 export const sampling = (attempts: number, summary: string) =>
   withOptions({
     summary,
-    heartbeatTimeout: '10s',
+    heartbeatTimeout: BACKSTOP,
     retry: { maximumAttempts: attempts, initialInterval: '200ms' },
   });
 
@@ -63,8 +66,8 @@ export const onHost = ({ queue, isPinned }: Route, summary: string, options: Act
 
 export const ACQUIRING: ActivityOptions = { retry: { ...persistently, maximumAttempts: 6 } };
 
-/** With one attempt, Temporal never replays a side effect. The timeout is a backstop: a lapsed lease reports a lost worker. */
-export const CALLING: ActivityOptions = { retry: { ...persistently, maximumAttempts: 1 }, heartbeatTimeout: '20s' };
+/** With one attempt, Temporal never replays a side effect. */
+export const CALLING: ActivityOptions = { retry: { ...persistently, maximumAttempts: 1 }, heartbeatTimeout: BACKSTOP };
 
 const causeOf = (error: unknown) => (error instanceof ActivityFailure ? error.cause : error);
 
@@ -84,7 +87,7 @@ export function errorOf(error: unknown): TurnError {
   const cause = causeOf(error);
   if (cause instanceof TurnFailure) return cause.error;
   if (cause instanceof TimeoutFailure) {
-    return turnError('WorkerLost', 'The worker died or fell silent, and no retry is left. Resume the turn.');
+    return workerLost();
   }
   const carried = cause instanceof ApplicationFailure ? (cause.details?.[0] as TurnError | undefined) : undefined;
   return carried?.kind

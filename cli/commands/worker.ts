@@ -6,6 +6,7 @@ import { serveHealth } from '../../workers/health.ts';
 import { createLog, installTemporalRuntime } from '../../workers/log.ts';
 import type { PawlWorker } from '../../workers/options.ts';
 import { loadToolsFile } from '../../workers/tools-file.ts';
+import { collectSooner } from '../engine.ts';
 import { secrets, stopSignal } from '../terminal.ts';
 
 export interface WorkerFlags {
@@ -33,6 +34,7 @@ export async function workUntilStopped(
 ): Promise<void> {
   const { config, taskQueue, concurrency, grace: graceMs, healthPort: port, healthHost: host = '127.0.0.1' } = flags;
   if (graceMs && graceMs > LONGEST_GRACE_MS) throw new UsageError('--grace: must be at most 24h.');
+  collectSooner();
   const stop = once(stopSignal(), 'abort');
   const log = createLog(secrets, process.stdout, process.env.PAWL_LOG_LEVEL);
   installTemporalRuntime(log);

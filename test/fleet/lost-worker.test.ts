@@ -37,12 +37,12 @@ test('a killed worker loses its call, which is not run again', async () => {
   child.kill('SIGKILL');
   await expectLost(lab, turn);
   await expect(turn.workflow.result()).rejects.toMatchObject({ cause: { type: 'Fatal' } });
-  expect(await endOfCall(turn)).toEqual(['WorkerLost']);
+  expect(await activityFailures(turn)).toEqual(['WorkerLost']);
   await keepHistory('settled-a-lost-call', turn.workflow);
 });
 
-/** How Temporal learned of the end of the turn's one call. */
-async function endOfCall(turn) {
+/** How Temporal learned of each activity that did not complete. */
+async function activityFailures(turn) {
   const { events } = await turn.workflow.fetchHistory();
   const ends = events.flatMap(
     (event) => event.activityTaskFailedEventAttributes ?? event.activityTaskTimedOutEventAttributes ?? [],
@@ -58,7 +58,7 @@ test('a worker that comes back reports the call of the one before it, ahead of a
   child.kill('SIGKILL');
   await lab.startWorker();
   await expectLost(lab, turn, { stale: false });
-  expect(await endOfCall(turn)).toEqual(['WorkerLost']);
+  expect(await activityFailures(turn)).toEqual(['WorkerLost']);
 });
 
 test.each([
@@ -107,4 +107,16 @@ test('a frozen worker loses its call, and cannot change the verdict when it thaw
   expect([next.last.error, lab.lines('marks')]).toEqual([null, 1]);
   const outputs = (await lab.items(turn.id)).filter(({ type }) => type === 'output');
   expect(outputs).toMatchObject([{ success: false, text: expect.stringContaining('unknown') }]);
+});
+
+test('a worker that is killed during a request spends one attempt, which another worker reports', async () => {
+  const lab = await fleet([fault.silence()], { lease_ms: 2000 });
+  lab.configure({ provider: { max_retries: 0 }, worker: { lease_ms: 2000 } });
+  const { child } = await workerProcess(lab);
+  const turn = await lab.begin();
+  await until('the request', () => lab.requests[0]);
+  await lab.startWorker({ host: 'b' });
+  child.kill('SIGKILL');
+  expect([(await turn.ended).last.error.code, lab.requests.length]).toEqual(['WorkerUnavailable', 1]);
+  expect(await activityFailures(turn)).toEqual(['WorkerLost']);
 });
