@@ -3,7 +3,7 @@ import { describeError } from '../protocol/errors.ts';
 import type { TurnFiles } from '../protocol/hosts.ts';
 import type { Sandbox } from '../sandbox/index.ts';
 import { runCall, type Job, type Toolbox } from '../tools/index.ts';
-import type { Workspaces } from '../workspace/index.ts';
+import { isFailingDisk, type Workspaces } from '../workspace/index.ts';
 
 interface SetupParts {
   toolbox: Toolbox;
@@ -33,7 +33,8 @@ export async function runSetup(
     if (outcome?.type === 'lost') return outcome;
     // The files may still hold a secret, so no model may see them.
     const text = `pawl could not ${outcome ? 'clean up after' : 'start'} it: ${describeError(error)}`;
-    return { type: 'ended', result: { outcome: 'failed', executed: outcome !== undefined, text } };
+    const isWorkersFault = isFailingDisk(error) || undefined;
+    return { type: 'ended', result: { outcome: 'failed', executed: outcome !== undefined, text, isWorkersFault } };
   } finally {
     setups.release(turn);
   }

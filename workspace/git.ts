@@ -1,3 +1,4 @@
+import { errorCodeOf } from '../protocol/errors.ts';
 import { execFile } from '../sandbox/index.ts';
 import { absoluteFolders } from './git-environment.ts';
 
@@ -27,6 +28,12 @@ export class GitError extends Error {
     this.timedOut = timedOut;
   }
 }
+
+/** Git has no exit code for these, so only its words tell. It runs in the C locale. */
+const FAILING_DISK = /(No space left on device|Out of diskspace|quota exceeded|Input\/output error)$/im;
+
+export const isFailingDisk = (error: unknown): boolean =>
+  error instanceof GitError ? FAILING_DISK.test(error.message) : /^E(NOSPC|DQUOT|IO)$/.test(errorCodeOf(error) ?? '');
 
 /** Runs git with no variable of the worker but PATH, and without system or global settings. Stops it at `maxBytes`. */
 export async function git(args: string[], options: GitOptions, maxBytes = Infinity): Promise<Buffer> {

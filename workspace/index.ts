@@ -11,3 +11,4 @@ export { Setups } from './setup/setups.ts';
 export { checkStartingFolder, realStartFolderOf } from './starting-folder.ts';
 export type { History } from './prepare.ts';
 export { Workspaces } from './workspaces.ts';
+export { isFailingDisk } from './git.ts';

@@ -1,6 +1,6 @@
 import { describeFiles } from '../protocol/diffs.ts';
 import type { Checkpoint, CheckpointPatches } from '../protocol/hosts.ts';
-import { GitError } from './git.ts';
+import { GitError, isFailingDisk } from './git.ts';
 import type { Snapshots } from './snapshots.ts';
 
 /** A clone at the thread's base commit. */
@@ -47,12 +47,9 @@ export async function restore(target: RestoreTarget, checkpoint: Checkpoint): Pr
   return { startTree: target.baseTree, restored: 0 };
 }
 
-/** Git exits as it does for a patch that does not fit, so only its words tell. It runs in the C locale. */
-const FAILING_DISK = /(No space left on device|Out of diskspace|quota exceeded|Input\/output error)$/im;
-
 /** A failing disk or a git that was killed says nothing about the patch, and the next attempt may restore it. */
 function isFaultOfHost(error: unknown): boolean {
-  if (error instanceof GitError) return error.exitCode === undefined || FAILING_DISK.test(error.message);
+  if (error instanceof GitError) return error.exitCode === undefined || isFailingDisk(error);
   return error instanceof Error && 'syscall' in error;
 }
 
