@@ -4,8 +4,6 @@ import type { Host } from '../protocol/hosts.ts';
 import { hostQueueOf } from '../protocol/workflow.ts';
 import type { Ledger, Readable } from './ledger.ts';
 
-const WATCHING_HOSTS = 3;
-
 /** Says that a host is there, and can be counted on for `leaseMs`. */
 export async function announceHost(
   { store }: Ledger,
@@ -78,7 +76,7 @@ export async function turnsWorkedOnBy({ db }: Readable, hostId: string, taskQueu
   return turns.map(({ id }) => id);
 }
 
-/** The hosts that went away within `sinceMs`. Only the first few live hosts get them, so that a fleet does not all act. */
+/** The hosts that went away within `sinceMs`. Only the first live host gets them, so that no loss is reported twice. */
 export async function newlyLostHosts(
   { store }: Ledger,
   { queue, taskQueue }: Pick<Host, 'queue' | 'taskQueue'>,
@@ -92,7 +90,7 @@ export async function newlyLostHosts(
     .where('alive_until', '>', sql<number>`${now} - ${sinceMs}`)
     .execute();
   if (!lost.length) return [];
-  const first = await hosts.where('alive_until', '>', now).orderBy('queue').limit(WATCHING_HOSTS).execute();
-  if (!first.some((host) => host.queue === queue)) return [];
+  const first = await hosts.where('alive_until', '>', now).orderBy('queue').limit(1).executeTakeFirst();
+  if (first?.queue !== queue) return [];
   return lost.map((host) => ({ id: host.queue.slice(hostQueueOf('').length), awayMs: host.awayMs }));
 }

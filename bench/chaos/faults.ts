@@ -67,11 +67,13 @@ const CHEAP: Fault['kind'][] = [
   'reset',
 ];
 
-/** Round after round of every kind, each in an order of its own. After the first, a round has the cheap ones thrice. */
+const LATER_ROUND = KINDS.flatMap((kind) => Array<Fault['kind']>(CHEAP.includes(kind) ? 6 : 1).fill(kind));
+
+/** Round after round of every kind, each in an order of its own. After the first, a round has each cheap one many times. */
 function schedule(seed: number, count: number): Fault['kind'][] {
   const kinds: Fault['kind'][] = [];
   for (let round = 0; kinds.length < count; round++) {
-    kinds.push(...randomFor(seed, `round-${round}`).shuffled(round ? [...KINDS, ...CHEAP, ...CHEAP] : KINDS));
+    kinds.push(...randomFor(seed, `round-${round}`).shuffled(round ? LATER_ROUND : KINDS));
   }
   return kinds;
 }

@@ -4,7 +4,7 @@ kind: Kustomization
 resources: [workers.yaml, api.yaml]
 images:
   # Build it from the Dockerfile, and name your registry here.
-  - { name: pawl, newName: registry.example.com/pawl, newTag: 0.1.0 }
+  - { name: pawl, newName: registry.example.com/pawl, newTag: 0.2.0 }
 configMapGenerator:
   # A change gives these a new name, so that the pods are replaced.
   - name: pawl-config

@@ -66,10 +66,31 @@ export async function stopTurn(ledger: Ledger, turnId: string, reason: AbortReas
  */
 export async function closeTurn(ledger: Ledger, turnId: string, ending: Ending): Promise<Envelope> {
   const forAgents: Ending = ending.type === 'aborted' ? ending : { type: 'aborted', reason: 'interrupted' };
-  for (let wait = 10; ; wait = Math.min(wait * 1.2, 250)) {
-    const { isClosed, agents = [] } = await ledger.update(turnId, (tx) => tryToClose(tx, ending));
-    if (isClosed) return readEnvelope(ledger, turnId);
-    await Promise.all([sleep(wait), ...agents.map((agent) => closeTurn(ledger, agent, forAgents))]);
+  await repeatUntil(ledger, turnId, async () => {
+    const { isClosed = false, agents = [] } = await ledger.update(turnId, (tx) => tryToClose(tx, ending));
+    await Promise.all(agents.map((agent) => closeTurn(ledger, agent, forAgents)));
+    return isClosed;
+  });
+  return readEnvelope(ledger, turnId);
+}
+
+/** Tries again whenever the turn has changed, and now and then for what no change tells, such as a lapsed lease. */
+async function repeatUntil(
+  ledger: Ledger,
+  turnId: string,
+  isDone: () => Promise<boolean>,
+  signal?: AbortSignal,
+): Promise<void> {
+  let wake = () => {};
+  const unwatch = (['events', 'control'] as const).map((topic) => ledger.watch({ topic, turnId }, () => wake()));
+  try {
+    for (let wait = 50; ; wait = Math.min(wait * 2, 250)) {
+      const changed = new Promise<void>((resolve) => (wake = resolve));
+      if (await isDone()) return;
+      await Promise.race([changed, sleep(wait, undefined, { signal })]);
+    }
+  } finally {
+    for (const end of unwatch) end();
   }
 }
 
@@ -85,8 +106,7 @@ export async function settleFiles(ledger: Ledger, turnId: string, signal: AbortS
     tx.waitOn('tool');
     return true;
   };
-  for (let wait = 10; !(await ledger.update(turnId, trySettling)); wait = Math.min(wait * 1.2, 250))
-    await sleep(wait, undefined, { signal });
+  await repeatUntil(ledger, turnId, () => ledger.update(turnId, trySettling), signal);
 }
 
 async function tryToClose(tx: TurnTransaction, ending: Ending): Promise<{ isClosed?: true; agents?: string[] }> {
@@ -156,6 +176,7 @@ export function recordHostCleanup(
     const lifecycle = tx.edit('lifecycle');
     if (lifecycle.closing?.host !== 'asked') return;
     lifecycle.closing = { ...lifecycle.closing, host: 'done' };
+    tx.wakeWatchers();
     forgetSessions(tx, sessions.exited);
     reportSessions(tx, sessions.stopped, 'was still running when the turn ended, and was stopped');
     if (check.warning) tx.warnOnce(check.warning);
