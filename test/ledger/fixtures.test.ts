@@ -1,8 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { pathToFileURL } from 'node:url';
+import { countMessages } from '../../ledger/index.ts';
 import { storeLocation } from '../../store/location.ts';
 import { exec, patch, reply, say, think } from '../../testing/index.ts';
 import { callFreeform } from '../../testing/replies.ts';
+import { freePort } from '../../workers/local/dev-server.ts';
 import { Lab } from '../support/lab.ts';
 import { until } from '../support/scratch.ts';
 import { keepStore, loadStore, recordedVersions } from '../support/store-fixtures.ts';
@@ -31,9 +33,24 @@ async function readWhole(handle) {
   return { ...(await handle.record()), threadDiff: await diff(), turnDiff: await diff({ turnOnly: true }) };
 }
 
+/** What the first release did not have. */
+async function readRest({ client, gateway }) {
+  const [{ batchId }] = await gateway.batches.list(10);
+  const { items, status, counts } = await gateway.batches.report(batchId);
+  return {
+    batch: { status, counts, items: items.map(({ name, turnId, delivery }) => ({ name, turnId, delivery })) },
+    tokens: await gateway.tokens.list(),
+    unsent: await countMessages(gateway.ledger),
+    spend: await gateway.ledger.db.selectFrom('spend').selectAll().execute(),
+    pushed: (await client.get(items[0].turnId).status()).delivery,
+  };
+}
+
 if (process.env.RECORD_STORE) {
   test('records a store of this version', async () => {
-    const lab = await Lab.start([
+    const lab = await Lab.create([
+      reply(exec('c1', 'echo pushed >> notes')),
+      done,
       reply(think('A file is missing.'), patch('c1', '*** Add File: hello', "+It's café.")),
       done,
       reply(callFreeform('c1', 'exec_command', 'true')),
@@ -43,7 +60,15 @@ if (process.env.RECORD_STORE) {
       done,
       reply(exec('c1', 'echo never >> notes')),
     ]);
+    // Nothing listens there, so the webhooks stay in the outbox.
+    lab.env.WEBHOOK_SECRET = `whsec_${btoa('a secret for a fixture alone')}`;
+    lab.configure({ webhooks: [{ url: `http://127.0.0.1:${await freePort()}/`, secret_env: 'WEBHOOK_SECRET' }] });
+    await lab.connect();
+    await lab.startWorker();
     const workspace = createOrigin(lab);
+    await lab.gateway.tokens.create({ name: 'ci', roles: ['submitter'], team: 'core' });
+    const batch = await lab.client.startBatch({ tasks: [{ name: 'one', prompt: 'Push it.', workspace }], push: true });
+    await batch.result();
     const completed = await lab.run({ workspace, labels: { team: 'core' } });
     const fatal = await lab.run({ workspace });
     const first = await lab.run({ workspace });
@@ -56,7 +81,7 @@ if (process.env.RECORD_STORE) {
     for (const [name, { id }] of Object.entries({ completed, fatal, first, second, pending }))
       turns[name] = await readWhole(lab.client.get(id));
     expect([fatal.last.error.code, turns.pending.turn.waitingOn]).toEqual(['Fatal', 'approval']);
-    keepStore(process.env.RECORD_STORE, storeLocation(lab.env), { root: lab.root, turns });
+    keepStore(process.env.RECORD_STORE, storeLocation(lab.env), { root: lab.root, turns, rest: await readRest(lab) });
     await pending.workflow.terminate();
   });
 }
@@ -67,11 +92,19 @@ describe.each(databases)('on %s', (_name, emptyStore) => {
     createOrigin(lab);
     lab.configure({ worker: { restore_after: '1s' } });
     lab.env.PAWL_STORE = await emptyStore();
-    const turns = await loadStore(version, lab.env.PAWL_STORE, lab.root);
+    const { turns, rest } = await loadStore(version, lab.env.PAWL_STORE, lab.root);
     await lab.connect();
 
     const statuses = (await lab.client.list()).map(({ status }) => status);
-    expect(statuses).toEqual(['running', 'completed', 'completed', 'failed', 'completed']);
+    expect(statuses).toEqual([
+      'running',
+      'completed',
+      'completed',
+      'failed',
+      'completed',
+      ...(rest ? ['completed'] : []),
+    ]);
+    expect(rest && (await readRest(lab))).toEqual(rest);
     for (const recorded of Object.values(turns))
       expect(await readWhole(lab.client.get(recorded.turn.turnId))).toMatchObject(recorded);
 

@@ -26,16 +26,16 @@ function dumpForPostgres(database) {
 }
 
 /** Saves a SQLite store, its dump for PostgreSQL, and what a client has read from it. */
-export function keepStore(version, file, { root, turns }) {
+export function keepStore(version, file, read) {
   const database = new Database(file);
   fs.rmSync(`${folder}${version}.db`, { force: true });
   database.exec(`vacuum into ${literal(`${folder}${version}.db`)}`);
   fs.writeFileSync(`${folder}${version}.sql`, dumpForPostgres(database));
-  fs.writeFileSync(`${folder}${version}.json`, `${JSON.stringify({ root, turns }, null, 2)}\n`);
+  fs.writeFileSync(`${folder}${version}.json`, `${JSON.stringify(read, null, 2)}\n`);
   database.close();
 }
 
-/** Fills an empty store, and returns its turns as they were read. Their workspaces move to the scratch folder `root`. */
+/** Fills an empty store, and returns what was read from it. Its workspaces move to the scratch folder `root`. */
 export async function loadStore(version, location, root) {
   const text = fs.readFileSync(`${folder}${version}.json`, 'utf8');
   const recordedRoot = JSON.parse(text).root;
@@ -50,5 +50,5 @@ export async function loadStore(version, location, root) {
     database.exec(move);
     database.close();
   }
-  return JSON.parse(text.replaceAll(recordedRoot, root)).turns;
+  return JSON.parse(text.replaceAll(recordedRoot, root));
 }
