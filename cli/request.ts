@@ -1,10 +1,10 @@
 // Makes a turn's request from the command line: its flags, its prompt and the files that it names.
 
-import { createReadStream, existsSync } from 'node:fs';
+import { createReadStream, existsSync, statSync } from 'node:fs';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
-import type { Workspace } from '../protocol/events.ts';
+import { isClone, type Workspace } from '../protocol/events.ts';
 import { MAX_IMAGE_BYTES, mediaTypeOf, type Image } from '../protocol/images.ts';
 import type { JsonSchema } from '../protocol/output-schema.ts';
 import {
@@ -41,6 +41,18 @@ export function workspaceFrom({ cd, repo, ref }: TurnFlags): Workspace | undefin
   if (cd === '') throw new UsageError('--cd: must not be empty.');
   if (repo === undefined) return cd === undefined ? undefined : { path: path.resolve(cd) };
   return { git: { url: repositoryUrlOf(repo), ...(ref !== undefined && { ref }) } };
+}
+
+export function checkFolder(workspace: Workspace | undefined): void {
+  if (!workspace || isClone(workspace)) return;
+  const refuse = (cause: string) => new UsageError(`Cannot work in ${workspace.path}: ${cause}.`);
+  let isFolder: boolean | undefined;
+  try {
+    isFolder = statSync(workspace.path, { throwIfNoEntry: false })?.isDirectory();
+  } catch (error) {
+    throw refuse(describeError(error));
+  }
+  if (!isFolder) throw refuse(isFolder === false ? 'it is not a folder' : 'there is no such folder');
 }
 
 export async function startFrom(flags: TurnFlags, fields: TurnRequest) {

@@ -7,7 +7,6 @@ import { isEnvelope, type Envelope, type TurnEvent } from '../protocol/events.ts
 import type { TurnSummary } from '../protocol/operations.ts';
 import { pawlCommand } from '../protocol/text.ts';
 import { DEFAULT_TASK_QUEUE, isLocalQueue } from '../protocol/workflow.ts';
-import { findOffer } from '../workers/local/dev-offer.ts';
 import type { LocalMode } from '../workers/local/mode.ts';
 import { secrets, stopSignal } from './terminal.ts';
 import { createView } from './view/index.ts';
@@ -26,8 +25,6 @@ export interface Session {
   view: View;
   /** Undefined where PAWL_URL or TEMPORAL_ADDRESS names a cluster. */
   local: LocalMode | undefined;
-  /** Whether `gateway` is the API of a `pawl dev` that stands in for local mode. */
-  isWithDev?: boolean;
 }
 
 /** Local mode, if the turn is one that only a command can work on. */
@@ -55,22 +52,10 @@ export async function withSession<Result>(
   return using({ gateway: await openGateway(env, access, secrets), view, local }, use);
 }
 
-const isLocalMode = (env: NodeJS.ProcessEnv) => !env.PAWL_URL && !env.TEMPORAL_ADDRESS;
+export const isLocalMode = (env: NodeJS.ProcessEnv) => !env.PAWL_URL && !env.TEMPORAL_ADDRESS;
 
-const viewFor = ({ json = false }: CommonFlags, env: NodeJS.ProcessEnv) =>
+export const viewFor = ({ json = false }: CommonFlags, env: NodeJS.ProcessEnv) =>
   createView({ json, stdout: process.stdout, stderr: process.stderr, env });
-
-/** In local mode, a session with `pawl dev`, if that is set up as this command is and has a slot free. */
-export async function sessionWithDev(flags: CommonFlags, env: NodeJS.ProcessEnv): Promise<Session | undefined> {
-  const offer = isLocalMode(env) && findOffer(env, flags.config);
-  const gateway = offer && (await openRemote({ ...env, PAWL_URL: offer.url }, secrets));
-  if (!gateway) return undefined;
-  const running = await gateway.list({ status: 'running', limit: Math.min(offer.slots, 1000) }).catch(() => undefined);
-  if (running && running.length < offer.slots)
-    return { gateway, view: viewFor(flags, env), local: undefined, isWithDev: true };
-  await gateway.close();
-  return undefined;
-}
 
 export async function using<Result>(session: Session, use: (session: Session) => Promise<Result>): Promise<Result> {
   try {

@@ -124,7 +124,7 @@ export const batchDeliverSchema = z.strictObject({
 export type BatchDeliverOptions = z.infer<typeof batchDeliverSchema>;
 
 const itemStatuses = ['waiting', ...turnStatuses, 'skipped'] as const;
-export type ItemStatus = (typeof itemStatuses)[number];
+type ItemStatus = (typeof itemStatuses)[number];
 export type Counts = Record<ItemStatus, number>;
 
 export const noCounts: Counts = { waiting: 0, running: 0, completed: 0, failed: 0, aborted: 0, skipped: 0 };

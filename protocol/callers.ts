@@ -9,7 +9,7 @@ export type Role = (typeof roles)[number];
 export const hasRole = (held: readonly Role[], needed: Role) =>
   needed === 'viewer' || held.includes(needed) || held.includes('admin');
 
-export const callerSchema = z.object({
+const callerSchema = z.object({
   name: z.string().nullable().describe('Null for `PAWL_API_TOKEN`.'),
   roles: z.array(z.enum(roles)),
   team: z.string().nullable(),

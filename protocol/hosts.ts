@@ -56,7 +56,7 @@ export interface Placement {
 }
 
 /** How far an environment's setup has come on a thread's files. */
-export type EnvironmentSetup = { environment: string } &
+type EnvironmentSetup = { environment: string } &
   /** `isRestore`: the thread has worked on other files before, and its checkpoint is applied after the command. */
   ({ type: 'due' | 'ran'; cmd: string; isRestore: boolean } | { type: 'done' });
 

@@ -3,7 +3,7 @@ import type { Readable } from 'node:stream';
 import { tailOf } from '../protocol/text.ts';
 
 /** A log that reaches twice this size is cut back to it. */
-export const KEPT_LOG_BYTES = 256 * 1024;
+const KEPT_LOG_BYTES = 256 * 1024;
 const FLUSH_MS = 100;
 const DROPPED = '[... earlier output dropped ...]\n';
 

@@ -1,6 +1,7 @@
 // The kernel's own limits on a turn, where the operator has handed the worker a part of the cgroup tree (v2).
-import { accessSync, constants, mkdtempSync, readdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs';
+import { accessSync, constants, mkdtempSync, readdirSync, rmdirSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { textOrEmpty } from './attempt.ts';
 
 const CONTROLLERS = ['memory', 'pids'];
 const PREFIX = 'pawl-turn-';
@@ -13,7 +14,7 @@ const THREADS_PER_PROCESS = 16;
  */
 export function delegatedCgroup(
   env: NodeJS.ProcessEnv,
-  membership = readOr('/proc/self/cgroup'),
+  membership = textOrEmpty('/proc/self/cgroup'),
   mount = '/sys/fs/cgroup',
 ): string | undefined {
   const own = /^0::(.+)$/m.exec(membership)?.[1] ?? '';
@@ -24,9 +25,9 @@ export function delegatedCgroup(
   } catch {
     return undefined;
   }
-  const offered = readOr(join(folder, 'cgroup.controllers')).split(/\s+/);
+  const offered = textOrEmpty(join(folder, 'cgroup.controllers')).split(/\s+/);
   // A cgroup that has processes of its own cannot hand controllers down.
-  const isEmpty = readOr(join(folder, 'cgroup.procs')).trim() === '';
+  const isEmpty = textOrEmpty(join(folder, 'cgroup.procs')).trim() === '';
   return isEmpty && CONTROLLERS.every((name) => offered.includes(name)) ? folder : undefined;
 }
 
@@ -64,7 +65,7 @@ export class Cgroup {
   /** Whether the kernel has killed a process for want of memory since the last call. */
   hasKilled(): boolean {
     const before = this.#kills;
-    this.#kills = Number(/^oom_kill (\d+)/m.exec(readOr(join(this.#folder, 'memory.events')))?.[1] ?? before);
+    this.#kills = Number(/^oom_kill (\d+)/m.exec(textOrEmpty(join(this.#folder, 'memory.events')))?.[1] ?? before);
     return this.#kills > before;
   }
 
@@ -91,13 +92,5 @@ function attempt(action: () => unknown): boolean {
     return true;
   } catch {
     return false;
-  }
-}
-
-function readOr(path: string): string {
-  try {
-    return readFileSync(path, 'utf8');
-  } catch {
-    return '';
   }
 }

@@ -42,7 +42,7 @@ export interface Runner {
 }
 
 /** Where a command runs. */
-export interface Venue {
+interface Venue {
   secrets: Secrets;
   /** Rejects, with nothing executed, if it cannot. */
   spawn(): Promise<Spawned>;

@@ -21,7 +21,7 @@ export interface Attempt {
   blocks: Block[];
 }
 
-export interface Denial {
+interface Denial {
   /** Each names a thing that was denied, and what would allow it. */
   notes: string[];
   /** Entries of `allow_hosts` with which a second attempt could succeed. */

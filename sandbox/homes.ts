@@ -3,6 +3,7 @@
 import { createHash } from 'node:crypto';
 import { existsSync, lstatSync, mkdirSync, readdirSync, readlinkSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import { unlessFailing } from './attempt.ts';
 import { realHome } from './paths.ts';
 
 const uid = process.getuid?.();
@@ -46,12 +47,3 @@ const entriesOf = (register: string) =>
     const entry = join(register, name);
     return unlessFailing(() => ({ entry, path: readlinkSync(entry) })) ?? [];
   });
-
-/** A register may be read-only, and other workers change it at the same time. */
-function unlessFailing<Result>(action: () => Result): Result | undefined {
-  try {
-    return action();
-  } catch {
-    return undefined;
-  }
-}

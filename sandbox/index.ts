@@ -1,4 +1,5 @@
 // Runs a turn's processes, and leaves none behind. It knows nothing of Temporal or the store.
+export { textOrEmpty } from './attempt.ts';
 export { denialOf } from './denial.ts';
 export { gitFoldersIn } from './git-access.ts';
 export { hasGitLfs, LFS_FILTER } from './git-settings.ts';

@@ -1,9 +1,10 @@
 // The JVM reads none of HOME, HTTP_PROXY and SSL_CERT_FILE. This says the same things in its terms.
 import { createHash } from 'node:crypto';
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { rootCertificates } from 'node:tls';
 import { isLoopbackAddress } from '../protocol/network.ts';
+import { textOrEmpty } from './attempt.ts';
 import { isWithin, realPath } from './paths.ts';
 import { SANDBOX_UID } from './user.ts';
 
@@ -46,7 +47,7 @@ export function passwdMount(home: string | undefined, folder: string, hidden: st
 
 /** The host's, with `home` and the sandbox's id as this user's. */
 function passwdWith(home: string): string | undefined {
-  const [uid, gid, passwd] = [process.getuid?.(), process.getgid?.(), readOr('/etc/passwd')];
+  const [uid, gid, passwd] = [process.getuid?.(), process.getgid?.(), textOrEmpty('/etc/passwd')];
   if (!passwd || /[:\n]/.test(home)) return undefined;
   const users = passwd
     .trimEnd()
@@ -71,7 +72,8 @@ function trustOptions(env: Record<string, string>, tmp: string): string[] {
   const bundles = [...new Set(BUNDLE_VARIABLES.flatMap((name) => process.env[name] || []))];
   if (bundles.length === 0) return [];
   const key = bundles.join(':');
-  const store = stores.get(key) ?? trustStore([...[...bundles, ...SYSTEM_BUNDLES].map(readOr), ...rootCertificates]);
+  const store =
+    stores.get(key) ?? trustStore([...[...bundles, ...SYSTEM_BUNDLES].map(textOrEmpty), ...rootCertificates]);
   stores.set(key, store);
   const name = '.pawl-cacerts';
   try {
@@ -98,12 +100,4 @@ function trustStore(bundles: string[]): Buffer {
   // The format's checksum, under the password that every JDK's own store has.
   const password = Buffer.from('changeit', 'utf16le').swap16();
   return Buffer.concat([body, createHash('sha1').update(password).update('Mighty Aphrodite').update(body).digest()]);
-}
-
-function readOr(path: string): string {
-  try {
-    return readFileSync(path, 'utf8');
-  } catch {
-    return '';
-  }
 }

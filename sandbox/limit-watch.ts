@@ -9,7 +9,7 @@ import { signalProcess } from './processes.ts';
 import { bytesOf, filesBeingWritten, newestPid, proportionalBytes, residentBytes, sum, writtenBytes } from './usage.ts';
 
 /** What the watch needs of a sandbox. Commands go by their numbers. */
-export interface Watched {
+interface Watched {
   processes(): { pid: number; command: number }[];
   /** Those that have yet to exit, oldest first. */
   running(): number[];

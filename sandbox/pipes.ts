@@ -5,7 +5,7 @@ import { constants, mkdtempSync, openSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
-export interface Pipe {
+interface Pipe {
   readFd: number;
   writeFd: number;
 }

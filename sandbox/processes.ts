@@ -1,6 +1,7 @@
 // Finds every process that a command started, and ends them.
-import { closeSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { closeSync, existsSync, readdirSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { textOrEmpty } from './attempt.ts';
 import { monotonicMs } from './lease.ts';
 
 /** Every process that a command started. */
@@ -148,7 +149,7 @@ export async function stopTree(tree: ProcessTree): Promise<void> {
   await killTree(tree);
 }
 
-export interface ProcessInfo {
+interface ProcessInfo {
   pid: number;
   parent: number;
   session: number;
@@ -161,13 +162,7 @@ const hasProc = existsSync('/proc/self/stat');
 const listsChildren = existsSync(`/proc/self/task/${process.pid}/children`);
 
 /** Empty for a process that has gone, or that belongs to somebody else. */
-export function readProc(pid: number, file: string): string {
-  try {
-    return readFileSync(`/proc/${pid}/${file}`, 'utf8');
-  } catch {
-    return '';
-  }
-}
+export const readProc = (pid: number, file: string): string => textOrEmpty(`/proc/${pid}/${file}`);
 
 /** Undefined once the process has ended, whether or not anybody has reaped it. */
 export function liveProcess(pid: number): ProcessInfo | undefined {
@@ -186,8 +181,6 @@ export function liveProcesses(): ProcessInfo[] {
   const pids = hasProc ? readdirSync('/proc').map(Number).filter(Number.isInteger) : [];
   return pids.flatMap((pid) => liveProcess(pid) ?? []);
 }
-
-export const environmentHolds = (pid: number, text: string): boolean => readProc(pid, 'environ').includes(text);
 
 /** Whether the signal was delivered. A negative id names a process group. */
 export function signalProcess(pid: number, signal: NodeJS.Signals | 0): boolean {

@@ -2,6 +2,7 @@
 // process that made it, so hosts that were approved for one call are open to no other.
 import { readdirSync, readlinkSync } from 'node:fs';
 import type { Server, Socket } from 'node:net';
+import { unlessFailing } from './attempt.ts';
 import { readProc, type CommandProcess } from './processes.ts';
 import { AllowList, FilteringProxy, type Block } from './proxy.ts';
 import type { UpstreamSettings } from './upstream.ts';
@@ -69,16 +70,8 @@ function commandBehind(socket: Socket, init: number, processes: CommandProcess[]
 function holds(pid: number, target: string): boolean {
   const folder = `/proc/${pid}/fd`;
   return (
-    orNothing(() => readdirSync(folder))?.some((fd) => orNothing(() => readlinkSync(`${folder}/${fd}`)) === target) ??
-    false
+    unlessFailing(() => readdirSync(folder))?.some(
+      (fd) => unlessFailing(() => readlinkSync(`${folder}/${fd}`)) === target,
+    ) ?? false
   );
-}
-
-/** Processes and their descriptors come and go. */
-function orNothing<Result>(read: () => Result): Result | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }

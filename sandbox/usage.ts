@@ -2,20 +2,13 @@
 import { lstatSync, opendirSync, readdirSync, readFileSync, statfsSync, statSync, type Stats } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { setImmediate as yieldToOthers } from 'node:timers/promises';
+import { unlessFailing } from './attempt.ts';
 import { readProc } from './processes.ts';
 
 const BLOCK_BYTES = 512;
 const ENTRIES_AT_ONCE = 250;
 
 export const sum = (numbers: number[]): number => numbers.reduce((total, number) => total + number, 0);
-
-function orNothing<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
-}
 
 const fieldsOf = (text: string, ...names: string[]) =>
   sum(names.map((name) => Number(new RegExp(`^${name}:\\s*(\\d+)`, 'm').exec(text)?.[1] ?? 0)));
@@ -36,14 +29,14 @@ export const writtenBytes = (pid: number): number => fieldsOf(readProc(pid, 'io'
 
 /** Rises by one with every process or thread that the machine starts. */
 export const newestPid = (): number =>
-  Number(orNothing(() => readFileSync('/proc/loadavg', 'utf8'))?.split(' ')[4] ?? 0);
+  Number(unlessFailing(() => readFileSync('/proc/loadavg', 'utf8'))?.split(' ')[4] ?? 0);
 
 export function spaceOf(path: string): { free: number; used: number } | undefined {
-  const found = orNothing(() => statfsSync(path));
+  const found = unlessFailing(() => statfsSync(path));
   return found && { free: found.bavail * found.bsize, used: (found.blocks - found.bfree) * found.bsize };
 }
 
-export const deviceOf = (path: string): number | undefined => orNothing(() => statSync(path).dev);
+export const deviceOf = (path: string): number | undefined => unlessFailing(() => statSync(path).dev);
 
 export interface OpenFile {
   /** A path in /proc, which leads to the file even when it has no name any more. */
@@ -53,10 +46,10 @@ export interface OpenFile {
 
 /** The regular files that a process has open for writing. */
 export function filesBeingWritten(pid: number): OpenFile[] {
-  return (orNothing(() => readdirSync(`/proc/${pid}/fd`)) ?? []).flatMap((fd) => {
+  return (unlessFailing(() => readdirSync(`/proc/${pid}/fd`)) ?? []).flatMap((fd) => {
     const link = `/proc/${pid}/fd/${fd}`;
     // The link's own mode is how the file was opened.
-    const stats = orNothing(() => (lstatSync(link).mode & 0o200 ? statSync(link) : undefined));
+    const stats = unlessFailing(() => (lstatSync(link).mode & 0o200 ? statSync(link) : undefined));
     return stats?.isFile() ? [{ link, stats }] : [];
   });
 }
@@ -69,7 +62,7 @@ export const identityOf = ({ dev, ino }: Stats): string => `${dev}:${ino}`;
 export async function walk(root: string, visit: (stats: Stats) => void): Promise<void> {
   const folders: string[] = [];
   const look = (path: string) => {
-    const stats = orNothing(() => lstatSync(path));
+    const stats = unlessFailing(() => lstatSync(path));
     if (stats) visit(stats);
     if (stats?.isDirectory()) folders.push(path);
   };
@@ -77,8 +70,8 @@ export async function walk(root: string, visit: (stats: Stats) => void): Promise
   let seen = 0;
   for (let path = folders.pop(); path !== undefined; path = folders.pop()) {
     const parent = path;
-    const folder = orNothing(() => opendirSync(parent));
-    for (let entry; (entry = orNothing(() => folder?.readSync()));) {
+    const folder = unlessFailing(() => opendirSync(parent));
+    for (let entry; (entry = unlessFailing(() => folder?.readSync()));) {
       look(`${parent}/${entry.name}`);
       if (++seen % ENTRIES_AT_ONCE === 0) await yieldToOthers();
     }

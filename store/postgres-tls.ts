@@ -5,7 +5,7 @@ import type { ConnectionOptions } from 'node:tls';
 import { homeFolder } from './location.ts';
 
 /** `false` is a plain connection. Undefined leaves it to what the URL tells `pg`. */
-export type Tls = ConnectionOptions | false | undefined;
+type Tls = ConnectionOptions | false | undefined;
 
 export interface TlsPlan {
   /** The URL without the parameters that are dealt with here, since `pg` would let them win. */

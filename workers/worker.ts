@@ -35,7 +35,7 @@ export interface StartOptions {
   hooks?: HookFunctions;
 }
 
-export interface RunningWorker {
+interface RunningWorker {
   host: Host;
   /** Settles when the worker has stopped, and rejects if it broke. */
   stopped: Promise<void>;

@@ -8,7 +8,7 @@ import { HOST } from './servers.ts';
 const WRITES = { 'git-receive-pack': 'push', pulls: 'pull request', comments: 'comment' } as const;
 
 /** The write whose answer was lost, and its path. */
-export type LostAnswer = { write: (typeof WRITES)[keyof typeof WRITES]; path: string };
+type LostAnswer = { write: (typeof WRITES)[keyof typeof WRITES]; path: string };
 export type Forge = Awaited<ReturnType<typeof startForge>>;
 
 function writeOf({ method, url = '' }: http.IncomingMessage): LostAnswer | undefined {

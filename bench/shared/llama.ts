@@ -45,8 +45,6 @@ export async function serve(program: string, args: string[], healthUrl: string, 
   return kill;
 }
 
-export type Llama = Awaited<ReturnType<typeof startLlama>>;
-
 export async function startLlama(files: LlamaFiles, maxOutputTokens: number) {
   const port = await freePort();
   const origin = `http://127.0.0.1:${port}`;

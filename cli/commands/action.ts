@@ -107,7 +107,7 @@ const jobSchema = z.object({
 /** The variables that the runner and action.yml set for the script. */
 export type Job = z.infer<typeof jobSchema>;
 
-export const readJob = (env: NodeJS.ProcessEnv): Job => parseOrRefuse(jobSchema, env, 'GitHub Actions environment');
+const readJob = (env: NodeJS.ProcessEnv): Job => parseOrRefuse(jobSchema, env, 'GitHub Actions environment');
 
 export async function readInputs(job: Job): Promise<{ flags: TurnFlags; start: NamedStart }> {
   const { prompt, 'prompt-file': promptFile, ...named } = givenInputs(job);
@@ -179,7 +179,7 @@ export function defaultId(job: Job): string {
 /** So that it fits in an environment variable, which Linux limits to 128 KiB. */
 const MESSAGE_CHARACTERS = 30_000;
 
-export async function writeOutputs({ gateway, view }: Session, id: string, job: Job): Promise<void> {
+async function writeOutputs({ gateway, view }: Session, id: string, job: Job): Promise<void> {
   const record = await gateway.record(id);
   const envelope = record.events.findLast(isEnvelope);
   const completed = envelope?.type === 'TurnComplete' ? envelope : undefined;

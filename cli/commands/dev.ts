@@ -5,7 +5,7 @@ import { secrets, stopSignal, warn } from '../terminal.ts';
 import { withApi, type ServeFlags } from './serve.ts';
 import { workUntilStopped, type WorkerFlags } from './worker.ts';
 
-export interface DevFlags extends WorkerFlags, ServeFlags {
+interface DevFlags extends WorkerFlags, ServeFlags {
   temporalPort: number;
   uiPort: number;
 }

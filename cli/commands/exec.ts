@@ -94,7 +94,7 @@ export function parseOperands(operands: string[], { last, all }: ExecFlags): Ope
 }
 
 /** The newest turn, of one workspace if that is given. */
-export async function lastTurnId(gateway: Gateway, workspace: Workspace | undefined): Promise<string> {
+async function lastTurnId(gateway: Gateway, workspace: Workspace | undefined): Promise<string> {
   let before: string | undefined;
   do {
     const page = await gateway.list({ before });
@@ -105,7 +105,7 @@ export async function lastTurnId(gateway: Gateway, workspace: Workspace | undefi
   throw new UsageError(`--last: there is no thread${workspace ? ` in ${describeWorkspace(workspace)}` : ''}.`);
 }
 
-export async function checkSameWorkspace(gateway: Gateway, id: string, named: Workspace): Promise<void> {
+async function checkSameWorkspace(gateway: Gateway, id: string, named: Workspace): Promise<void> {
   const { workspace } = await getTurn(gateway, id);
   if (!isDeepStrictEqual(named, workspace)) {
     throw new UsageError(`--cd: this thread works in ${describeWorkspace(workspace)}, and cannot move.`);

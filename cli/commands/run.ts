@@ -1,57 +1,32 @@
-import { statSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { getTurn, newTurnId } from '../../client/gateway.ts';
 import { describeError, exitCodeOf, UsageError } from '../../protocol/errors.ts';
-import {
-  describeWorkspace,
-  exitCodeOfEnvelope,
-  isClone,
-  type TurnEvent,
-  type Workspace,
-} from '../../protocol/events.ts';
+import { describeWorkspace, exitCodeOfEnvelope, type TurnEvent, type Workspace } from '../../protocol/events.ts';
 import type { TurnSummary } from '../../protocol/operations.ts';
 import { inheritOptions, optionsOf, type Start } from '../../protocol/request.ts';
 import { pawlCommand } from '../../protocol/text.ts';
 import type { LocalMode } from '../../workers/local/mode.ts';
 import { ApprovalPrompt } from '../approval-prompt.ts';
-import { readPrompt, startFrom, workspaceFrom, type TurnFlags } from '../request.ts';
+import { handOverToDev } from '../hand-over.ts';
+import { checkFolder, readPrompt, startFrom, workspaceFrom, type TurnFlags } from '../request.ts';
 import {
   abortTurn,
   followTurn,
   localModeOf,
   queueOfDev,
   reportIfDevIsStopped,
-  sessionWithDev,
-  using,
   withSession,
   type Session,
 } from '../session.ts';
-import { print, printJson, secrets, setUpUnlessStopped, stopSignal } from '../terminal.ts';
+import { print, printJson, setUpUnlessStopped, stopSignal } from '../terminal.ts';
 import type { View } from '../view/view.ts';
 import { followWatch } from './deliver.ts';
 
 export async function run(prompt: string | undefined, flags: TurnFlags, env = process.env): Promise<number> {
   const workspace = workspaceFrom(flags) ?? defaultWorkspace(env);
   const start = await startFrom(flags, { prompt: await readPrompt(prompt), workspace });
-  const follow = (session: Session) => startAndFollow(session, flags, start);
-  // An id may be that of a turn which an earlier command left open, and which only a command can go on with.
-  // Images may be more than the API takes.
-  const isPlain = !flags.id && !flags.detach && !flags.taskQueue && !start.request.images?.length;
-  const withDev = isPlain && (await sessionWithDev(flags, env));
-  if (!withDev) return withSession(flags, follow, env);
-  return using(withDev, async (session) => (await checkForDev(flags, start, env), follow(session)));
-}
-
-/** Refuses what local mode would. `pawl dev` has already checked its default model and its sandbox. */
-async function checkForDev(
-  { config, provider, model, maxCost }: TurnFlags,
-  { request }: Start,
-  env: NodeJS.ProcessEnv,
-) {
-  checkFolder(request.workspace);
-  if ((provider ?? model ?? maxCost) === undefined) return;
-  const { checkSetup, loadSetup } = await import('../../workers/config.ts');
-  await checkSetup(await loadSetup({ env, secrets, config }), optionsOf(request));
+  const handedOver = await handOverToDev(flags, start, env, (session, named) => startAndFollow(session, flags, named));
+  return handedOver ?? withSession(flags, (session) => startAndFollow(session, flags, start), env);
 }
 
 function defaultWorkspace(env: NodeJS.ProcessEnv): Workspace {
@@ -94,11 +69,8 @@ export async function startAndFollow(
   if (!isReady) return 130;
 
   const starting = gateway.start(id, request, scheduling);
-  const devGone = new AbortController();
   const abort = () =>
-    starting
-      .then(() => gateway.abort(id))
-      .catch((error: unknown) => (session.isWithDev ? devGone.abort() : view.notice(describeError(error))));
+    starting.then(() => gateway.abort(id)).catch((error: unknown) => view.notice(describeError(error)));
   stopSignal().addEventListener('abort', () => void abort());
   const turn = await starting;
   if (flags.detach && !stopSignal().aborted) {
@@ -108,22 +80,10 @@ export async function startAndFollow(
   }
   const prompt = process.stdin.isTTY && process.stderr.isTTY ? new ApprovalPrompt(session) : undefined;
   const onEvent = (event: TurnEvent) => (view.event(event), prompt?.event(event));
-  const envelope = await followTurn(session, turn, { serve: true, onEvent, signal: devGone.signal }).catch(
-    (error: unknown) => {
-      if (!devGone.signal.aborted) throw error;
-    },
-  );
-  if (!envelope) return abortWithoutDev(view, flags, id);
+  const envelope = await followTurn(session, turn, { serve: true, onEvent });
   const isWatched =
     followsWatch && request.watch && envelope.type === 'TurnComplete' && !envelope.error && envelope.delivery;
   return isWatched ? followWatch(session, await gateway.deliveries.watchOf(id), flags) : exitCodeOfEnvelope(envelope);
-}
-
-/** Otherwise the turn would go on when `pawl dev` is next started. */
-async function abortWithoutDev(view: View, flags: TurnFlags, id: string): Promise<number> {
-  await withSession(flags, ({ gateway }) => gateway.abort(id));
-  view.notice(`Turn ${id} will not go on. It ends as aborted when pawl dev runs again.`);
-  return 130;
 }
 
 /** An id may name a turn that has ended already. Then nothing was started, and the exit code is that turn's. */
@@ -165,16 +125,4 @@ async function prepareLocally(
     view.notice(`Turn ${turn.turnId} was left open by a command that was killed. Ending it first.`);
     await abortTurn(session, turn.turnId);
   }
-}
-
-function checkFolder(workspace: Workspace | undefined): void {
-  if (!workspace || isClone(workspace)) return;
-  const refuse = (cause: string) => new UsageError(`Cannot work in ${workspace.path}: ${cause}.`);
-  let isFolder: boolean | undefined;
-  try {
-    isFolder = statSync(workspace.path, { throwIfNoEntry: false })?.isDirectory();
-  } catch (error) {
-    throw refuse(describeError(error));
-  }
-  if (!isFolder) throw refuse(isFolder === false ? 'it is not a folder' : 'there is no such folder');
 }

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { beforeEach } from '@jest/globals';
 import { Secrets } from '../../protocol/secrets.ts';
 import { builtFile } from '../../sandbox/paths.ts';
-import { environmentHolds, liveProcesses } from '../../sandbox/processes.ts';
+import { liveProcesses, readProc } from '../../sandbox/processes.ts';
 import { Clones } from '../../workspace/clones.ts';
 import { afterTest, until } from '../support/scratch.ts';
 import { env, scratchFolder, serveGit } from './git-fixtures.ts';
@@ -145,7 +145,7 @@ test('a silent server is given up on, or left on abort, with no process remainin
   let requests = 0;
   url = `${await serveGit(root, () => ++requests)}/origin`;
   const marked = { env: { ...env, MARK: root } };
-  const running = () => liveProcesses().filter(({ pid }) => environmentHolds(pid, `MARK=${root}`)).length;
+  const running = () => liveProcesses().filter(({ pid }) => readProc(pid, 'environ').includes(`MARK=${root}`)).length;
   const controller = new AbortController();
   const attempt = clone({}, open(marked), controller.signal);
   await until('the request', () => requests);
@@ -174,5 +174,8 @@ test('a worker killed in a fetch takes its git along, and frees the cache', asyn
   const waiting = clone();
   worker.kill('SIGKILL');
   expect(stateOf(await waiting)).toBe('trunk 2');
-  await until('its git to end', () => !liveProcesses().some(({ pid }) => environmentHolds(pid, `MARK=${root}`)));
+  await until(
+    'its git to end',
+    () => !liveProcesses().some(({ pid }) => readProc(pid, 'environ').includes(`MARK=${root}`)),
+  );
 });

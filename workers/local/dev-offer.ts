@@ -1,11 +1,12 @@
 // `pawl dev` has a warm worker, and a run that would set up the very same one can use it, and load none of its own.
 import { createHash } from 'node:crypto';
-import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
+import { textOrEmpty } from '../../sandbox/index.ts';
 import { pawlHome } from '../../store/index.ts';
 import { configFileOf } from '../config-file.ts';
 import { isDevRunning, serverFiles } from './dev-server.ts';
 
-export interface DevOffer {
+interface DevOffer {
   /** Of its API. */
   url: string;
   slots: number;
@@ -16,19 +17,11 @@ export interface DevOffer {
 const OF_THE_TERMINAL =
   /^(_|(OLD)?PWD|INIT_CWD|SHLVL|LINES|COLUMNS|TRACEPARENT|(NO_|FORCE_)?COLOR(TERM)?|WINDOWID|STY|GPG_TTY|SSH_(TTY|CLIENT|CONNECTION)|XDG_SESSION_ID|(TERM|TMUX|ITERM|KITTY|WEZTERM|KONSOLE|GNOME_TERMINAL|WT_|VSCODE_).*)$/;
 
-function readIfThere(file: string): string | undefined {
-  try {
-    return readFileSync(file, 'utf8');
-  } catch {
-    return undefined;
-  }
-}
-
 /** Of all that a worker is made from: this installation of pawl, the configuration file and the environment. */
 export function fingerprintOfSetup(env: NodeJS.ProcessEnv, config: string | undefined): string {
   const file = configFileOf(env, config);
   const variables = Object.keys(env).filter((name) => !OF_THE_TERMINAL.test(name));
-  const setup = [import.meta.url, file, readIfThere(file), variables.sort().map((name) => [name, env[name]])];
+  const setup = [import.meta.url, file, textOrEmpty(file), variables.sort().map((name) => [name, env[name]])];
   return createHash('sha256').update(JSON.stringify(setup)).digest('hex');
 }
 
@@ -41,7 +34,7 @@ export function makeOffer(env: NodeJS.ProcessEnv, offer: DevOffer): () => void {
 
 /** That of a running `pawl dev`, if its worker is set up as this command's would be. */
 export function findOffer(env: NodeJS.ProcessEnv, config: string | undefined): DevOffer | undefined {
-  const text = readIfThere(serverFiles(pawlHome(env)).devOffer);
+  const text = textOrEmpty(serverFiles(pawlHome(env)).devOffer);
   const offer = text && isDevRunning(env) ? (JSON.parse(text) as DevOffer) : undefined;
   return offer?.fingerprint === fingerprintOfSetup(env, config) ? offer : undefined;
 }

@@ -102,7 +102,7 @@ export interface Batch {
 }
 
 /** A turn as the store lists it at the end, whether or not the workload knew of it. */
-export type StoredTurn = { turnId: string; status: string; title: string; host: string | null };
+type StoredTurn = { turnId: string; status: string; title: string; host: string | null };
 
 /** When a file of marks, a log or a file in a thread's folder was last written. */
 export type Write = { file: string; at: number };

@@ -33,7 +33,7 @@ export type Attempt = { at: number; tookPlace: boolean } & (
 export type Fault = Attempt & { number?: number; until: number };
 
 export const isCrash = (fault: Fault): fault is Fault & { kind: CrashPoint } => fault.kind.startsWith('crash-');
-export const isOnHost = (fault: Fault): fault is Fault & { kind: HostFault | CrashPoint } =>
+const isOnHost = (fault: Fault): fault is Fault & { kind: HostFault | CrashPoint } =>
   isCrash(fault) || HOST_FAULTS.some((kind) => kind === fault.kind);
 
 /** As much of a turn and of an event as is needed here. `evidence.ts` has the whole of each. */
