@@ -25,7 +25,7 @@ export const pickThreadKind = (random: Random, isEarly: boolean) => random.pick(
 export const pickTurnKind = (random: Random, isEarly: boolean) => random.pick(isEarly ? EARLY_TURNS : TURNS);
 
 export function pickLength(random: Random, kind: ThreadKind): number {
-  return random.between(1, kind === 'clone' || kind === 'folder' ? 15 : 3);
+  return random.between(1, kind === 'clone' || kind === 'folder' ? 30 : 3);
 }
 
 /** A thread, and the kinds of its turns where chance is not to decide them. */

@@ -13,7 +13,7 @@ import { createTurns } from './turns.ts';
 import { runWatch } from './watches.ts';
 
 /** Enough to keep the machine busy while some wait out a fault. */
-const TURNS_AT_ONCE = 24;
+const TURNS_AT_ONCE = 16;
 /** Few, because these must succeed, and overload would be a fault of its own. */
 const RESUMES_AT_ONCE = 6;
 
