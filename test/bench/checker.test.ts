@@ -133,6 +133,7 @@ function table(title, prepare, rows) {
 
 const addToLast = (run, ...events) =>
   run.events.splice(3, 0, ...events.map((event) => ({ turnId: 'last', at: at(35), ...event })));
+const sayFull = (run) => (run.events[1].output += '\nbash: line 1: echo: write error: No space left on device');
 const warn = (run, calls, fields) =>
   addToLast(run, {
     type: 'Warning',
@@ -190,6 +191,7 @@ function loseTwoNotes(run) {
 }
 
 table('work', () => {}, [
+  ['that a full disk never took', (run) => (loseNote(run), sayFull(run)), []],
   ['lost with a warning', (run) => (loseNote(run), warn(run, 1)), []],
   ['lost in silence', loseNote, [7]],
   ['lost after the warning', (run) => (loseNote(run), warn(run, 1, { at: at(1) })), [7]],

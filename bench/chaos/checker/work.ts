@@ -2,13 +2,20 @@
 import { byTurn, deliveryOf, groupBy, hasSucceeded, ofType, type Event, type Evidence, type Turn } from './evidence.ts';
 
 const MAY_BE_LOST = /the last (\d+) call\(s\) may be lost/;
+/** On a full disk a command cannot write its note, and says so. */
+const NOT_WRITTEN = /^bash: .*No space left on device$/m;
 
 /** The notes of completed calls that `present` lacks. A warning excuses as many earlier ones as it counts calls. */
 function lostInSilence(turns: Turn[], eventsOf: (turn: Turn) => Event[], present: string[]): string[] {
   const lacking = new Set(turns.flatMap(({ notes }) => notes).filter((note) => !present.includes(note)));
   const lost: string[] = [];
   for (const event of turns.flatMap(eventsOf).sort((a, b) => Date.parse(a.at) - Date.parse(b.at))) {
-    if (event.type === 'ToolCallEnd' && event.outcome === 'completed' && lacking.has(event.callId))
+    if (
+      event.type === 'ToolCallEnd' &&
+      event.outcome === 'completed' &&
+      lacking.has(event.callId) &&
+      !NOT_WRITTEN.test(event.output)
+    )
       lost.push(event.callId);
     const excused = event.type === 'Warning' ? Number(MAY_BE_LOST.exec(event.message)?.[1] ?? 0) : 0;
     if (excused) lost.splice(-excused);
