@@ -19,6 +19,7 @@ import { wire, type Wiring } from './wiring.ts';
 /** `max_active_turns` bounds the work, so Temporal's slots only have to be too many to run out. */
 const ACTIVITY_SLOTS = 10_000;
 const TURNS_A_POLL = 8;
+const MOST_POLLS = 25;
 const INTAKE_POLL_MS = 25;
 const LOST_HOSTS_MS = 1000;
 const RECONCILE_MS = 10_000;
@@ -123,7 +124,8 @@ async function connect(cluster: Cluster) {
   const { namespace, ...target } = cluster;
   let connection: NativeConnection | undefined;
   try {
-    connection = await NativeConnection.connect(target);
+    // pawl's messages are small, and gzip would set up a compressor of its own for each, on both ends.
+    connection = await NativeConnection.connect({ ...target, grpcCompression: { codec: 'none' } });
     const temporal = new Client({ connection, namespace });
     await answers(temporal);
     return { connection, temporal };
@@ -140,7 +142,7 @@ async function createPollers(
   target: Pick<TemporalOptions, 'connection' | 'namespace'>,
 ): Promise<Worker[]> {
   // Each open poll of a frozen worker swallows a task until that times out, so there are no more than the slots need.
-  const polls = Math.max(2, Math.ceil(host.limits.maxActiveTurns / TURNS_A_POLL));
+  const polls = Math.min(MOST_POLLS, Math.max(2, Math.ceil(host.limits.maxActiveTurns / TURNS_A_POLL)));
   const common = {
     ...target,
     identity: `${process.pid}@${host.id}`,

@@ -27,7 +27,7 @@ async function sample() {
 }
 
 Runtime.install({ logger: new DefaultLogger('ERROR') });
-const connection = await NativeConnection.connect({ address });
+const connection = await NativeConnection.connect({ address, grpcCompression: { codec: 'none' } });
 const client = new Client({ connection });
 const polls = Math.max(2, Math.ceil(concurrency / 8));
 const worker = await Worker.create({
