@@ -3,8 +3,11 @@ import { writeFile } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 
+const workflowsPath = fileURLToPath(new URL('../dist/workflows/index.js', import.meta.url));
 const { code } = await bundleWorkflowCode({
-  workflowsPath: fileURLToPath(new URL('../dist/workflows/index.js', import.meta.url)),
+  workflowsPath,
+  // One copy serves all workflows, which would otherwise each load their own. So no module there may hold state.
+  preloadModules: [workflowsPath],
   logger: new DefaultLogger('WARN'),
 });
 
