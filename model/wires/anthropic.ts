@@ -21,7 +21,7 @@ import {
 const MAX_TOKENS = { unknown: 32_000, refused: 8192 };
 const MAX_ID_LENGTH = 64;
 
-function anthropicBody(prompt: Prompt) {
+export function anthropicBody(prompt: Prompt) {
   const { model, instructions, tools, reasoningEffort, maxOutputTokens, forbidsCalls, omits = [] } = prompt;
   const cached = cacheMark(prompt);
   const limit = maxOutputTokens ?? prompt.traits?.maxOutputTokens ?? MAX_TOKENS.unknown;

@@ -31,7 +31,7 @@ const MAX_ID_LENGTH = 40;
 /** Gemini refuses a call with no signature, unless it has this placeholder. */
 const FOREIGN_GEMINI_CALL = { extra_content: { google: { thought_signature: 'skip_thought_signature_validator' } } };
 
-function chatBody(prompt: Prompt) {
+export function chatBody(prompt: Prompt) {
   const { model, instructions, tools, reasoningEffort, maxOutputTokens, forbidsCalls, traits, omits = [] } = prompt;
   const functions = tools.map(({ name, description, parameters }) => ({
     type: 'function' as const,

@@ -12,7 +12,7 @@ async function twoClones(change) {
   const start = await a.take();
   sh('a', change);
   const tree = await a.take();
-  return { sh, b, tree, patch: (await a.diff(start, tree, 1 << 20)).patch };
+  return { sh, b, tree, patch: (await a.rawDiff(start, tree, 1 << 20)).patch };
 }
 
 test.each([
