@@ -36,6 +36,8 @@ launch() { # number, mark, input, output, folder, program and arguments
 }
 reap() {
   local number
+  # Under load bash can miss a SIGCHLD. The child then stays a zombie, which looks alive, until the next one.
+  kill -s CHLD $$
   for number in "\${!pids[@]}"; do
     kill -0 "\${pids[number]}" && continue
     wait "\${pids[number]}"
