@@ -1,4 +1,5 @@
 // How many steps a second one worker takes, and which processes spend the CPU on them.
+import assert from 'node:assert/strict';
 import { startCluster, startFloor, type Row } from '../contenders.ts';
 import type { Load } from '../floor/worker.ts';
 import { appendingTurn, type Model } from '../model.ts';
@@ -76,8 +77,12 @@ async function runTurns(model: Model, load: Load, store?: string): Promise<Run> 
   const turns = Array.from({ length: load.turns }, () => appendingTurn(model, newWorkspace(), load.steps, onRequest));
   const cpuMs = firstStep.opened.then(() => meterCpu(cluster)).then((usedCpu) => lastStep.opened.then(usedCpu));
   const startedAt = performance.now();
-  await Promise.all(turns.map(cluster.run));
+  const handles = await Promise.all(turns.map(cluster.run));
   const wholeMs = performance.now() - startedAt;
+  for (const handle of handles) {
+    for (const event of (await handle.record()).events)
+      assert(event.type !== 'ToolCallEnd' || event.success, JSON.stringify(event));
+  }
   await cluster.stop();
   for (const turn of turns) turn.finish();
   return { wholeMs, steppingMs: (await lastStep.opened) - (await firstStep.opened), cpuMs: await cpuMs };
