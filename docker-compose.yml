@@ -12,7 +12,7 @@ services:
   postgres:
     image: postgres:16.10-bookworm
     restart: unless-stopped
-    # Temporal's pools, and up to 11 connections for each worker and client.
+    # Temporal's pools, and up to 12 connections for each worker and client.
     command: [postgres, -c, max_connections=400]
     shm_size: 256mb
     environment:

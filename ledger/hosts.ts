@@ -16,7 +16,7 @@ export async function announceHost(
     slots: host.limits?.maxActiveTurns ?? null,
     alive_until: sql<number>`${store.backend.now} + ${leaseMs}`,
   };
-  await store.transaction((db) =>
+  await store.backend.leaseDb.transaction().execute((db) =>
     db
       .insertInto('hosts')
       .values({ queue: host.queue, ...row })

@@ -34,6 +34,8 @@ export class Watchers {
 /** What differs between databases. Everything else in this folder is written once, in portable SQL. */
 export interface Backend {
   db: Kysely<Schema>;
+  /** For a host's lease, which must not wait behind a busy worker's other work. */
+  leaseDb: Kysely<Schema>;
   types: { bytes: string };
   /** The store's clock, in milliseconds since the epoch. */
   now: RawBuilder<number>;

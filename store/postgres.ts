@@ -50,11 +50,13 @@ export async function openPostgres(url: string, watchers: Watchers): Promise<Bac
     keepAlive: true,
     keepAliveInitialDelayMillis: 10_000,
   };
-  const pool = createPool(config, attempts);
-  const db = new Kysely<Schema>({ dialect: new PostgresDialect({ pool }) });
+  const withPool = (max: number) =>
+    new Kysely<Schema>({ dialect: new PostgresDialect({ pool: createPool({ ...config, max }, attempts) }) });
+  const [db, leaseDb] = [withPool(POOL_SIZE), withPool(1)];
   const notifications = new Notifications(config, attempts, watchers);
   return {
     db,
+    leaseDb,
     types: { bytes: 'bytea' },
     now: sql<number>`floor(extract(epoch from clock_timestamp()) * 1000)::bigint`,
     // The weaker lock lets others insert rows that refer to this one.
@@ -70,7 +72,10 @@ export async function openPostgres(url: string, watchers: Watchers): Promise<Bac
         .length > 0,
     isOutage,
     fullDisk: () => fullDiskOf(db),
-    close: () => (notifications.close(), db.destroy()),
+    close: async () => {
+      notifications.close();
+      await Promise.all([db.destroy(), leaseDb.destroy()]);
+    },
   };
 }
 
@@ -120,7 +125,7 @@ async function setUpSession(client: pg.ClientBase): Promise<void> {
   await client.query('set idle_in_transaction_session_timeout = 3000');
 }
 
-function createPool(config: pg.ClientConfig, attempts: TlsPlan['attempts']): PostgresPool {
+function createPool(config: pg.PoolConfig, attempts: TlsPlan['attempts']): PostgresPool {
   let attempt = 0;
   class Client extends pg.Client {
     constructor() {
@@ -128,7 +133,7 @@ function createPool(config: pg.ClientConfig, attempts: TlsPlan['attempts']): Pos
     }
   }
   // oxlint-disable-next-line typescript/no-misused-promises -- The pool awaits `onConnect`, although its types do not say so.
-  const pool = new pg.Pool({ ...config, Client, onConnect: setUpSession, max: POOL_SIZE, allowExitOnIdle: true })
+  const pool = new pg.Pool({ ...config, Client, onConnect: setUpSession, allowExitOnIdle: true })
     // The pool drops a broken connection, and whoever was using it hears of the error from their query.
     .on('error', () => {})
     // A new connection finds the new primary.

@@ -77,6 +77,8 @@ export async function openSqlite(file: string, watchers: Watchers): Promise<Back
   const stopPolling = pollOtherProcesses(db, watchers);
   return {
     db,
+    // No transaction here waits on a network, so the queue for the one connection is short.
+    leaseDb: db,
     types: { bytes: 'blob' },
     now: sql<number>`cast(unixepoch('subsec') * 1000 as integer)`,
     forUpdate: sql``,

@@ -8,7 +8,7 @@ import { installOnce } from './packages.ts';
 import { HOST, pingPostgres, restartable, user } from './servers.ts';
 
 /** For the one worker behind it. */
-const AS_THE_MANUAL_SAYS = ['pool_mode = session', 'server_login_retry = 1', 'default_pool_size = 11'];
+const AS_THE_MANUAL_SAYS = ['pool_mode = session', 'server_login_retry = 1', 'default_pool_size = 12'];
 
 export async function createPgBouncer(root: string, log: string, storeUrl: string) {
   const { program, env } = findPgBouncer();

@@ -6,6 +6,7 @@ import { claimCall, recordCall, renewClaim, settleCall } from '../../ledger/call
 import { endCall } from '../../ledger/calls/results.ts';
 import { insertCalls, readRow } from '../../ledger/calls/rows.ts';
 import { readCheckpoint, readDiff, recordChanges } from '../../ledger/diffs.ts';
+import { announceHost, liveHosts } from '../../ledger/hosts.ts';
 import { admit } from '../../ledger/lifecycle/admission.ts';
 import { closeTurn, stopTurn } from '../../ledger/lifecycle/closing.ts';
 import { startTurn } from '../../ledger/lifecycle/opening.ts';
@@ -244,4 +245,17 @@ test('on PostgreSQL, a claim is renewed while a checkpoint is being written, and
     undefined,
     undefined,
   ]);
+});
+
+test("on PostgreSQL, a host's lease is renewed while all other connections are busy", async () => {
+  const ledger = await openLedger(await emptyPostgres());
+  let [busy, release] = [0, () => {}];
+  const released = new Promise((resolve) => (release = resolve));
+  const holders = Array.from({ length: 12 }, () => ledger.db.connection().execute(() => (busy++, released)));
+  await until('the pool to be empty', () => busy === 10);
+  await announceHost(ledger, { queue: 'host', name: 'busy', taskQueue: 'queue' }, LONG);
+  expect(busy).toBe(10);
+  release();
+  await Promise.all(holders);
+  expect(await liveHosts(ledger, 'queue')).toEqual(['busy']);
 });
