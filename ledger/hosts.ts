@@ -66,8 +66,8 @@ export async function turnsWorkedOnBy({ db }: Readable, hostId: string, taskQueu
     .select('id')
     .where('status', '=', 'running')
     .where('task_queue', '=', taskQueue)
-    .where(({ eb, or }) =>
-      or([
+    .where((eb) =>
+      eb.or([
         eb('host', '=', hostId).and('waiting_on', 'in', ['tool', 'host', 'worker']),
         eb('waiting_on', '=', 'model').and('state', 'like', `%"sampler":"${hostId} %`),
       ]),

@@ -72,9 +72,9 @@ test('a turn whose host takes no task continues as new in mid-step, and its call
   const { runId } = await workflow.describe();
   await turn.approve(approvalId);
   await until('a new run', async () => (await workflow.describe()).runId !== runId);
-  await keepHistory('continued-while-acquiring', temporal.workflow.getHandle(turn.id, runId));
 
   const again = await createWorker({ env });
   afterTest(() => again.drain({ graceMs: 0 }));
   expect([(await turn.result()).status, scratch.lines('marks'), scratch.requests.length]).toEqual(['completed', 1, 2]);
+  await keepHistory('continued-while-acquiring', temporal.workflow.getHandle(turn.id, runId));
 });
