@@ -1,7 +1,8 @@
 // In local mode, a run goes to a `pawl dev` that is set up as it is. It then loads no worker, store or Temporal SDK.
 import { once } from 'node:events';
 import { newTurnId, type Gateway } from '../client/gateway.ts';
-import { openRemote } from '../client/open-gateway.ts';
+import { HttpGateway } from '../client/http.ts';
+import { loopbackTransport } from '../client/transports.ts';
 import { UsageError } from '../protocol/errors.ts';
 import { optionsOf, type Start } from '../protocol/request.ts';
 import { findOffer } from '../workers/local/dev-offer.ts';
@@ -43,8 +44,8 @@ export async function handOverToDev(
 
 async function devWithRoom(env: NodeJS.ProcessEnv, config: string | undefined): Promise<Gateway | undefined> {
   const offer = findOffer(env, config);
-  const gateway = offer && (await openRemote({ ...env, PAWL_URL: offer.url }, secrets));
-  if (!gateway) return undefined;
+  if (!offer) return undefined;
+  const gateway = new HttpGateway({ ...env, PAWL_URL: offer.url }, secrets, undefined, loopbackTransport());
   const running = await gateway.list({ status: 'running', limit: Math.min(offer.slots, 1000) }).catch(() => undefined);
   if (running && running.length < offer.slots) return gateway;
   await gateway.close();

@@ -1,6 +1,7 @@
+import { stringify } from 'node:querystring';
+import * as read from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
-import { EnvHttpProxyAgent, request, type Dispatcher } from 'undici';
 import type { Decision } from '../protocol/approvals.ts';
 import type { BatchEvent } from '../protocol/batch.ts';
 import { validTraceparent } from '../protocol/callers.ts';
@@ -8,7 +9,6 @@ import { gapsFromHeaders } from '../protocol/diffs.ts';
 import { describeError, errorCodeOf, noSuchTurn, UsageError } from '../protocol/errors.ts';
 import type { TurnEvent } from '../protocol/events.ts';
 import type { Fleet } from '../protocol/fleet.ts';
-import { proxyOptions } from '../protocol/network.ts';
 import type {
   Check,
   Patch,
@@ -25,7 +25,8 @@ import type { GivenUp } from '../protocol/webhooks.ts';
 import type { Batches } from './batches.ts';
 import type { Deliveries } from './deliveries.ts';
 import { type FollowOptions, type Gateway, type Tokens } from './gateway.ts';
-import { apiErrorSchema, apiToken, isLastEvent, KEEP_ALIVE_MS, MAX_BODY_BYTES, tooLarge } from './http-protocol.ts';
+import { apiErrorSchema, apiToken, isLastEvent, MAX_BODY_BYTES, tooLarge } from './http-protocol.ts';
+import { networkTransport, type ApiResponse, type Transport } from './transports.ts';
 
 function pathOf(id: string, of = 'turns'): string {
   // A URL cannot hold these as a segment: they would name another route.
@@ -68,8 +69,8 @@ export class HttpGateway implements Gateway {
     revoke: async (name) => this.#api.json(`${pathOf(name, 'tokens')}/revoke`, { body: {} }).then(() => {}),
   };
 
-  constructor(env: NodeJS.ProcessEnv, secrets: Secrets, taskQueue?: string) {
-    this.#api = new ApiConnection(env, secrets);
+  constructor(env: NodeJS.ProcessEnv, secrets: Secrets, taskQueue?: string, transport = networkTransport(env)) {
+    this.#api = new ApiConnection(env, secrets, transport);
     this.#taskQueue = taskQueue || env.PAWL_TASK_QUEUE || undefined;
   }
 
@@ -116,7 +117,7 @@ export class HttpGateway implements Gateway {
       query: { turnOnly },
     });
     return {
-      bytes: Buffer.from(await body.arrayBuffer()),
+      bytes: await read.buffer(body),
       truncated: headers['pawl-truncated'] === 'true',
       stale: headers['pawl-stale'] === 'true',
       ...gapsFromHeaders(headers),
@@ -226,28 +227,29 @@ class ApiConnection {
   readonly #token: string | undefined;
   readonly #traceparent: string | undefined;
   readonly #secrets: Secrets;
-  readonly #dispatcher: Dispatcher;
+  readonly #transport: Transport;
   #hasAnswered = false;
   #isClosed = false;
 
-  constructor(env: NodeJS.ProcessEnv, secrets: Secrets) {
+  constructor(env: NodeJS.ProcessEnv, secrets: Secrets, transport: Transport) {
     this.url = baseUrl(env.PAWL_URL);
     this.#token = apiToken(env);
     this.#traceparent = validTraceparent(env.TRACEPARENT);
     this.#secrets = secrets;
     secrets.add(this.#token);
-    this.#dispatcher = new EnvHttpProxyAgent(proxyOptions(env));
+    this.#transport = transport;
   }
 
-  /** Resolves to a success of the given media type. Redirects are not followed: the token goes to one place. */
-  async send(path: string, accept: string, options: RequestOptions = {}, waits = 0): Promise<Dispatcher.ResponseData> {
+  /** Resolves to a success of the given media type. */
+  async send(path: string, accept: string, options: RequestOptions = {}, waits = 0): Promise<ApiResponse> {
+    if (this.#isClosed) throw new UsageError('The client is closed.');
     const { query = {}, body, headers, signal } = options;
     const json = body && JSON.stringify(body);
     // The server may hang up on such a body before its refusal is read.
     if (json && Buffer.byteLength(json) > MAX_BODY_BYTES) throw new UsageError(tooLarge(MAX_BODY_BYTES));
-    const response = await request(`${this.url}/v1${path}`, {
+    const search = stringify(Object.fromEntries(Object.entries(query).filter(([, value]) => value !== undefined)));
+    const sending = this.#transport.send(`${this.url}/v1${path}${search && `?${search}`}`, {
       method: body ? 'POST' : 'GET',
-      query: Object.fromEntries(Object.entries(query).filter(([, value]) => value !== undefined)),
       body: json,
       headers: {
         accept,
@@ -257,15 +259,14 @@ class ApiConnection {
         ...headers,
       },
       signal,
-      dispatcher: this.#dispatcher,
-      bodyTimeout: 3 * KEEP_ALIVE_MS,
-    }).catch((error: unknown) => {
+    });
+    const response = await sending.catch((error: unknown) => {
       signal?.throwIfAborted();
       throw this.#unreachable(error);
     });
     this.#hasAnswered = true;
     if (response.statusCode < 300 && String(response.headers['content-type']).startsWith(accept)) return response;
-    const answer: unknown = await response.body.json().catch(() => undefined);
+    const answer: unknown = await read.json(response.body).catch(() => undefined);
     if (apiErrorSchema.safeParse(answer).data?.error.code !== 'rateLimited' || waits >= MOST_RATE_WAITS)
       throw this.#errorOf(response.statusCode, answer);
     // The server did nothing, so any request may be sent again.
@@ -274,12 +275,12 @@ class ApiConnection {
   }
 
   async json<Answer>(path: string, options?: RequestOptions): Promise<Answer> {
-    return (await (await this.send(path, 'application/json', options)).body.json()) as Answer;
+    return (await read.json((await this.send(path, 'application/json', options)).body)) as Answer;
   }
 
   close(): Promise<void> {
     this.#isClosed = true;
-    return this.#dispatcher.destroy();
+    return this.#transport.close();
   }
 
   #unreachable(error: unknown): Error {

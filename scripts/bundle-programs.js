@@ -30,6 +30,20 @@ const zodInEnglish = {
     })),
 };
 
+/** Their Unicode tables take 40 ms to load, and most output is ASCII. Each of the two exports one function. */
+const lazyTextWidth = {
+  name: 'lazy-text-width',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^(string-width|wrap-ansi)$/ }, ({ path: name, importer }) =>
+      importer.startsWith(path.resolve('dist')) ? { path: name, namespace: 'lazy' } : undefined,
+    );
+    bundler.onLoad({ filter: /./, namespace: 'lazy' }, ({ path: name }) => ({
+      contents: `export default (...args) => require('${name}').default(...args);`,
+      resolveDir: '.',
+    }));
+  },
+};
+
 /** Imports each name from its own file. Through a folder's index, a command would load all of the folder for one name. */
 const pastIndexes = {
   name: 'past-indexes',
@@ -73,7 +87,7 @@ const options = {
     'web-tree-sitter',
     'ws',
   ],
-  plugins: [requiredPackages, zodInEnglish, pastIndexes],
+  plugins: [requiredPackages, zodInEnglish, lazyTextWidth, pastIndexes],
   banner: {
     js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
   },

@@ -9,16 +9,17 @@ import type { TurnSummary } from '../../protocol/operations.ts';
 import { pawlCommand } from '../../protocol/text.ts';
 import { countRetries, isOverflow, type Timeline } from './timeline.ts';
 
-const numbers = new Intl.NumberFormat('en-US');
+/** Not `Intl`, which takes longer to start than the rest of a summary takes to print. */
+const withCommas = (count: number) => String(count).replace(/\B(?=(\d{3})+$)/g, ',');
 
-export const counted = (count: number, noun: string) => `${numbers.format(count)} ${noun}${count === 1 ? '' : 's'}`;
+export const counted = (count: number, noun: string) => `${withCommas(count)} ${noun}${count === 1 ? '' : 's'}`;
 
 /** Follows a count of tokens. Empty where the model has no prices. */
 export const costSuffix = (usd: number | undefined) => (usd === undefined ? '' : `, ${formatCost(usd)}`);
 
 export function describeUsage({ inputTokens, cachedInputTokens, outputTokens, costUsd }: Usage): string {
-  const cached = cachedInputTokens > 0 ? ` (${numbers.format(cachedInputTokens)} cached)` : '';
-  return `${counted(inputTokens, 'token')} in${cached}, ${numbers.format(outputTokens)} out${costSuffix(costUsd)}`;
+  const cached = cachedInputTokens > 0 ? ` (${withCommas(cachedInputTokens)} cached)` : '';
+  return `${counted(inputTokens, 'token')} in${cached}, ${withCommas(outputTokens)} out${costSuffix(costUsd)}`;
 }
 
 /** What the turns cost, by model. A sub-agent's cost is also in its root turn's, so it counts only when alone. */
