@@ -1,6 +1,6 @@
 import { HTTPException } from 'hono/http-exception';
 import { statusOfCode, type ApiErrorCode } from '../client/http-protocol.ts';
-import { describeError, UsageError } from '../protocol/errors.ts';
+import { describeError, errorCodeOf, UsageError } from '../protocol/errors.ts';
 import type { Secrets } from '../protocol/secrets.ts';
 
 /** An error as the API reports it. The code decides the HTTP status. */
@@ -15,10 +15,18 @@ export class ApiError extends Error {
   }
 }
 
+/** A driver's own message would read as the caller's failure, and may hold an internal address. */
+function describeOutage(error: unknown): string {
+  const code = errorCodeOf(error);
+  return code
+    ? `The server could not use its store or Temporal (${code}). Its log has the cause.`
+    : `The server reports: ${describeError(error)}`;
+}
+
 export function toApiError(error: unknown): ApiError {
   if (error instanceof ApiError) return error;
   if (error instanceof UsageError) return new ApiError(error.reason, error.message);
-  if (!(error instanceof HTTPException)) return new ApiError('unavailable', describeError(error));
+  if (!(error instanceof HTTPException)) return new ApiError('unavailable', describeOutage(error));
   return error.status === 415
     ? new ApiError('notJson', 'Send the body with Content-Type: application/json.')
     : new ApiError('invalid', error.message);

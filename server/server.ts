@@ -127,7 +127,7 @@ function createApp(
   app.onError((error, { req, env }) => {
     const apiError = toApiError(error);
     if (apiError.code === 'unavailable')
-      log.error({ method: req.method, path: req.path, error: apiError.message }, 'request failed');
+      log.error({ method: req.method, path: req.path, error: describeError(error) }, 'request failed');
     return env.outgoing.headersSent ? RESPONSE_ALREADY_SENT : errorResponse(apiError, secrets);
   });
   return app;

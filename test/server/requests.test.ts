@@ -97,8 +97,11 @@ test('a store that fails is an outage, which is logged', async () => {
   const lab = await ApiLab.idle();
   await lab.gateway.ledger.db.schema.alterTable('turns').renameTo('gone').execute();
   expect(await lab.outcome('/v1/turns')).toBe('503 unavailable');
-  expect(lab.complaints).toMatchObject([{ level: 'error', path: '/v1/turns' }]);
-  await expect(lab.client.list()).rejects.toMatchObject({ name: 'Error' });
+  expect(lab.complaints).toMatchObject([
+    { level: 'error', path: '/v1/turns', error: expect.stringContaining('turns') },
+  ]);
+  const message = expect.stringMatching(/^The server could not use its store or Temporal \(\w+\)\. Its log/);
+  await expect(lab.client.list()).rejects.toMatchObject({ name: 'Error', message });
 });
 
 test('without a token, only this machine and origin are served', async () => {
