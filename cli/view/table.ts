@@ -34,8 +34,8 @@ function cellsOf(
 function shortNameOf(workspace: Workspace): string {
   const name = isClone(workspace)
     ? workspace.git.url
-        .replace(/(\.git)?\/*$/, '')
-        .split(/[/:]/)
+        .replace(/^(\w+:\/\/[^/]*\/|[^/]*:)|(\.git)?\/*$/g, '')
+        .split('/')
         .slice(-2)
         .join('/')
     : basename(workspace.path);
