@@ -117,7 +117,7 @@ export class HttpGateway implements Gateway {
       query: { turnOnly },
     });
     return {
-      bytes: await read.buffer(body),
+      bytes: await read.buffer(body).catch(this.#api.brokeOff),
       truncated: headers['pawl-truncated'] === 'true',
       stale: headers['pawl-stale'] === 'true',
       ...gapsFromHeaders(headers),
@@ -275,8 +275,13 @@ class ApiConnection {
   }
 
   async json<Answer>(path: string, options?: RequestOptions): Promise<Answer> {
-    return (await read.json((await this.send(path, 'application/json', options)).body)) as Answer;
+    const { body } = await this.send(path, 'application/json', options);
+    return (await read.json(body).catch(this.brokeOff)) as Answer;
   }
+
+  readonly brokeOff = (error: unknown): never => {
+    throw new Error(this.#secrets.redact(`The answer of the API at ${this.url} broke off: ${describeError(error)}.`));
+  };
 
   close(): Promise<void> {
     this.#isClosed = true;

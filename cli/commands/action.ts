@@ -7,15 +7,17 @@ import { Command, CommanderError } from 'commander';
 import { z } from 'zod';
 import { renderHtml } from '../../client/report/html.ts';
 import { describeGaps } from '../../protocol/diffs.ts';
-import { describeError, exitCodeOf, UsageError } from '../../protocol/errors.ts';
+import { exitCodeOf, UsageError } from '../../protocol/errors.ts';
 import { exitCodeOfEnvelope, isEnvelope, type Workspace } from '../../protocol/events.ts';
 import type { TurnSummary } from '../../protocol/operations.ts';
 import type { Start } from '../../protocol/request.ts';
+import { pawlCommand } from '../../protocol/text.ts';
 import { parseOrRefuse } from '../../protocol/validation.ts';
+import { abortOnSignal } from '../abort-on-signal.ts';
 import { withTurnFlags } from '../flags.ts';
 import { readPromptFile, startFrom, workspaceFrom, type TurnFlags } from '../request.ts';
 import { followTurn, localModeOf, withSession, type Session } from '../session.ts';
-import { setUpUnlessStopped, stopSignal } from '../terminal.ts';
+import { setUpUnlessStopped } from '../terminal.ts';
 import { jsonLine, plainText } from '../view/escape.ts';
 import { startAndFollow } from './run.ts';
 
@@ -81,8 +83,7 @@ async function join(session: Session, turn: TurnSummary): Promise<number> {
   const { gateway, view } = session;
   const local = turn.status === 'running' ? localModeOf(session, turn) : undefined;
   if (!(await setUpUnlessStopped(async () => local?.prepareFor(turn.options)))) return 130;
-  const abort = () => gateway.abort(turn.turnId).catch((error: unknown) => view.notice(describeError(error)));
-  stopSignal().addEventListener('abort', () => void abort());
+  void abortOnSignal(() => gateway.abort(turn.turnId), view, pawlCommand('abort', turn.turnId));
   return exitCodeOfEnvelope(await followTurn(session, turn, { serve: true, onEvent: (event) => view.event(event) }));
 }
 

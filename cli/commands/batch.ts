@@ -14,15 +14,16 @@ import {
   type BatchSummary,
   type Guards,
 } from '../../protocol/batch.ts';
-import { describeError, UsageError } from '../../protocol/errors.ts';
+import { UsageError } from '../../protocol/errors.ts';
 import { optionsOf, splitStart } from '../../protocol/request.ts';
 import { oneLine, pawlCommand } from '../../protocol/text.ts';
 import { localQueueOf } from '../../workers/local/mode.ts';
+import { abortOnSignal } from '../abort-on-signal.ts';
 import { userName } from '../approval-prompt.ts';
 import { readList } from '../batch-list.ts';
 import { fieldsFrom, readPrompt, workspaceFrom, type TurnFlags } from '../request.ts';
 import { queueOfDev, whileServing, withSession, type CommonFlags, type Session } from '../session.ts';
-import { print, printJson, setUpUnlessStopped, stopSignal, warn } from '../terminal.ts';
+import { print, printJson, setUpUnlessStopped, warn } from '../terminal.ts';
 import { BatchProgress, listLines, reportLines } from '../view/batch.ts';
 import { printLines } from '../view/screen.ts';
 import { untilDetached } from './deliver.ts';
@@ -116,10 +117,8 @@ async function follow(
     return status === 'running' ? 0 : exitCodes[status];
   }
   const progress = new BatchProgress();
-  const abort = () =>
-    void batches.abort(id, { by: userName() }).catch((error: unknown) => progress.notice(describeError(error)));
-  if (onSignal === 'abort' && stopSignal().aborted) abort();
-  else if (onSignal === 'abort') stopSignal().addEventListener('abort', abort);
+  if (onSignal === 'abort')
+    void abortOnSignal(() => batches.abort(id, { by: userName() }), progress, pawlCommand('batch', 'abort', id));
 
   async function untilComplete(signal?: AbortSignal): Promise<number> {
     for await (const event of batches.events(id, {

@@ -1,11 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { getTurn, newTurnId } from '../../client/gateway.ts';
-import { describeError, exitCodeOf, UsageError } from '../../protocol/errors.ts';
+import { exitCodeOf, UsageError } from '../../protocol/errors.ts';
 import { describeWorkspace, exitCodeOfEnvelope, type TurnEvent, type Workspace } from '../../protocol/events.ts';
 import type { TurnSummary } from '../../protocol/operations.ts';
 import { inheritOptions, optionsOf, type Start } from '../../protocol/request.ts';
 import { pawlCommand } from '../../protocol/text.ts';
 import type { LocalMode } from '../../workers/local/mode.ts';
+import { abortOnSignal } from '../abort-on-signal.ts';
 import { ApprovalPrompt } from '../approval-prompt.ts';
 import { handOverToDev } from '../hand-over.ts';
 import { checkFolder, readPrompt, startFrom, workspaceFrom, type TurnFlags } from '../request.ts';
@@ -68,11 +69,8 @@ export async function startAndFollow(
   });
   if (!isReady) return 130;
 
-  const starting = gateway.start(id, request, scheduling);
-  const abort = () =>
-    starting.then(() => gateway.abort(id)).catch((error: unknown) => view.notice(describeError(error)));
-  stopSignal().addEventListener('abort', () => void abort());
-  const turn = await starting;
+  const turn = await gateway.start(id, request, scheduling);
+  void abortOnSignal(() => gateway.abort(id), view, pawlCommand('abort', id));
   if (flags.detach && !stopSignal().aborted) {
     if (flags.json) printJson(turn);
     else print(id);

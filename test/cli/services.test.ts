@@ -45,26 +45,45 @@ async function startDev(shell, ...flags) {
 }
 
 test('pawl dev works on a run that is set up as it is, while it has room, and on no other', async () => {
-  const shell = await Shell.create((request) =>
-    request.text.includes('Hang.') ? fault.silence() : reply(say('Done.')),
-  );
+  const shell = await Shell.create(({ text }) => {
+    if (text.includes('Hang.')) return fault.silence();
+    return reply(text.includes('Ask.') ? exec('c1', 'true') : say('Done.'));
+  });
   const { dev } = await startDev(shell, '--concurrency', '1');
   async function workerOfRun(env) {
-    const { last } = await shell.pawl(['run', '--json', 'Go.'], env).exit(0);
+    const { last, stderr } = await shell.pawl(['run', '--json', 'Go.'], env).exit(0);
     const { taskQueue } = JSON.parse((await shell.pawl(['status', '--json', last.turnId]).exit(0)).stdout);
-    return taskQueue === 'pawl' ? 'dev' : 'its own';
+    return taskQueue === 'pawl' ? 'dev' : (/since pawl dev (.*)\./.exec(stderr)?.[1] ?? 'its own');
   }
   expect(await workerOfRun({ TERM_SESSION_ID: 'another terminal' })).toBe('dev');
-  expect(await workerOfRun({ JAVA_HOME: '/another/java' })).toBe('its own');
+  expect(await workerOfRun({ JAVA_HOME: '/another/java' })).toMatch(/other environment variables/);
   expect((await shell.pawl(['run', '--provider', 'none', 'Go.']).exit(2)).stderr).toContain('none');
   await shell.pawl(['run', '--cd', 'missing', 'Go.']).exit(2);
 
   const hanging = shell.pawl(['run', 'Hang.']);
   await until('its request', () => shell.requests[2]);
-  expect(await workerOfRun()).toBe('its own');
+  expect(await workerOfRun()).toBe('has no free slot');
   await hanging.signalGroup('SIGINT').exit(130);
-  dev.child.kill('SIGKILL');
-  expect([await workerOfRun(), shell.requests.length]).toEqual(['its own', 5]);
+
+  const asking = shell.pawl(['run', '--json', '--approval', 'always', 'Ask.']);
+  await printed(asking, 'ApprovalRequested');
+  expect(await workerOfRun()).toBe('dev');
+  await asking.signalGroup('SIGINT').exit(130);
+
+  dev.child.kill('SIGSTOP');
+  expect(await workerOfRun().finally(() => dev.child.kill('SIGKILL'))).toBe('does not answer');
+  expect([await workerOfRun(), shell.requests.length]).toEqual(['its own', 8]);
+});
+
+test('a run says that its pawl dev has stopped, and finds it again on another port', async () => {
+  const shell = await Shell.create([fault.silence(), reply(say('Done.'))]);
+  const { dev } = await startDev(shell);
+  const running = shell.pawl(['run', 'Go.']);
+  await until('its request', () => shell.requests[0]);
+  await dev.signalGroup('SIGTERM').exit(0);
+  await printed(running, 'pawl dev has stopped');
+  await startDev(shell);
+  expect((await running.exit(0)).stdout).toBe('Done.\n');
 });
 
 test('a signal aborts a run whose pawl dev has stopped, and attach says what the turn waits for', async () => {

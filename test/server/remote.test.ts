@@ -3,9 +3,10 @@ import fs from 'node:fs';
 import { createServer } from 'node:http';
 import net from 'node:net';
 import { connect } from '../../client/client.ts';
-import { exec, reply, say } from '../../testing/index.ts';
+import { exec, fault, reply, say } from '../../testing/index.ts';
 import { freePort } from '../../workers/local/dev-server.ts';
 import { Shell } from '../support/cli.ts';
+import { printed } from '../support/cluster-shell.ts';
 import { afterTest, until } from '../support/scratch.ts';
 import { ApiLab, TOKEN } from './api.ts';
 
@@ -34,6 +35,30 @@ test('the CLI works through the API alone', async () => {
   expect((await pawl('run', '--id', id, '--cd', lab.workspace, 'Go.').exit(0)).stdout).toBe('Done.\n');
   expect((await pawl('diff', id).exit(0)).stdout).toContain('+++ b/new');
   expect(fs.existsSync(env.PAWL_HOME)).toBe(false);
+});
+
+test.each([
+  ['a turn', (lab) => ['run', '--id', lab.taskQueue, '--cd', lab.workspace, 'Go.'], 'pawl abort'],
+  ['a batch', (lab) => ['batch', 'run', '--id', lab.taskQueue, '--tasks', 'tasks.jsonl'], 'pawl batch abort'],
+])('a signal that comes while the API is down aborts %s once it is back', async (_, argsOf, advice) => {
+  const lab = await ApiLab.start(fault.silence());
+  const shell = await Shell.create();
+  shell.write('tasks.jsonl', JSON.stringify(lab.job()));
+  const running = shell.pawl(argsOf(lab), lab.remoteEnv);
+  await until('its request', () => lab.requests[0]);
+  await lab.server.close();
+  running.signalGroup('SIGINT');
+  await printed(running, `${advice} ${lab.taskQueue}`);
+  await lab.serve({ port: Number(new URL(lab.server.url).port) });
+  await running.exit(130);
+  expect(await lab.client.list()).toMatchObject([{ status: 'aborted' }]);
+});
+
+test('an answer that breaks off is named as that', async () => {
+  const cut = createServer((_, response) =>
+    response.writeHead(200, { 'content-type': 'application/json' }).write('[{', () => response.destroy()),
+  );
+  await expect(list({ PAWL_URL: await listen(cut) })).rejects.toThrow(/The answer of the API at .* broke off/);
 });
 
 test('pawl serve needs a token, reports Temporal as away, and stops on SIGTERM', async () => {

@@ -15,7 +15,7 @@ interface DevOffer {
 
 /** What differs between two terminals of one user, and has no part in a turn. */
 const OF_THE_TERMINAL =
-  /^(_|(OLD)?PWD|INIT_CWD|SHLVL|LINES|COLUMNS|TRACEPARENT|(NO_|FORCE_)?COLOR(TERM)?|WINDOWID|STY|GPG_TTY|SSH_(TTY|CLIENT|CONNECTION)|XDG_SESSION_ID|(TERM|TMUX|ITERM|KITTY|WEZTERM|KONSOLE|GNOME_TERMINAL|WT_|VSCODE_).*)$/;
+  /^(_|(OLD)?PWD|INIT_CWD|SHLVL|LINES|COLUMNS|TRACEPARENT|(NO_|FORCE_)?COLOR(TERM)?|WINDOWID|STY|GPG_TTY|SSH_(TTY|CLIENT|CONNECTION)|XDG_SESSION_ID|(TERM|TMUX|ZELLIJ|ITERM|KITTY|WEZTERM|ALACRITTY|GHOSTTY|KONSOLE|GNOME_TERMINAL|VTE_|WT_|VSCODE_|STARSHIP_|ATUIN_|POSH_|_?P9K_).*)$/;
 
 /** Of all that a worker is made from: this installation of pawl, the configuration file and the environment. */
 export function fingerprintOfSetup(env: NodeJS.ProcessEnv, config: string | undefined): string {
@@ -32,9 +32,8 @@ export function makeOffer(env: NodeJS.ProcessEnv, offer: DevOffer): () => void {
   return () => rmSync(devOffer, { force: true });
 }
 
-/** That of a running `pawl dev`, if its worker is set up as this command's would be. */
-export function findOffer(env: NodeJS.ProcessEnv, config: string | undefined): DevOffer | undefined {
+/** That of a running `pawl dev`. */
+export function findOffer(env: NodeJS.ProcessEnv): DevOffer | undefined {
   const text = textOrEmpty(serverFiles(pawlHome(env)).devOffer);
-  const offer = text && isDevRunning(env) ? (JSON.parse(text) as DevOffer) : undefined;
-  return offer?.fingerprint === fingerprintOfSetup(env, config) ? offer : undefined;
+  return text && isDevRunning(env) ? (JSON.parse(text) as DevOffer) : undefined;
 }
