@@ -2,11 +2,12 @@ import { activityInfo } from '@temporalio/activity';
 import {
   assertLive,
   filesOf,
+  findLastTurn,
+  hasLostWork,
   lastPlacement,
   placeTurn,
   readCheckpoint,
   settingsOf,
-  turnsOf,
   type Ledger,
   type PreparedTurn,
   type Turn,
@@ -110,9 +111,7 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
   async function prepareAndRecord(turn: Turn, signal: AbortSignal): Promise<Acquired> {
     const known = {
       last: await ledger.throughOutage(() => lastPlacement(ledger, turn), signal),
-      hasLostWork: (await ledger.throughOutage(() => turnsOf(ledger, turn.threadId), signal)).some(
-        ({ placement }) => placement.hasLostWork,
-      ),
+      hasLostWork: await ledger.throughOutage(() => hasLostWork(ledger, turn.threadId), signal),
       readCheckpoint: () => ledger.throughOutage(() => readCheckpoint(ledger, turn.threadId, ledger.secrets), signal),
     };
     const { history, merged, notes, warnings } = await incoming.merge(turn, known, signal);
@@ -180,9 +179,8 @@ export function createAcquireWorkspace(parts: AcquiringParts) {
   async function prefixFor(turn: Turn, stored: Prefix | undefined, tools: Tool[]): Promise<Prefix[]> {
     const { provider, model } = settingsOf(turn);
     if (stored && toolbox.stillFits(stored.tools, tools)) {
-      const before = (await turnsOf(ledger, turn.threadId)).findLast(
-        ({ ordinal, placement }) => ordinal < turn.ordinal && placement.current,
-      )?.lifecycle.settings;
+      const ranBefore = ({ ordinal, placement }: Turn) => ordinal < turn.ordinal && placement.current;
+      const before = (await findLastTurn(ledger, turn.threadId, ranBefore))?.lifecycle.settings;
       if (!before || (before.provider === provider && before.model === model)) return [];
     }
     const { editTools, specs } = toolbox.offer(tools, traitsOfModel(providers.get(provider), model).editTools);

@@ -12,7 +12,7 @@ import type { Ledger, Readable, TurnTransaction } from './ledger.ts';
 import { applyDelta, createDelta } from './patches/delta.ts';
 import { asUtf8, pack, unpack } from './patches/format.ts';
 import { placeholderOf, redactedFiles, redactPatch, restoreKeys, withoutFiles } from './patches/redaction.ts';
-import { turnsBefore } from './queries.ts';
+import { findLastTurn, turnsBefore } from './queries.ts';
 import { isRunning, type Turn } from './turn.ts';
 
 export const TURN_DIFF_BYTES = 1024 * 1024;
@@ -286,8 +286,10 @@ export async function callsAfter({ db }: Readable, threadId: string, revision: n
 
 /** Whether earlier turns of the thread may have changed files that no saved diff has. */
 export async function isThreadDiffStale(from: Readable, turn: Turn): Promise<boolean> {
-  const last = (await turnsBefore(from, turn)).findLast(
-    ({ placement }) => placement.revision > placement.startRevision,
+  const last = await findLastTurn(
+    from,
+    turn.threadId,
+    ({ ordinal, placement }) => ordinal < turn.ordinal && placement.revision > placement.startRevision,
   );
   if (!last) return false;
   const saved = await from.db.selectFrom('diffs').select('revision').where('turn_id', '=', last.id).executeTakeFirst();

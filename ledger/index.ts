@@ -72,7 +72,10 @@ export { pruneThreads } from './prune.ts';
 export {
   countOpenTurns,
   countRunning,
+  findLastTurn,
+  hasLostWork,
   listTurns,
+  mayHavePushed,
   requestOf,
   runningTurnsOn,
   turnsBefore,

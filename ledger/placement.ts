@@ -1,12 +1,13 @@
 import type { Placement } from '../protocol/hosts.ts';
 import type { Ledger, Readable, TurnTransaction } from './ledger.ts';
-import { turnsOf } from './queries.ts';
+import { findLastTurn } from './queries.ts';
 import { assertLive, turnFromRow, type Turn } from './turn.ts';
 
 /** Where the thread's files were last. */
 export async function lastPlacement(from: Readable, turn: Turn): Promise<Placement | undefined> {
-  const turns = turn.placement.current || turn.ordinal === 1 ? [turn] : await turnsOf(from, turn.threadId);
-  return turns.findLast(({ placement }) => placement.current)?.placement.current ?? undefined;
+  const isPlaced = ({ placement }: Turn) => placement.current;
+  const last = isPlaced(turn) || turn.ordinal === 1 ? turn : await findLastTurn(from, turn.threadId, isPlaced);
+  return last?.placement.current ?? undefined;
 }
 
 export function inheritRevision(tx: TurnTransaction, earlier: Turn[]): void {

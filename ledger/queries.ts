@@ -7,6 +7,7 @@ import { readEnvelope } from './rollout.ts';
 import { isRunning, turnFromRow, type Turn } from './turn.ts';
 
 const TURNS_A_SAMPLE = 16;
+const RECENT_TURNS = 4;
 
 /** The last running turn, or else the last to end. A replacement that was refused ends before the turn that it spared. */
 const LATEST_OF_THREAD = sql`
@@ -23,6 +24,26 @@ async function turnsIn(query: ReturnType<typeof allTurns>): Promise<Turn[]> {
 /** The turns of a thread, oldest first. */
 export const turnsOf = ({ db }: Readable, threadId: string) =>
   turnsIn(allTurns(db).where('thread_id', '=', threadId).orderBy('ordinal'));
+
+/** The latest turn of a thread that passes `test`. It is nearly always a recent one, and then the others are not read. */
+export async function findLastTurn({ db }: Readable, threadId: string, test: (turn: Turn) => unknown) {
+  const newestFirst = allTurns(db).where('thread_id', '=', threadId).orderBy('ordinal', 'desc');
+  const recent = await turnsIn(newestFirst.limit(RECENT_TURNS));
+  return recent.find(test) ?? (recent.length < RECENT_TURNS ? undefined : (await turnsIn(newestFirst)).find(test));
+}
+
+/** Saves decoding the others. A turn's options may hold `json` too, so the caller still has to look. */
+const turnsMentioning = ({ db }: Readable, threadId: string, json: string) =>
+  turnsIn(allTurns(db).where('thread_id', '=', threadId).where('state', 'like', `%${json}%`));
+
+export const hasLostWork = async (from: Readable, threadId: string) =>
+  (await turnsMentioning(from, threadId, '"hasLostWork":true')).some(({ placement }) => placement.hasLostWork);
+
+export const mayHavePushed = async (from: Readable, threadId: string) =>
+  (await turnsMentioning(from, threadId, '"pushPlan":{')).some(({ delivery }) => delivery.pushPlan);
+
+export const runningTurnsOf = ({ db }: Readable, threadId: string) =>
+  turnsIn(allTurns(db).where('thread_id', '=', threadId).where('status', '=', 'running').orderBy('ordinal'));
 
 /** None once the thread has been pruned. */
 export const turnsByThreadUid = ({ db }: Readable, uid: string) =>

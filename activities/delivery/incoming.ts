@@ -4,10 +4,10 @@ import {
   branchOf,
   changeUpTo,
   filesOf,
+  mayHavePushed,
   NO_ORIGIN,
   requestOf,
   settingsOf,
-  turnsOf,
   type Turn,
 } from '../../ledger/index.ts';
 import { describeFiles, fileListOf } from '../../protocol/diffs.ts';
@@ -55,8 +55,7 @@ export class IncomingCommits {
     const { last } = history;
     if (turn.parent || turn.placement.current || !last || isAwaitingSetup(last)) return unchanged;
     const { update: withBase = false } = await requestOf(ledger, turn.id);
-    if (!withBase && !(await turnsOf(ledger, turn.threadId)).some(({ delivery }) => delivery.pushPlan))
-      return unchanged;
+    if (!withBase && !(await mayHavePushed(ledger, turn.threadId))) return unchanged;
     try {
       const update = await this.#fetch(turn, withBase, signal);
       return update ? await this.#bringIn(turn, { ...history, last }, update) : unchanged;

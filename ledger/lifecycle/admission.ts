@@ -16,7 +16,7 @@ import { REDACTED } from '../../protocol/secrets.ts';
 import { pawlCommand } from '../../protocol/text.ts';
 import type { Database } from '../../store/index.ts';
 import type { Ledger } from '../ledger.ts';
-import { turnsOf } from '../queries.ts';
+import { findLastTurn, runningTurnsOf } from '../queries.ts';
 import { commandsIn, refuseKeysIn } from '../redaction.ts';
 import { columnsOf, initialParts, isRunning, turnFromRow, type Parent, type Turn, type TurnDetails } from '../turn.ts';
 
@@ -147,10 +147,10 @@ async function joinThread(db: Database, resumedId: string, ifBusy: TurnRequest['
     .where('id', '=', threadId)
     .returning('turns')
     .executeTakeFirstOrThrow(() => new UsageError(`The thread of ${resumedId} has just been pruned.`, 'notFound'));
-  const earlier = await turnsOf({ db }, threadId);
-  const busy = earlier.findLast(isRunning);
+  const busy = (await runningTurnsOf({ db }, threadId)).at(-1);
   if (busy && (ifBusy ?? 'reject') === 'reject') throw new ThreadBusy(busy.id);
-  return { threadId, threadUid, ordinal, workspace, team, labels: earlier.at(-1)?.labels ?? {} };
+  const latest = await findLastTurn({ db }, threadId, () => true);
+  return { threadId, threadUid, ordinal, workspace, team, labels: latest?.labels ?? {} };
 }
 
 /** A turn's own labels win, and push out the oldest inherited ones where there would be too many. */

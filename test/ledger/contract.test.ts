@@ -10,6 +10,7 @@ import { announceHost, liveHosts } from '../../ledger/hosts.ts';
 import { admit } from '../../ledger/lifecycle/admission.ts';
 import { closeTurn, stopTurn } from '../../ledger/lifecycle/closing.ts';
 import { startTurn } from '../../ledger/lifecycle/opening.ts';
+import { findLastTurn, hasLostWork, mayHavePushed } from '../../ledger/queries.ts';
 import { readEvents, readItems } from '../../ledger/rollout.ts';
 import { Secrets } from '../../protocol/secrets.ts';
 import { Store } from '../../store/store.ts';
@@ -54,6 +55,23 @@ describe.each(databases)('%s', (_, emptyDatabase) => {
   beforeEach(async () => {
     location = await emptyDatabase();
     ledger = await openLedger(location, new Secrets([KEY]));
+  });
+
+  test('what any turn of a long thread did is found, and not mistaken for its options', async () => {
+    const outputSchema = { type: 'object', default: { hasLostWork: true, pushPlan: {} } };
+    for (let ordinal = 1; ordinal <= 7; ordinal++) {
+      await admitted(ledger, `t${ordinal}`, ordinal === 1 ? request : { resume: 't1', outputSchema });
+      await closeTurn(ledger, `t${ordinal}`, { type: 'aborted', reason: 'interrupted' });
+    }
+    const lastBefore = async (bound) => (await findLastTurn(ledger, 't1', ({ ordinal }) => ordinal < bound))?.id;
+    expect(await Promise.all([8, 5, 4, 2, 1].map(lastBefore))).toEqual(['t7', 't4', 't3', 't1', undefined]);
+
+    const facts = () => Promise.all([hasLostWork(ledger, 't1'), mayHavePushed(ledger, 't1')]);
+    expect(await facts()).toEqual([false, false]);
+    await ledger.update('t1', (tx) => void (tx.edit('placement').hasLostWork = true));
+    expect(await facts()).toEqual([true, false]);
+    await ledger.update('t2', (tx) => void (tx.edit('delivery').pushPlan = { commits: [] }));
+    expect(await facts()).toEqual([true, true]);
   });
 
   describe('migrations', () => {
