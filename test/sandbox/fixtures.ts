@@ -30,6 +30,8 @@ export const processesNamed = (text) => pidsWhere((pid) => readProc(pid, 'cmdlin
 export const supervisorsOf = (parent) =>
   processesNamed('supervisor-process.js').filter((pid) => readProc(pid, 'status').includes(`\nPPid:\t${parent}\n`));
 export const isAlive = (pid) => readProc(pid, 'cmdline') !== '';
+/** A dying process loses its command line a moment before this holds. */
+export const hasExited = (pid) => !/^State:\t[^ZX]/m.test(readProc(pid, 'status'));
 export const megabytes = (pid, field) => parseInt(readProc(pid, 'status').split(`${field}:`)[1]) / 1024;
 
 /** One sandbox for the calling file, and a function that makes a fresh workspace to run commands in. */

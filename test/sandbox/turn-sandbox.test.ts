@@ -6,7 +6,7 @@ import net from 'node:net';
 import { registerHome } from '../../sandbox/homes.ts';
 import { monotonicMs } from '../../sandbox/lease.ts';
 import { runShell } from '../../tools/shell.ts';
-import { KEY, processesNamed, sandboxedAndNot, supervisorsOf, until, useSandbox } from './fixtures.ts';
+import { hasExited, KEY, processesNamed, sandboxedAndNot, supervisorsOf, until, useSandbox } from './fixtures.ts';
 
 const { newProject, sandbox } = useSandbox();
 
@@ -28,8 +28,10 @@ describe.each(sandboxedAndNot)('%s', (mode) => {
     const cmd = nap();
     await project.run(`${cmd} & echo $! > pid`);
     expect(await sandbox.hasProcesses(project.policy.id)).toBe(true);
+    await until(() => isNapping(cmd));
+    const pids = processesNamed(cmd.replace(' ', '\0'));
     expect((await project.run('kill $(cat pid)')).outcome).toBe('completed');
-    await until(() => !isNapping(cmd));
+    await until(() => pids.every(hasExited));
     expect(await sandbox.hasProcesses(project.policy.id)).toBe(false);
   });
 
