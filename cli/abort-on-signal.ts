@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ClientClosed } from '../client/gateway.ts';
 import { describeError, UsageError } from '../protocol/errors.ts';
 import { stopSignal } from './terminal.ts';
 
@@ -20,6 +21,7 @@ export async function abortOnSignal(
     try {
       return await abort();
     } catch (error) {
+      if (error instanceof ClientClosed) return;
       const cause = describeError(error);
       if (error instanceof UsageError) return view.notice(`The abort was refused. ${cause}`);
       if (failures === QUIET_FAILURES)

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Decision } from '../protocol/approvals.ts';
 import type { Asker, NewToken, TokenSummary } from '../protocol/callers.ts';
-import { noSuchTurn } from '../protocol/errors.ts';
+import { noSuchTurn, UsageError } from '../protocol/errors.ts';
 import type { TurnEvent } from '../protocol/events.ts';
 import type { Fleet } from '../protocol/fleet.ts';
 import type {
@@ -59,3 +59,9 @@ export async function getTurn(gateway: Gateway, id: string): Promise<TurnSummary
 
 /** Short enough to type, and ids of later turns sort later. */
 export const newTurnId = () => `${Math.floor(Date.now() / 1000).toString(36)}-${randomBytes(5).toString('hex')}`;
+
+export class ClientClosed extends UsageError {
+  constructor() {
+    super('The client is closed.');
+  }
+}

@@ -24,7 +24,7 @@ import { oneLine } from '../protocol/text.ts';
 import type { GivenUp } from '../protocol/webhooks.ts';
 import type { Batches } from './batches.ts';
 import type { Deliveries } from './deliveries.ts';
-import { type FollowOptions, type Gateway, type Tokens } from './gateway.ts';
+import { ClientClosed, type FollowOptions, type Gateway, type Tokens } from './gateway.ts';
 import { apiErrorSchema, apiToken, isLastEvent, MAX_BODY_BYTES, tooLarge } from './http-protocol.ts';
 import { networkTransport, type ApiResponse, type Transport } from './transports.ts';
 
@@ -242,7 +242,7 @@ class ApiConnection {
 
   /** Resolves to a success of the given media type. */
   async send(path: string, accept: string, options: RequestOptions = {}, waits = 0): Promise<ApiResponse> {
-    if (this.#isClosed) throw new UsageError('The client is closed.');
+    if (this.#isClosed) throw new ClientClosed();
     const { query = {}, body, headers, signal } = options;
     const json = body && JSON.stringify(body);
     // The server may hang up on such a body before its refusal is read.
@@ -289,7 +289,7 @@ class ApiConnection {
   }
 
   #unreachable(error: unknown): Error {
-    if (this.#isClosed) return new UsageError('The client is closed.');
+    if (this.#isClosed) return new ClientClosed();
     const message = this.#secrets.redact(`Cannot reach the API at ${this.url}: ${describeError(error)}.`);
     const mayHaveStarted = this.#hasAnswered || CUT_OFF.has(errorCodeOf(error) ?? '');
     return mayHaveStarted ? new Error(message) : new UsageError(`${message} Check PAWL_URL.`);

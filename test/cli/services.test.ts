@@ -92,7 +92,7 @@ test('a signal aborts a run whose pawl dev has stopped, and attach says what the
   const hanging = shell.pawl(['run', 'Hang.']);
   await until('its request', () => shell.requests[0]);
   await dev.signalGroup('SIGTERM').exit(0);
-  await hanging.signalGroup('SIGINT').exit(130);
+  expect((await hanging.signalGroup('SIGINT').exit(130)).stderr).not.toContain('abort was refused');
   const requests = shell.requests.length;
 
   const [{ turnId }] = JSON.parse((await shell.pawl(['ls', '--json']).exit(0)).stdout);
