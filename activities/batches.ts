@@ -12,7 +12,7 @@ import {
   readBatchItems,
   recordPullState,
   takeBatch,
-  turnsOf,
+  lastTurnOf,
   type Ledger,
   type Reconciler,
 } from '../ledger/index.ts';
@@ -115,7 +115,7 @@ export function createBatchActivities({ ledger, reconciler, monitor, host, forge
     await mapInPool(open, async ({ pullTurnId, delivery }) => {
       try {
         const turn = await ledger.turn(pullTurnId ?? '');
-        const latest = turn && (await turnsOf(ledger, turn.threadId)).at(-1);
+        const latest = turn && (await lastTurnOf(ledger, turn.threadId));
         const forge = latest && forges.of((await branchOf(ledger, latest)).url);
         if (!turn || !forge || !delivery?.number) return;
         seen.intervalMs = Math.max(seen.intervalMs, forge.pollIntervalMs);

@@ -70,8 +70,8 @@ function decline(reason: string): undefined {
   warn(`This run has a worker of its own, since pawl dev ${reason}.`);
 }
 
-const needsSlotOfDev = ({ taskQueue, parentTurnId, waitingOn }: TurnSummary) =>
-  !isLocalQueue(taskQueue) && !parentTurnId && waitingOn !== 'approval' && waitingOn !== 'provider';
+const needsSlotOfDev = ({ taskQueue, waitingOn }: TurnSummary) =>
+  !isLocalQueue(taskQueue) && waitingOn !== 'approval' && waitingOn !== 'provider';
 
 /** Finds `pawl dev` again if it is restarted on another port. */
 function transportToDev(env: NodeJS.ProcessEnv, origin: string): Transport {

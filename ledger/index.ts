@@ -74,6 +74,7 @@ export {
   countRunning,
   findLastTurn,
   hasLostWork,
+  lastTurnOf,
   listTurns,
   mayHavePushed,
   requestOf,

@@ -32,6 +32,8 @@ export async function findLastTurn({ db }: Readable, threadId: string, test: (tu
   return recent.find(test) ?? (recent.length < RECENT_TURNS ? undefined : (await turnsIn(newestFirst)).find(test));
 }
 
+export const lastTurnOf = (from: Readable, threadId: string) => findLastTurn(from, threadId, () => true);
+
 /** Saves decoding the others. A turn's options may hold `json` too, so the caller still has to look. */
 const turnsMentioning = ({ db }: Readable, threadId: string, json: string) =>
   turnsIn(allTurns(db).where('thread_id', '=', threadId).where('state', 'like', `%${json}%`));

@@ -9,7 +9,7 @@ import type { TurnRequest } from '../../protocol/request.ts';
 import { oneLine } from '../../protocol/text.ts';
 import type { Schema } from '../../store/index.ts';
 import type { Ledger } from '../ledger.ts';
-import { turnsOf } from '../queries.ts';
+import { lastTurnOf } from '../queries.ts';
 import { isRunning, turnFromRow, type Turn } from '../turn.ts';
 import { firstTurnIdOf, updateBatch, type Batch, type BatchTransaction } from './batch.ts';
 import { addCosts, readBatchItems, totalsOf, type Outcome, type StoredOutcome } from './report.ts';
@@ -180,7 +180,7 @@ async function roomFor(
 /** By its thread's latest turn, since a person may have resumed it. */
 async function firstFailed(tx: BatchTransaction, rows: ItemRow[]): Promise<ItemRow | undefined> {
   for (const row of rows.filter(({ outcome }) => !outcome || (JSON.parse(outcome) as Outcome).status !== 'completed')) {
-    if ((await turnsOf(tx, row.thread_id ?? '')).at(-1)?.lifecycle.status !== 'completed') return row;
+    if ((await lastTurnOf(tx, row.thread_id ?? ''))?.lifecycle.status !== 'completed') return row;
   }
   return undefined;
 }
@@ -202,7 +202,7 @@ const nextItems = async (tx: BatchTransaction, room: number) =>
 /** The turn's id is stored before the turn exists, so whoever finds it missing starts that one and no other. */
 async function claim(tx: BatchTransaction, row: ItemRow): Promise<ActiveItem> {
   const { pass, counts } = tx.batch;
-  const latest = row.thread_id ? (await turnsOf(tx, row.thread_id)).at(-1) : undefined;
+  const latest = row.thread_id ? await lastTurnOf(tx, row.thread_id) : undefined;
   const hasBegun =
     row.thread_id &&
     (await tx.db.selectFrom('turns').select('id').where('id', '=', firstTurnId(row)).executeTakeFirst());

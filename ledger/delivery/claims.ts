@@ -5,7 +5,7 @@ import { TurnStopped, UsageError, type TurnError } from '../../protocol/errors.t
 import { delivers, type TurnOptions } from '../../protocol/request.ts';
 import { pawlCommand } from '../../protocol/text.ts';
 import type { Ledger, TurnTransaction } from '../ledger.ts';
-import { requestOf, turnsBefore, turnsOf } from '../queries.ts';
+import { requestOf, runningTurnsOf, turnsBefore } from '../queries.ts';
 import { isRunning, type Turn } from '../turn.ts';
 
 export interface DeliveryClaim {
@@ -57,7 +57,7 @@ export function requestDelivery(
       throw new UsageError(`Turn ${turnId} is being pushed. Ask for another branch afterwards.`, 'conflict');
     if (delivered && isSameBranch && (delivered.number || !wanted.pr) && !wanted.watch) return turn;
 
-    const running = (await turnsOf(tx, turn.threadId)).find(isRunning);
+    const [running] = await runningTurnsOf(tx, turn.threadId);
     if (running) throw new UsageError(`Turn ${running.id} of this thread is still running. Wait for it.`, 'conflict');
     if (dueDelivery && wanted.pr && !dueDelivery.pr)
       throw new UsageError(`Turn ${turnId} is being pushed. Ask for its pull request afterwards.`, 'conflict');

@@ -16,7 +16,7 @@ import { REDACTED } from '../../protocol/secrets.ts';
 import { pawlCommand } from '../../protocol/text.ts';
 import type { Database } from '../../store/index.ts';
 import type { Ledger } from '../ledger.ts';
-import { findLastTurn, runningTurnsOf } from '../queries.ts';
+import { lastTurnOf, runningTurnsOf } from '../queries.ts';
 import { commandsIn, refuseKeysIn } from '../redaction.ts';
 import { columnsOf, initialParts, isRunning, turnFromRow, type Parent, type Turn, type TurnDetails } from '../turn.ts';
 
@@ -149,7 +149,7 @@ async function joinThread(db: Database, resumedId: string, ifBusy: TurnRequest['
     .executeTakeFirstOrThrow(() => new UsageError(`The thread of ${resumedId} has just been pruned.`, 'notFound'));
   const busy = (await runningTurnsOf({ db }, threadId)).at(-1);
   if (busy && (ifBusy ?? 'reject') === 'reject') throw new ThreadBusy(busy.id);
-  const latest = await findLastTurn({ db }, threadId, () => true);
+  const latest = await lastTurnOf({ db }, threadId);
   return { threadId, threadUid, ordinal, workspace, team, labels: latest?.labels ?? {} };
 }
 
